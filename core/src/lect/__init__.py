@@ -1,0 +1,1 @@
+"""The context, IR, passes, tracing and plugin hooks of lect."""

@@ -1,0 +1,1 @@
+"""Builtin types, attributes, modules and functions for lect."""

@@ -1,0 +1,1 @@
+"""The kernel language of lect, with fusion and buffer planning."""

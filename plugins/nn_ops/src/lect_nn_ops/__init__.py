@@ -1,0 +1,1 @@
+"""The nn dialect of lect: tensor operators and their kernels."""
