@@ -1,1 +1,109 @@
-"""The context, IR, passes, tracing and plugin hooks of lect."""
+"""lect: a tensor compiler that is extended with `pip install`."""
+
+from lect import sizes
+from lect.context import IrContext
+from lect.dialect import Dialect
+from lect.errors import DeclarationError, InputError, LectError, VerificationError
+from lect.execution.compiler import compile
+from lect.execution.executable import BoundCall, Executable
+from lect.execution.host import HostRegion, check_assertion, run_on_host
+from lect.execution.kernels import Kernel, traced
+from lect.execution.target import CompileOptions, Target
+from lect.formats import Format, load, save
+from lect.foundation import Foundation
+from lect.hooks import hookimpl
+from lect.ir.builder import Builder
+from lect.ir.interfaces import (
+    AssertionLike,
+    CallLike,
+    Commutative,
+    ConstantLike,
+    ElementType,
+    FunctionLike,
+    Interface,
+    IsolatedFromAbove,
+    LowLevel,
+    NoTerminator,
+    Pure,
+    ShapedType,
+    Symbol,
+    SymbolTable,
+    Terminator,
+)
+from lect.ir.location import Location
+from lect.ir.operation import Block, Operation, Region, Value
+from lect.ir.program import Program
+from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
+from lect.ir.types import Attribute, Type
+from lect.ops.definition import OpDefinition
+from lect.passes.base import Pass
+from lect.passes.manager import apply_passes
+from lect.sizes import Dim, Size
+from lect.tracing.jit import jit
+from lect.tracing.tensor import Tensor, constant
+from lect.tracing.trace import require, require_equal, trace, trace_region
+
+__all__ = [
+    "AbstractType",
+    "AssertionLike",
+    "Attribute",
+    "Block",
+    "BoundCall",
+    "Builder",
+    "CallLike",
+    "Commutative",
+    "CompileOptions",
+    "ConstantLike",
+    "DeclarationError",
+    "Dialect",
+    "Dim",
+    "ElementType",
+    "Executable",
+    "Format",
+    "Foundation",
+    "FunctionLike",
+    "HostRegion",
+    "InputError",
+    "Interface",
+    "IrContext",
+    "IsolatedFromAbove",
+    "Kernel",
+    "LectError",
+    "Location",
+    "LowLevel",
+    "NoTerminator",
+    "OpDefinition",
+    "Operation",
+    "Pass",
+    "Program",
+    "Pure",
+    "Region",
+    "ShapedType",
+    "Size",
+    "Symbol",
+    "SymbolTable",
+    "Target",
+    "Tensor",
+    "Terminator",
+    "Type",
+    "TypeId",
+    "TypeStorage",
+    "Value",
+    "VerificationError",
+    "apply_passes",
+    "check_assertion",
+    "compile",
+    "constant",
+    "get_type_name",
+    "hookimpl",
+    "jit",
+    "load",
+    "require",
+    "require_equal",
+    "run_on_host",
+    "save",
+    "sizes",
+    "trace",
+    "trace_region",
+    "traced",
+]

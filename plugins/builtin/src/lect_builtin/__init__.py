@@ -1,1 +1,59 @@
 """Builtin types, attributes, modules and functions for lect."""
+
+from lect_builtin.containers import FunctionType, TensorType, VectorType
+from lect_builtin.dialects import BuiltinDialect
+from lect_builtin.narrow_floats import (
+    BFloat16Type,
+    Float8E4M3FNType,
+    Float8E4M3FNUZType,
+    Float8E5M2FNUZType,
+    Float8E5M2Type,
+    Float16Type,
+)
+from lect_builtin.ops import combine, slice_, split
+from lect_builtin.scalars import (
+    BoolType,
+    Complex64Type,
+    Complex128Type,
+    Float32Type,
+    Float64Type,
+    IndexType,
+    Int8Type,
+    Int16Type,
+    Int32Type,
+    Int64Type,
+    UInt8Type,
+    UInt16Type,
+    UInt32Type,
+    UInt64Type,
+)
+
+__all__ = [
+    "BFloat16Type",
+    "BoolType",
+    "BuiltinDialect",
+    "Complex64Type",
+    "Complex128Type",
+    "Float8E4M3FNType",
+    "Float8E4M3FNUZType",
+    "Float8E5M2FNUZType",
+    "Float8E5M2Type",
+    "Float16Type",
+    "Float32Type",
+    "Float64Type",
+    "FunctionType",
+    "IndexType",
+    "Int8Type",
+    "Int16Type",
+    "Int32Type",
+    "Int64Type",
+    "TensorType",
+    "UInt8Type",
+    "UInt16Type",
+    "UInt32Type",
+    "UInt64Type",
+    "VectorType",
+    "combine",
+    "slice_",
+    "split",
+]

@@ -1,0 +1,163 @@
+"""The context: the owner of dialects, of uniqued types and attributes, and of all registries."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from lect.dialect import Dialect
+from lect.errors import LectError, suggestion
+from lect.execution.kernels import KernelTable
+from lect.foundation import Foundation
+from lect.ir.op_kind import OpKind
+from lect.ir.storage import AbstractType, TypeId, get_type_name
+from lect.ir.types import Uniqued
+from lect.ops.definition import OpDefinition
+from lect.plugins import PluginSet
+
+if TYPE_CHECKING:
+    from lect.execution.target import Target
+    from lect.formats import Format
+    from lect.passes.base import Pass
+
+
+class IrContext:
+    """Holds all that IR refers to. Contexts share nothing, and their objects do not mix.
+
+    `plugins` are modules or entry-point names. With `autoload=False` only those, and what they
+    require, are loaded.
+    """
+
+    _default: ClassVar[IrContext | None] = None
+    _default_lock = threading.RLock()
+
+    def __init__(self, plugins: Iterable[Any] = (), *, autoload: bool = True) -> None:
+        self.plugins = PluginSet(plugins, autoload)
+        self.uniqued: dict[Hashable, Uniqued] = {}
+        self.abstract_types: dict[TypeId, AbstractType] = {}
+        self._dialects: dict[str, Dialect] = {}
+        self._op_kinds: dict[OpDefinition | str, OpKind] = {}
+        self._kernels: dict[str, KernelTable] = {}
+        self._lock = threading.RLock()
+
+    @staticmethod
+    def instance() -> IrContext:
+        """The default context of the process, with every installed plugin."""
+        if IrContext._default is None:
+            with IrContext._default_lock:
+                IrContext._default = IrContext._default or IrContext()
+        return IrContext._default
+
+    @cached_property
+    def available_dialects(self) -> dict[str, type[Dialect]]:
+        """The dialects that plugins give. Each is registered on its first use."""
+        return {dialect.name: dialect for dialect in self.plugins.collect("lect_dialects")}
+
+    def get_or_register_dialect(self, dialect: type[Dialect] | str) -> Dialect:
+        name = dialect if isinstance(dialect, str) else dialect.name
+        with self._lock:
+            found = self._dialects.get(name)
+            cls = type(found) if found else self.available_dialects.get(name)
+            if isinstance(dialect, str):
+                if cls is None:
+                    hint = suggestion(name, [*self.available_dialects, *self._dialects])
+                    raise LectError(f"unknown dialect {name!r}{hint or '; is its plugin missing?'}")
+            elif cls is None:
+                cls = dialect
+            elif cls is not dialect:
+                both = f"{get_type_name(cls)} and {get_type_name(dialect)}"
+                raise LectError(f"two dialects are named {name!r}: {both}")
+            return found or self._register(cls)
+
+    def _register(self, cls: type[Dialect]) -> Dialect:
+        dialect = self._dialects[cls.name] = cls(self)
+        for declared in (*cls.types.values(), *cls.attributes.values()):
+            AbstractType.get(TypeId(declared), dialect)
+        for target, model in cls.attachments:
+            if kind := self._op_kinds.get(target):
+                kind.implement(model)
+        return dialect
+
+    def get_registered_dialect(self, dialect: type[Dialect] | str) -> Dialect | None:
+        if isinstance(dialect, str):
+            return self._dialects.get(dialect)
+        found = self._dialects.get(dialect.name)
+        return found if type(found) is dialect else None
+
+    def get_registered_dialects(self) -> list[Dialect]:
+        return list(self._dialects.values())
+
+    def dialect_classes(self) -> list[type[Dialect]]:
+        """The dialects that are available or registered, in the order of their names."""
+        classes = self.available_dialects | {
+            d.name: type(d) for d in self.get_registered_dialects()
+        }
+        return [classes[name] for name in sorted(classes)]
+
+    def op_kind(self, op: OpDefinition | str) -> OpKind:
+        return self._op_kinds.get(op) or self._register_op(op)
+
+    def _register_op(self, op: OpDefinition | str) -> OpKind:
+        if isinstance(op, str):
+            prefix, _, mnemonic = op.partition(".")
+            ops = self.get_or_register_dialect(prefix).ops
+            if mnemonic not in ops:
+                hint = suggestion(op, [known.name for known in ops.values()])
+                raise LectError(f"unknown op {op!r}{hint}")
+            op = ops[mnemonic]
+        with self._lock:
+            self.get_or_register_dialect(op.dialect)
+            if op not in self._op_kinds:
+                kind = OpKind(self, op.name, op)
+                for dialect in self.dialect_classes():
+                    for target, model in dialect.attachments:
+                        if target in (op, op.name):
+                            kind.implement(model)
+                self._op_kinds[op] = self._op_kinds[op.name] = kind
+            return self._op_kinds[op]
+
+    def attached_model(self, cls: type, interface: type) -> Callable[[Any], Any] | None:
+        """The implementation of `interface` that some dialect attached to a class of types."""
+        for dialect in self.dialect_classes():
+            for target, model in dialect.attachments:
+                if target in cls.__mro__ and issubclass(model, interface):
+                    return model
+        return None
+
+    @cached_property
+    def foundation(self) -> Foundation:
+        found = self.plugins.results("lect_foundation")
+        if len(found) != 1:
+            raise LectError(
+                f"exactly one plugin must give the foundation, but {len(found)} do; "
+                "is lect-builtin installed?"
+            )
+        return found[0](self)  # type: ignore[no-any-return]
+
+    @cached_property
+    def array_functions(self) -> dict[Any, Callable[..., Any]]:
+        tables = self.plugins.results("lect_array_functions")
+        return {function: traced for table in tables for function, traced in table.items()}
+
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        from lect.execution.reference import ReferenceTarget
+
+        return {t.name: t for t in [ReferenceTarget(), *self.plugins.collect("lect_targets")]}
+
+    @cached_property
+    def passes(self) -> dict[str, type[Pass]]:
+        from lect.passes.standard import STANDARD_PASSES
+
+        return {p.name: p for p in [*STANDARD_PASSES, *self.plugins.collect("lect_passes")]}
+
+    @cached_property
+    def formats(self) -> dict[str, Format]:
+        return {f.ending: f for f in self.plugins.collect("lect_formats")}
+
+    def kernels(self, target: str) -> KernelTable:
+        if target not in self._kernels:
+            self._kernels[target] = KernelTable(self.plugins.collect("lect_kernels", target=target))
+        return self._kernels[target]

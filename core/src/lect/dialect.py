@@ -1,0 +1,128 @@
+"""A dialect: a named group of types, attributes, ops and rewrites."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+
+from lect.errors import DeclarationError
+from lect.ir.interfaces import Interface
+from lect.ir.location import caller_location
+from lect.ir.storage import TypeId
+from lect.ir.types import Attribute, Type, Uniqued
+from lect.ops.definition import OpDefinition
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+C = TypeVar("C", bound=builtins.type[Any])
+
+
+class Dialect:
+    """Subclass this with a `name`, and declare its parts with the decorators below.
+
+    A context holds one instance of each dialect that is registered with it.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    ops: ClassVar[dict[str, OpDefinition]]
+    types: ClassVar[dict[str, builtins.type[Type]]]
+    attributes: ClassVar[dict[str, builtins.type[Attribute]]]
+    attachments: ClassVar[list[tuple[Any, builtins.type[Interface]]]]
+
+    def __init_subclass__(cls) -> None:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(cls.__dict__.get("name", ""))):
+            raise DeclarationError(
+                f"the dialect {cls.__name__} needs a `name` of letters, digits and underscores",
+                caller_location(),
+            )
+        cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
+
+    def __init__(self, ctx: IrContext) -> None:
+        self.ir_context = ctx
+
+    @property
+    def id(self) -> TypeId:
+        return TypeId(builtins.type(self))
+
+    def __repr__(self) -> str:
+        return f"<dialect {self.name}>"
+
+    @overload
+    @classmethod
+    def op(cls, function: Callable[..., Any], /) -> OpDefinition: ...
+
+    @overload
+    @classmethod
+    def op(
+        cls, *, name: str | None = None, traits: Sequence[builtins.type[Interface]] = ()
+    ) -> Callable[[Callable[..., Any]], OpDefinition]: ...
+
+    @classmethod
+    def op(
+        cls,
+        function: Callable[..., Any] | None = None,
+        *,
+        name: str | None = None,
+        traits: Sequence[builtins.type[Interface]] = (),
+    ) -> Any:
+        """Declares an op. Positional parameters are operands, and keyword-only ones attributes.
+
+        A function that returns tensors is the op's meaning, and makes it `Pure`. One that returns
+        types, or None, gives only its result types. One annotated to return `Value`s leaves those
+        to the caller.
+        """
+
+        def declare(function: Callable[..., Any]) -> OpDefinition:
+            mnemonic = name or function.__name__.rstrip("_")
+            definition = OpDefinition(cls, function, mnemonic, traits)
+            cls._add(cls.ops, mnemonic, definition, "op")
+            return definition
+
+        return declare(function) if function else declare
+
+    @classmethod
+    def type(cls, declared: C) -> C:
+        """Declares a type, whose annotated fields are its parameters."""
+        return cls._declare(declared, Type, cls.types)
+
+    @classmethod
+    def attribute(cls, declared: C) -> C:
+        """Declares an attribute, whose annotated fields are its parameters."""
+        return cls._declare(declared, Attribute, cls.attributes)
+
+    @classmethod
+    def attach(cls, target: OpDefinition | builtins.type[Uniqued] | str) -> Callable[[C], C]:
+        """Gives the decorated implementation of an interface to an op or type of any dialect."""
+
+        def declare(model: C) -> C:
+            cls.attachments.append((target, model))
+            return model
+
+        return declare
+
+    @classmethod
+    def _declare(cls, declared: C, base: builtins.type[Uniqued], table: dict[str, Any]) -> C:
+        what = base.__name__.lower()
+        if not (isinstance(declared, builtins.type) and issubclass(declared, base)):
+            raise DeclarationError(
+                f"a {what} must be a subclass of lect.{base.__name__}", caller_location()
+            )
+        if "mnemonic" not in declared.__dict__:
+            stem = re.sub(r"(?<=.)(Type|Attribute|Attr)$", "", declared.__name__)
+            declared.mnemonic = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", stem).lower()
+        cls._add(table, declared.mnemonic, declared, what)
+        declared.dialect_class = cls
+        return declared
+
+    @classmethod
+    def _add(cls, table: dict[str, Any], mnemonic: str, item: Any, what: str) -> None:
+        if mnemonic in table:
+            raise DeclarationError(
+                f"the {what} {cls.name}.{mnemonic} is declared twice", caller_location()
+            )
+        table[mnemonic] = item

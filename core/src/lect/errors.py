@@ -1,0 +1,47 @@
+"""The errors that lect raises. All are `LectError`s, and carry their parts as data."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lect.ir.location import Location
+
+
+class LectError(Exception):
+    """Something that lect was asked to do cannot be done.
+
+    `location` is where the cause was written, and `notes` are further lines of explanation.
+    """
+
+    def __init__(
+        self, message: str, location: Location | None = None, notes: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+        self.notes = list(notes)
+
+    def __str__(self) -> str:
+        head = f"{self.location}: {self.message}" if self.location else self.message
+        return "\n  ".join([head, *self.notes])
+
+
+class DeclarationError(LectError):
+    """A dialect, type, op, pass or kernel is declared wrongly."""
+
+
+class VerificationError(LectError):
+    """An op or a program breaks a rule of the IR."""
+
+
+class InputError(LectError):
+    """The arrays given to an executable do not suit it."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, if any is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Running programs: targets, kernels and executables."""

@@ -1,0 +1,78 @@
+"""Takes callers' arrays in, and checks them against types."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lect import sizes
+from lect.errors import InputError, LectError
+from lect.ir.interfaces import ShapedType
+from lect.ir.types import Type
+from lect.sizes import Dim
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+def as_array(value: Any, name: str) -> Array:
+    """A NumPy view of anything with DLPack or the buffer protocol, in the machine's byte order."""
+    try:
+        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+            value = np.from_dlpack(value)
+        array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise InputError(f"the input {name!r} cannot be read as an array: {error}") from None
+    if array.dtype.kind in "OSU":
+        raise InputError(f"the input {name!r} is not an array of numbers: {value!r:.60}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def match_shapes(
+    types: Mapping[str, Type],
+    arrays: Sequence[Any],
+    symbols: dict[str, int] | None = None,
+    role: str = "input",
+) -> dict[str, int]:
+    """Checks the dtype and shape of each array, and gives the values of the symbols in `types`."""
+    symbols = {} if symbols is None else symbols
+    shaped = [
+        (name, type, array)
+        for (name, type), array in zip(types.items(), arrays, strict=True)
+        if isinstance(type, ShapedType)
+    ]
+    for name, type, array in shaped:
+        if array.dtype != type.element_type.dtype:
+            wanted = type.element_type.dtype
+            raise InputError(f"the {role} {name!r} must have dtype {wanted}, not {array.dtype}")
+        if len(array.shape) != len(type.shape):
+            raise _wrong_shape(f"{role} {name!r}", type, array.shape, {})
+        learn_symbols(type, array.shape, symbols)
+    for name, type, array in shaped:
+        if tuple(sizes.substitute(size, symbols) for size in type.shape) != tuple(array.shape):
+            raise _wrong_shape(f"{role} {name!r}", type, array.shape, symbols)
+    return symbols
+
+
+def check_values(types: Mapping[str, Type], arrays: Sequence[Any]) -> None:
+    for (name, type), array in zip(types.items(), arrays, strict=True):
+        if isinstance(type, ShapedType):
+            try:
+                type.element_type.check_values(array)
+            except LectError as error:
+                raise InputError(f"the input {name!r}: {error.message}") from None
+
+
+def learn_symbols(type: ShapedType, shape: Sequence[int], symbols: dict[str, int]) -> None:
+    for size, extent in zip(type.shape, shape, strict=False):
+        if isinstance(size, Dim) and size.name is not None:
+            symbols.setdefault(size.name, extent)
+
+
+def _wrong_shape(
+    what: str, type: ShapedType, shape: Sequence[int], symbols: Mapping[str, int]
+) -> InputError:
+    known = [f"{n} is {symbols[n]}" for n in sorted(sizes.symbols(*type.shape)) if n in symbols]
+    where = f", where {' and '.join(known)}" if known else ""
+    return InputError(f"the {what} must have shape {list(type.shape)}{where}, not {list(shape)}")

@@ -1,0 +1,128 @@
+"""A compiled program, and a call of it that is bound to its arrays."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lect.errors import InputError, suggestion
+from lect.execution.arrays import Array, as_array, check_values, match_shapes
+from lect.ir.interfaces import ShapedType
+from lect.ir.program import Program
+from lect.ir.types import Type
+
+
+@dataclass(frozen=True, slots=True)
+class BoundCall:
+    """`run()` reads `inputs` as they are then, and writes `outputs`. It serves one thread."""
+
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+    run: Callable[[], None]
+
+
+class Executable(ABC):
+    """What `lect.compile` gives. Many threads may call one at once.
+
+    `inputs` and `outputs` map names to types, in order. `host_ops` names the ops that run as
+    NumPy kernels and not as compiled code.
+    """
+
+    host_ops: tuple[str, ...] = ()
+
+    def __init__(self, program: Program) -> None:
+        self.inputs: dict[str, Type] = {name: v.type for name, v in program.inputs.items()}
+        self.outputs: dict[str, Type] = {name: v.type for name, v in program.outputs.items()}
+
+    @abstractmethod
+    def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """Computes the outputs. This is what a target implements, starting with `accept`."""
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Gives one array, or a tuple of several."""
+        outputs = self.execute(inputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes the inputs by name, and gives the outputs by name."""
+        outputs = self.execute(_in_order(self.inputs, inputs, "input"))
+        return dict(zip(self.outputs, outputs, strict=True))
+
+    def accept(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
+        """Checks the inputs. Gives them as contiguous arrays, with the values of their symbols."""
+        arrays = [
+            np.asarray(as_array(given, name), order="C") if isinstance(type, ShapedType) else given
+            for (name, type), given in zip(
+                self.inputs.items(), _in_order(self.inputs, inputs, "input"), strict=True
+            )
+        ]
+        symbols = match_shapes(self.inputs, arrays)
+        check_values(self.inputs, arrays)
+        return arrays, symbols
+
+    def bind(
+        self, inputs: Sequence[Any] | Mapping[str, Any], outputs: Sequence[Any] | Mapping[str, Any]
+    ) -> BoundCall:
+        """Checks arrays once, for many runs. It refuses any that would need a copy."""
+        read = _borrow(self.inputs, inputs, "input")
+        written = _borrow(self.outputs, outputs, "output")
+        symbols = match_shapes(self.inputs, read)
+        match_shapes(self.outputs, written, dict(symbols), "output")
+        for at, (name, array) in enumerate(zip(self.outputs, written, strict=True)):
+            if not array.flags.writeable:
+                raise InputError(f"the output {name!r} is read-only")
+            if any(np.may_share_memory(array, other) for other in (*read, *written[:at])):
+                raise InputError(f"the output {name!r} overlaps another array of the call")
+        return BoundCall(read, written, self.prepare(read, written, symbols))
+
+    def prepare(
+        self, inputs: tuple[Array, ...], outputs: tuple[Array, ...], symbols: Mapping[str, int]
+    ) -> Callable[[], None]:
+        """The `run` of a bound call. A target overrides this to write the outputs in place."""
+
+        def run() -> None:
+            for name, output, result in zip(
+                self.outputs, outputs, self.execute(inputs), strict=True
+            ):
+                if output.shape != result.shape:
+                    raise InputError(f"the output {name!r} must have shape {list(result.shape)}")
+                output[...] = result
+
+        return run
+
+
+def _in_order(
+    types: Mapping[str, Type], given: Sequence[Any] | Mapping[str, Any], role: str
+) -> Sequence[Any]:
+    expected = f"the {role}s are {', '.join(types) or 'none'}"
+    if not isinstance(given, Mapping):
+        if len(given) != len(types):
+            raise InputError(f"expected {len(types)} {role}s, but got {len(given)}; {expected}")
+        return given
+    for name in given:
+        if name not in types:
+            hint = suggestion(str(name), types) or f"; {expected}"
+            raise InputError(f"there is no {role} {name!r}{hint}")
+    for name in types:
+        if name not in given:
+            raise InputError(f"the {role} {name!r} is missing")
+    return [given[name] for name in types]
+
+
+def _borrow(
+    types: Mapping[str, Type], given: Sequence[Any] | Mapping[str, Any], role: str
+) -> tuple[Array, ...]:
+    arrays = []
+    for name, value in zip(types, _in_order(types, given, role), strict=True):
+        array = as_array(value, name)
+        if not array.flags.c_contiguous or (array is not value and array.flags.owndata):
+            raise InputError(
+                f"the {role} {name!r} would need a copy: bind takes contiguous arrays in the "
+                "machine's byte order"
+            )
+        arrays.append(array.view())  # A view keeps its shape, and stops the owner from resizing.
+    return tuple(arrays)

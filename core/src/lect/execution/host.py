@@ -1,0 +1,86 @@
+"""Runs one op through its NumPy kernel, for the reference and for the host steps of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lect import sizes
+from lect.errors import LectError
+from lect.execution.arrays import learn_symbols
+from lect.execution.kernels import Kernel
+from lect.ir.cloning import symbols_in, with_symbols
+from lect.ir.interfaces import AssertionLike, ShapedType
+from lect.ir.operation import Operation, Region
+
+
+@dataclass(frozen=True)
+class HostRegion:
+    """A region as a NumPy kernel gets it. Called on its arguments, it gives a tuple of results.
+
+    A kernel that reads `region` itself finds the values of its sizes in `symbols`.
+    """
+
+    region: Region
+    symbols: Mapping[str, int]
+    run: Callable[[Sequence[Any]], Sequence[Any]]
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        return tuple(self.run(arguments))
+
+
+def run_on_host(
+    op: Operation,
+    kernel: Kernel,
+    operands: Sequence[Any],
+    symbols: dict[str, int],
+    regions: Sequence[HostRegion] = (),
+) -> list[Any]:
+    """Gives the op's results, checked against their types, and adds the sizes that it defines."""
+    definition = op.definition
+    assert definition is not None
+    keywords = {
+        name: with_symbols(value, symbols) if symbols_in(value) else value
+        for name, value in definition.keywords(op).items()
+    }
+    keywords.update(zip(definition.signature.regions, regions, strict=True))
+    arguments = definition.arguments(op, [_read_only(operand) for operand in operands])
+    try:
+        with np.errstate(all="ignore"):
+            returned = kernel.fn(*arguments, **keywords)
+    except Exception as error:
+        if isinstance(error, LectError) and error.location:
+            raise
+        reason = str(error) if isinstance(error, LectError) else f"its kernel raised {error!r}"
+        raise op.error(reason, LectError) from error
+    results = list(returned) if definition.signature.many_results else [returned][: len(op.results)]
+    if len(results) != len(op.results):
+        raise op.error(f"the kernel {kernel} gave {len(results)} results", LectError)
+    for at, result in enumerate(op.results):
+        if isinstance(result.type, ShapedType):
+            array = results[at] = np.asarray(results[at])
+            learn_symbols(result.type, array.shape, symbols)
+            shape = tuple(sizes.substitute(size, symbols) for size in result.type.shape)
+            if (array.dtype, array.shape) != (result.type.element_type.dtype, shape):
+                raise op.error(
+                    f"the kernel {kernel} gave {array.dtype}{list(array.shape)} where "
+                    f"{result.type.element_type.dtype}{list(shape)} was expected",
+                    LectError,
+                )
+    return results
+
+
+def check_assertion(assertion: AssertionLike, symbols: Mapping[str, int]) -> None:
+    if sizes.evaluate(assertion.size, symbols) < 0:
+        known = ", ".join(f"{n} = {symbols[n]}" for n in sorted(sizes.symbols(assertion.size)))
+        raise LectError(f"{assertion.message} ({known})", assertion.subject.location)
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.view()
+        value.flags.writeable = False
+    return value

@@ -1,0 +1,48 @@
+"""A target: something that programs are compiled for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from lect.errors import LectError
+
+if TYPE_CHECKING:
+    from lect.execution.executable import Executable
+    from lect.ir.program import Program
+
+PRECISIONS = ("full", "bf16", "f16")
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """`extra` holds the keywords of `lect.compile` that only some targets know."""
+
+    precision: str = "full"
+    threads: int | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise LectError(f"precision must be one of {PRECISIONS}, not {self.precision!r}")
+        if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
+            raise LectError(f"threads must be a positive integer, not {self.threads!r}")
+
+
+class Target(ABC):
+    """The default target is the available one of highest priority."""
+
+    name: str
+    priority: int = 0
+    extra_options: tuple[str, ...] = ()
+    optimizes: bool = True
+    """Whether programs go through the default passes first."""
+
+    def is_available(self) -> bool:
+        return True
+
+    @abstractmethod
+    def compile(self, program: Program, options: CompileOptions) -> Executable:
+        """Compiles a verified program, which is the target's to change."""

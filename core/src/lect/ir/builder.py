@@ -1,0 +1,100 @@
+"""The place where new ops go."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, Self
+
+from lect.errors import LectError
+from lect.ir.cloning import Cloner
+from lect.ir.location import Location, caller_location
+from lect.ir.operation import NO_ATTRIBUTES, Block, Operation, Region, Value
+from lect.ir.types import Type
+from lect.sizes import Size
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+    from lect.ops.definition import OpDefinition
+
+active_builder: ContextVar[Builder | None] = ContextVar("builder", default=None)
+
+
+class Builder:
+    """Inserts ops at the end of a block, or in front of one of its ops.
+
+    Inside `with builder:` every op that is called goes there. Ops get `location`, or else the
+    line of Python that made them.
+    """
+
+    def __init__(
+        self,
+        ctx: IrContext,
+        block: Block,
+        before: Operation | None = None,
+        location: Location | None = None,
+    ) -> None:
+        self.ir_context = ctx
+        self.block = block
+        self.before = before
+        self.location = location
+        self._entered: list[Token[Builder | None]] = []
+
+    @classmethod
+    def at(cls, op: Operation) -> Self:
+        """A builder for ops that go in front of `op`, and have its location."""
+        if op.parent is None:
+            raise op.error("is not in a block")
+        return cls(op.ir_context, op.parent, op, op.location)
+
+    @staticmethod
+    def current() -> Builder:
+        builder = active_builder.get()
+        if builder is None:
+            raise LectError("ops can be built only while a function is traced, or in a Builder")
+        return builder
+
+    def __enter__(self) -> Self:
+        self._entered.append(active_builder.set(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        active_builder.reset(self._entered.pop())
+
+    def insert(self, op: Operation) -> Operation:
+        return self.block.insert(op, self.before)
+
+    def create(
+        self,
+        op: OpDefinition | str,
+        operands: Sequence[Value] = (),
+        result_types: Sequence[Type] = (),
+        attributes: Mapping[str, Any] | None = None,
+        regions: Sequence[Region] = (),
+        successors: Sequence[Block] = (),
+    ) -> Operation:
+        """Inserts an op exactly as given: nothing is inferred, and nothing checked."""
+        ctx = self.ir_context
+        converted = NO_ATTRIBUTES
+        if attributes:
+            convert = ctx.foundation.attribute
+            converted = {name: convert(v) for name, v in attributes.items() if v is not None}
+        location = caller_location() if self.location is None else self.location
+        return self.block.insert(
+            Operation(
+                ctx.op_kind(op), operands, result_types, converted, regions, successors, location
+            ),
+            self.before,
+        )
+
+    def inline(
+        self, block: Block, arguments: Sequence[Value], symbols: Mapping[str, Size] | None = None
+    ) -> list[Value[Any]]:
+        """Copies a block's ops here, and gives the values that its terminator would."""
+        mapping = dict(zip(block.arguments, arguments, strict=True))
+        cloner = Cloner(mapping, location=self.location, symbols=symbols)
+        terminator = block.terminator
+        for op in block:
+            if op is not terminator:
+                self.insert(cloner.op(op))
+        return [cloner.values.get(v, v) for v in terminator.operands] if terminator else []

@@ -1,0 +1,102 @@
+"""Copies of ops and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from lect import sizes
+from lect.ir.interfaces import ShapedType
+from lect.ir.location import Location
+from lect.ir.operation import Block, Operation, Region, Value
+from lect.ir.types import Attribute, Type
+from lect.sizes import Dim, Size
+
+
+class Cloner:
+    """Copies ops, and remembers in `values` which copy stands for which value.
+
+    A value that it has not seen stands for itself. On request the copies get a new `location`,
+    and have symbols replaced as `symbols` says.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[Value, Value] | None = None,
+        *,
+        location: Location | None = None,
+        symbols: Mapping[str, Size] | None = None,
+    ) -> None:
+        self.values: dict[Value, Value] = dict(values or {})
+        self._blocks: dict[Block, Block] = {}
+        self._location = location
+        self._symbols = symbols
+
+    def op(self, op: Operation) -> Operation:
+        values = self.values
+        types = [result.type for result in op.results]
+        attributes = op.attributes
+        if self._symbols:
+            types = [self._type(t) for t in types]
+            attributes = {name: self._attribute(a) for name, a in attributes.items()}
+        copy = Operation(
+            op.kind,
+            [values.get(value, value) for value in op.operands],
+            types,
+            attributes,
+            op.regions and [self.region(region) for region in op.regions],
+            op.successors and [self._blocks.get(block, block) for block in op.successors],
+            self._location or op.location,
+        )
+        for old, new in zip(op.results, copy.results, strict=True):
+            values[old] = new
+            new.names = old.names
+        return copy
+
+    def region(self, region: Region) -> Region:
+        copy = Region()
+        for block in region.blocks:
+            twin = self._blocks[block] = copy.append(
+                Block(self._type(argument.type) for argument in block.arguments)
+            )
+            for old, new in zip(block.arguments, twin.arguments, strict=True):
+                self.values[old] = new
+                new.names = old.names
+        for block, twin in zip(region.blocks, copy.blocks, strict=True):
+            for op in block:
+                twin.insert(self.op(op))
+        if len(region.blocks) > 1:  # A block may use values of one that is listed after it.
+            for user in (inner for block in copy.blocks for op in block for inner in op.walk()):
+                user.set_operands([self.values.get(value, value) for value in user.operands])
+        return copy
+
+    def _type(self, type: Type) -> Type:
+        return with_symbols(type, self._symbols) if self._symbols else type
+
+    def _attribute(self, attribute: Attribute) -> Attribute:
+        old = attribute.to_python()
+        if not symbols_in(old):
+            return attribute
+        return attribute.ir_context.foundation.attribute(with_symbols(old, self._symbols or {}))
+
+
+def with_symbols(value: Any, symbols: Mapping[str, Size]) -> Any:
+    """A size, a type or a tuple of such, with its symbols replaced."""
+    if isinstance(value, Dim):
+        return sizes.substitute(value, symbols)
+    if isinstance(value, ShapedType):
+        return value.with_shape(with_symbols(value.shape, symbols))
+    if isinstance(value, tuple):
+        return tuple(with_symbols(item, symbols) for item in value)
+    return value
+
+
+def symbols_in(value: Any) -> frozenset[str]:
+    """The symbols of a size, a type or a tuple of such."""
+    if isinstance(value, Dim):
+        return value.symbols
+    if isinstance(value, ShapedType):
+        return sizes.symbols(*value.shape)
+    if isinstance(value, tuple):
+        return frozenset().union(*map(symbols_in, value))
+    return frozenset()

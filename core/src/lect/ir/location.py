@@ -1,0 +1,42 @@
+"""Where an op came from."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from types import FrameType
+
+_LIBRARIES = ("lect.", "numpy.", "contextlib")
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in a file, a name such as that of an ONNX node, or both. Empty if unknown."""
+
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    name: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.file or self.name)
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        if self.name:
+            return f"{place} ({self.name})" if place else self.name
+        return place or "unknown location"
+
+
+UNKNOWN = Location()
+
+_line = lru_cache(maxsize=1024)(Location)
+
+
+def caller_location() -> Location:
+    """The line of the user's code that called into lect."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame = frame.f_back
+    return _line(frame.f_code.co_filename, frame.f_lineno) if frame else UNKNOWN

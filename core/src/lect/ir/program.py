@@ -1,0 +1,110 @@
+"""A program: a module with an entry function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from lect.errors import LectError, suggestion
+from lect.ir.builder import Builder
+from lect.ir.cloning import Cloner
+from lect.ir.interfaces import FunctionLike
+from lect.ir.operation import Operation, Value
+from lect.ir.types import Type
+from lect.ir.verifier import verify
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+ENTRY = "main"
+
+
+class Program:
+    """A module whose function `main` is what runs.
+
+    `len`, indexing and iteration cover the ops of `main`, without its terminator.
+    """
+
+    def __init__(self, module: Operation) -> None:
+        self.module = module
+
+    @classmethod
+    def create(cls, ctx: IrContext, inputs: dict[str, Type] | None = None) -> Self:
+        """An empty program. Fill it through `builder()`, then call `set_outputs`."""
+        module = ctx.foundation.module()
+        module.regions[0].block.insert(ctx.foundation.function(ENTRY, inputs or {}))
+        return cls(module)
+
+    @property
+    def ir_context(self) -> IrContext:
+        return self.module.ir_context
+
+    @property
+    def functions(self) -> dict[str, FunctionLike]:
+        ops = (op for block in self.module.regions[0].blocks for op in block)
+        return {f.name: f for op in ops if (f := op.interface(FunctionLike))}
+
+    @property
+    def main(self) -> FunctionLike:
+        try:
+            return self.functions[ENTRY]
+        except KeyError:
+            raise LectError(f"the program has no function @{ENTRY}", self.module.location) from None
+
+    @property
+    def inputs(self) -> dict[str, Value[Any]]:
+        main = self.main
+        return dict(zip(main.input_names, main.block.arguments, strict=True))
+
+    @property
+    def outputs(self) -> dict[str, Value[Any]]:
+        main = self.main
+        terminator = main.block.terminator
+        return dict(zip(main.output_names, terminator.operands if terminator else (), strict=True))
+
+    def builder(self) -> Builder:
+        """A builder for ops that go at the end of `main`."""
+        block = self.main.block
+        return Builder(self.ir_context, block, block.terminator)
+
+    def set_outputs(self, values: Sequence[Value], names: Sequence[str] | None = None) -> None:
+        self.main.set_outputs(values, names)
+
+    def values(self, names: Sequence[str]) -> list[Value[Any]]:
+        """The inputs, outputs and named intermediate values of `main` with these names."""
+        values = [*self.main.block.arguments, *(result for op in self for result in op.results)]
+        known = {n: value for value in values for n in value.names} | self.inputs | self.outputs
+        for name in names:
+            if name not in known:
+                raise LectError(f"the program has no value {name!r}{suggestion(name, known)}")
+        return [known[name] for name in names]
+
+    def walk(self) -> Iterator[Operation]:
+        """Every op, the module first."""
+        return self.module.walk()
+
+    def verify(self) -> None:
+        verify(self.module)
+
+    def clone(self) -> Program:
+        return Program(Cloner().op(self.module))
+
+    def to_text(self, *, generic: bool = False) -> str:
+        from lect.text.printer import print_op
+
+        return print_op(self.module, generic=generic)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def __iter__(self) -> Iterator[Operation]:
+        block = self.main.block
+        terminator = block.terminator
+        return (op for op in block if op is not terminator)
+
+    def __len__(self) -> int:
+        block = self.main.block
+        return len(block) - (block.terminator is not None)
+
+    def __getitem__(self, index: int) -> Operation:
+        return list(self)[index]

@@ -1,0 +1,88 @@
+"""The identity of types and attributes: their kind, and the key of their parameters."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lect.errors import LectError
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+    from lect.dialect import Dialect
+
+
+def get_type_name(cls: type) -> str:
+    """The name of a class with its module, as `module.qualname`."""
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+@dataclass(frozen=True, slots=True)
+class TypeId:
+    """The identity of a class. Two classes have different ones even if they share a name."""
+
+    cls: type
+
+    @staticmethod
+    def get(of: type) -> TypeId:
+        if not isinstance(of, type):
+            raise LectError(f"TypeId.get takes a class, not {of!r}")
+        return TypeId(of)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AbstractType:
+    """What all the types of one class share within a context."""
+
+    type_id: TypeId
+    dialect: Dialect
+
+    @staticmethod
+    def get(type_id: TypeId, dialect: Dialect) -> AbstractType:
+        """Describes a kind of type of `dialect`, once for the dialect's context."""
+        known = dialect.ir_context.abstract_types
+        return known.setdefault(type_id, AbstractType(type_id, dialect))
+
+    @staticmethod
+    def lookup(type_id: TypeId, ctx: IrContext) -> AbstractType:
+        try:
+            return ctx.abstract_types[type_id]
+        except KeyError:
+            name = get_type_name(type_id.cls)
+            raise LectError(f"{name} is not a registered type of this context") from None
+
+
+class TypeStorage:
+    """The parameters of a type or attribute. Those with equal keys are the identical object.
+
+    A class may name a subclass of this as its `Storage`, to normalise the parameters in
+    `__init__` or to choose its own `key`.
+    """
+
+    abstract_type: AbstractType
+
+    def __init__(self, *parameters: Any) -> None:
+        self.parameters = parameters
+
+    def key(self) -> Hashable:
+        return exact_key(self.parameters)
+
+
+def exact_key(value: Any) -> Hashable:
+    """A key that tells values apart by kind and bits, where `==` would confuse 1, 1.0 and True."""
+    kind: Any = type(value)
+    if kind is int or kind is str:
+        return value  # type: ignore[no-any-return]
+    if kind is tuple or kind is list:
+        return tuple([exact_key(item) for item in value])
+    if isinstance(value, (np.ndarray, np.generic)):
+        return kind, value.dtype, value.shape, value.tobytes()
+    if isinstance(value, (float, complex)):
+        return kind, struct.pack("dd", value.real, value.imag)
+    if isinstance(value, Mapping):
+        return dict, tuple((key, exact_key(value[key])) for key in sorted(value))
+    return kind, value

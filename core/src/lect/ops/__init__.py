@@ -1,0 +1,1 @@
+"""Ops, declared as Python functions."""

@@ -1,0 +1,113 @@
+"""Checks a Python value against an annotation, and brings it to the annotated form."""
+
+from __future__ import annotations
+
+import collections.abc
+import operator
+import typing
+from collections.abc import Callable, Mapping
+from enum import Enum
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from lect.errors import LectError
+from lect.ir.builder import Builder
+from lect.ir.interfaces import ElementType
+from lect.ir.types import Uniqued
+from lect.sizes import Dim
+
+Converter: TypeAlias = Callable[[Any], Any]
+
+
+def converter_for(hint: Any, name: str) -> Converter:
+    """A function that converts a value for `hint`, or raises a `TypeError` that says why not."""
+    convert = _converter(hint, name)
+    wanted = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+
+    def checked(value: Any) -> Any:
+        try:
+            return convert(value)
+        except (TypeError, ValueError, KeyError):
+            raise TypeError(f"must be {wanted}, not {value!r:.60}") from None
+
+    return checked
+
+
+def _converter(hint: Any, name: str) -> Converter:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, UnionType):
+        return _first_of([_converter(option, name) for option in arguments])
+    if origin is Literal:
+        return lambda value: arguments[arguments.index(value)]
+    if origin is tuple and Ellipsis not in arguments:
+        parts = [_converter(item, name) for item in arguments]
+        return lambda value: tuple(c(v) for c, v in zip(parts, _items(value), strict=True))
+    if origin in (tuple, list, collections.abc.Sequence):
+        item = _converter(arguments[0], name)
+        return lambda value: tuple([item(v) for v in _items(value)])
+    if origin in (dict, collections.abc.Mapping):
+        entry = _converter(arguments[1], name)
+        return lambda value: {k: entry(v) for k, v in _instance(Mapping)(value).items()}
+    if hint in _SIMPLE:
+        return _SIMPLE[hint]
+    if origin is np.ndarray:
+        return np.asarray
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        return lambda value: hint[value] if value in hint.__members__ else hint(value)
+    if isinstance(hint, type) and issubclass(hint, Uniqued):
+        return _instance(hint)
+    raise LectError(f"{name!r} is annotated {hint}, which the IR cannot hold")
+
+
+def _first_of(options: list[Converter]) -> Converter:
+    def convert(value: Any) -> Any:
+        for option in options[:-1]:
+            try:
+                return option(value)
+            except (TypeError, ValueError, KeyError):
+                continue
+        return options[-1](value)
+
+    return convert
+
+
+def _instance(kinds: Any, convert: Converter = lambda value: value) -> Converter:
+    def checked(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise TypeError
+        return convert(value)
+
+    return checked
+
+
+_items = _instance((tuple, list, range, np.ndarray))
+
+
+def _integer(value: Any) -> int:
+    if isinstance(value, bool):
+        raise TypeError
+    return operator.index(value)
+
+
+def _element_type(value: Any) -> ElementType:
+    if isinstance(value, ElementType):
+        return value
+    if value is None:
+        raise TypeError
+    return Builder.current().ir_context.foundation.element_type(np.dtype(value))
+
+
+_SIMPLE: dict[Any, Converter] = {
+    Any: lambda value: value,
+    NoneType: _instance(NoneType),
+    bool: _instance((bool, np.bool_), bool),
+    int: _integer,
+    float: _instance(Real, float),
+    str: _instance(str),
+    Dim: _instance(Dim),
+    np.ndarray: _instance((np.ndarray, np.generic, list, tuple), np.asarray),
+    ElementType: _element_type,
+}

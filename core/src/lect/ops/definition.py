@@ -1,0 +1,217 @@
+"""An op's definition, from which its builder, verifier and decomposition all follow."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lect.errors import LectError, VerificationError, suggestion
+from lect.ir.builder import Builder, active_builder
+from lect.ir.interfaces import Interface, Pure, ShapedType
+from lect.ir.location import caller_location
+from lect.ir.op_kind import OpKind
+from lect.ir.operation import NO_ATTRIBUTES, Operation, Region, Value
+from lect.ir.types import Attribute, Type
+from lect.ops.instance import Instance, instantiate
+from lect.ops.signature import Results, Signature
+from lect.tracing.tensor import Tensor, operand_values
+
+if TYPE_CHECKING:
+    from lect.dialect import Dialect
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+SEGMENTS = "operandSegmentSizes"
+_MAX_INSTANCES = 512  # For each op, so that a long-lived context does not grow without bound.
+
+
+class OpDefinition:
+    """What `@Dialect.op` makes of a function.
+
+    Called on traced tensors it builds an op, on NumPy arrays it computes at once, and an operand
+    with a `__lect_op__(definition, arguments, keywords)` method decides for itself.
+    """
+
+    def __init__(
+        self,
+        dialect: type[Dialect],
+        function: Callable[..., Any],
+        mnemonic: str,
+        traits: Sequence[type[Interface]] = (),
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.dialect = dialect
+        self.function = function
+        self.name = f"{dialect.name}.{mnemonic}"
+        self.signature = Signature(function)
+        self.traits = [Pure, *traits] if self.signature.results is Results.BODY else list(traits)
+        self.verifiers: list[Callable[[Operation], None]] = []
+        self.folders: list[Callable[..., Any]] = []
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def verifier(self, function: F) -> F:
+        """Declares a further check. It takes the op, and raises a `LectError` to refuse it."""
+        self.verifiers.append(function)
+        return function
+
+    def folder(self, function: F) -> F:
+        """Declares a simplification that takes the op's own arguments and builds no op.
+
+        It gives existing values or constant arrays for the results, or None to leave the op.
+        """
+        self.folders.append(function)
+        return function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        flat, segments = self._flatten(arguments, keywords)
+        for operand in flat:
+            if type(operand) is not Tensor and hasattr(operand, "__lect_op__"):
+                return operand.__lect_op__(self, arguments, keywords)
+        builder = active_builder.get()
+        if builder is None:
+            from lect.tracing.eager import compute_now
+
+            return compute_now(self, flat, segments, keywords)
+        op = self.build(builder, flat, segments, keywords)
+        results = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.results]
+        if self.signature.many_results:
+            return tuple(results)
+        return results[0] if results else op
+
+    def _flatten(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[Sequence[Any], Sequence[int]]:
+        """The operands as one list, and how many each parameter took.
+
+        `keywords` is left as it is: an operand that is passed by name is looked up there.
+        """
+        declared = self.signature.operands
+        if not self.signature.flexible and len(arguments) == len(declared):
+            return arguments, (1,) * len(declared)
+        if len(arguments) > len(declared) and not (declared and declared[-1].is_starred):
+            raise self._refusal(
+                f"takes the operands ({self.signature.describe_operands()}), but got "
+                f"{len(arguments)}; attributes are passed by keyword"
+            )
+        flat: list[Any] = []
+        segments = []
+        for at, operand in enumerate(declared):
+            given = arguments[at] if at < len(arguments) else keywords.get(operand.name)
+            if operand.is_starred:
+                group = list(arguments[at:])
+            elif given is None and operand.arity == "one":
+                raise self._refusal(f"needs the operand {operand.name!r}")
+            elif operand.arity == "many":
+                group = list(given or ())
+            else:
+                group = [] if given is None else [given]
+            flat += group
+            segments.append(len(group))
+        return flat, segments
+
+    def _refusal(self, message: str) -> LectError:
+        return VerificationError(f"{self.name}: {message}", caller_location())
+
+    def build(
+        self,
+        builder: Builder,
+        operands: Sequence[Any],
+        segments: Sequence[int],
+        keywords: Mapping[str, Any],
+    ) -> Operation:
+        signature = self.signature
+        kind = builder.ir_context.op_kind(self)
+        location = caller_location() if builder.location is None else builder.location
+        try:
+            values = operand_values(builder, operands)
+            attributes, regions = NO_ATTRIBUTES, []
+            if keywords or signature.takes_attributes or signature.regions:
+                attributes = self._attributes(builder, keywords, segments)
+                regions = [self._region(keywords, name) for name in signature.regions]
+            instance = self._instance(kind, values, attributes, regions)
+            if signature.results is not Results.GIVEN:
+                types = instance.fresh_result_types()
+            elif "results" in keywords:
+                types = keywords["results"]
+                types = (types,) if isinstance(types, Type) else types
+            else:
+                raise LectError("needs its result types, as `results=`")
+        except LectError as error:
+            if not error.message.startswith(f"{self.name}: "):
+                error.message = f"{self.name}: {error.message}"
+            error.location = location or error.location
+            raise
+        op = Operation(kind, values, types, attributes, regions, (), location)
+        return builder.block.insert(op, builder.before)
+
+    def _attributes(
+        self, builder: Builder, keywords: Mapping[str, Any], segments: Sequence[int]
+    ) -> dict[str, Attribute]:
+        signature = self.signature
+        for name in keywords:
+            given_results = name == "results" and signature.results is Results.GIVEN
+            if name not in signature.python.parameters and not given_results:
+                raise LectError(
+                    f"has no attribute {name!r}{suggestion(name, signature.attributes)}"
+                )
+        values = signature.keywords(keywords)
+        if signature.flexible > 1:
+            values[SEGMENTS] = tuple(segments)
+        convert = builder.ir_context.foundation.attribute
+        return {name: convert(value) for name, value in values.items() if value is not None}
+
+    @staticmethod
+    def _region(keywords: Mapping[str, Any], name: str) -> Region:
+        region = keywords.get(name)
+        if not isinstance(region, Region) or region.parent is not None:
+            raise LectError(f"needs a new Region as {name!r}; `lect.trace_region` makes one")
+        return region
+
+    def _instance(
+        self,
+        kind: OpKind,
+        operands: Sequence[Value],
+        attributes: Mapping[str, Attribute],
+        regions: Sequence[Region],
+    ) -> Instance:
+        types = [operand.type for operand in operands]
+        key = (*types, *attributes.items()) if self.signature.takes_attributes else (*types,)
+        instance = None if regions else kind.instances.get(key)
+        if instance is None:
+            if len(regions) != len(self.signature.regions):
+                raise LectError(f"takes {len(self.signature.regions)} regions, not {len(regions)}")
+            given = {name: attribute.to_python() for name, attribute in attributes.items()}
+            segments = self.signature.segments(len(types), given.get(SEGMENTS))
+            instance = instantiate(
+                kind.ir_context, self.function, self.signature, types, segments, given, regions
+            )
+            if not regions:
+                if len(kind.instances) >= _MAX_INSTANCES:
+                    kind.instances.clear()
+                kind.instances[key] = instance
+        return instance
+
+    def instance(self, op: Operation) -> Instance:
+        """The result types and the body that the op's function gives for `op`."""
+        return self._instance(op.kind, op.operands, op.attributes, op.regions)
+
+    def arguments(self, op: Operation, operands: Sequence[Any]) -> list[Any]:
+        """`operands`, which stand for those of `op`, grouped as the op's function takes them."""
+        segments = self.signature.segments(len(operands), op.attribute(SEGMENTS))
+        return self.signature.arguments(operands, segments)
+
+    def keywords(self, op: Operation) -> dict[str, Any]:
+        """The attributes of `op` as the op's function takes them, defaults included."""
+        return self.signature.keywords({name: a.to_python() for name, a in op.attributes.items()})
+
+    def verify(self, op: Operation) -> None:
+        instance = self.instance(op)
+        if self.signature.results is not Results.GIVEN:
+            instance.check_results(op)
+        for model in op.kind.checked_interfaces:
+            model(op).verify()
+        for check in self.verifiers:
+            check(op)

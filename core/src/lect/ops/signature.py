@@ -1,0 +1,165 @@
+"""Reads an op's operands, attributes, regions and results from its function's annotations."""
+
+from __future__ import annotations
+
+import collections.abc
+import inspect
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal
+
+from lect.errors import DeclarationError, LectError
+from lect.ir.interfaces import ShapedType
+from lect.ir.location import Location
+from lect.ir.operation import Region, Value
+from lect.ir.types import Type
+from lect.ops.conversion import Converter, converter_for
+from lect.tracing.tensor import Tensor
+
+REQUIRED = inspect.Parameter.empty
+_SEQUENCES = (list, tuple, collections.abc.Sequence)
+
+
+class Results(Enum):
+    """What an op's function gives, as its return annotation says."""
+
+    BODY = "Tensor: the op is what the function computes"
+    RULE = "Type or None: the function gives the result types"
+    GIVEN = "Value: the caller gives them as `results=`, and the function only checks"
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    name: str
+    arity: Literal["one", "optional", "many"]
+    type: type[Type]
+    is_tensor: bool
+    is_starred: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AttributeParameter:
+    name: str
+    annotation: Any
+    convert: Converter
+    default: Any
+
+
+class Signature:
+    """Positional parameters are operands, and keyword-only ones are attributes or regions."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        code = inspect.unwrap(function).__code__
+        self.location = Location(code.co_filename, code.co_firstlineno)
+        self.python = inspect.signature(function)
+        self.operands: list[Operand] = []
+        self.attributes: dict[str, AttributeParameter] = {}
+        self.regions: list[str] = []
+        try:
+            hints = typing.get_type_hints(function)
+            for parameter in self.python.parameters.values():
+                self._add(parameter, hints.get(parameter.name, REQUIRED))
+            self.results, self.many_results = _read_results(hints.get("return", REQUIRED))
+        except (LectError, NameError) as error:
+            raise DeclarationError(f"op {function.__name__}: {error}", self.location) from None
+        if self.results is Results.BODY and self.regions:
+            raise DeclarationError(
+                f"op {function.__name__} has regions, so it must return its result types",
+                self.location,
+            )
+        self.flexible = sum(operand.arity != "one" for operand in self.operands)
+        self.takes_attributes = bool(self.attributes) or self.flexible > 1
+
+    def _add(self, parameter: inspect.Parameter, hint: Any) -> None:
+        name = parameter.name
+        if hint is REQUIRED:
+            raise LectError(f"the parameter {name!r} needs an annotation")
+        if parameter.kind is parameter.VAR_KEYWORD:
+            raise LectError(f"**{name} is not allowed: name each attribute")
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            self.operands.append(_read_operand(parameter, hint))
+        elif hint is Region:
+            self.regions.append(name)
+        else:
+            convert = converter_for(hint, name)
+            self.attributes[name] = AttributeParameter(name, hint, convert, parameter.default)
+
+    def segments(self, count: int, recorded: Sequence[int] | None) -> Sequence[int]:
+        """How many of `count` operands each parameter takes."""
+        fixed = len(self.operands) - self.flexible
+        if self.flexible > 1:
+            lengths = list(recorded or ())
+        else:
+            lengths = [1 if operand.arity == "one" else count - fixed for operand in self.operands]
+        if len(lengths) != len(self.operands) or sum(lengths) != count:
+            raise LectError(f"takes the operands ({self.describe_operands()}), but has {count}")
+        for operand, length in zip(self.operands, lengths, strict=True):
+            if length < (operand.arity == "one") or (length > 1 and operand.arity != "many"):
+                raise LectError(f"takes the operands ({self.describe_operands()}), but has {count}")
+        return lengths
+
+    def describe_operands(self) -> str:
+        marks = {"one": "", "optional": "?", "many": "..."}
+        return ", ".join(operand.name + marks[operand.arity] for operand in self.operands)
+
+    def arguments(self, flat: Sequence[Any], segments: Sequence[int]) -> list[Any]:
+        """The positional arguments of the op's function, from a flat list of operands."""
+        arguments: list[Any] = []
+        start = 0
+        for operand, length in zip(self.operands, segments, strict=True):
+            group = list(flat[start : start + length])
+            start += length
+            if operand.is_starred:
+                arguments += group
+            else:
+                arguments.append(group if operand.arity == "many" else (group or [None])[0])
+        return arguments
+
+    def keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every declared attribute, in the form that its annotation asks for."""
+        keywords = {}
+        for name, parameter in self.attributes.items():
+            value = given.get(name, parameter.default)
+            try:
+                keywords[name] = parameter.convert(None if value is REQUIRED else value)
+            except (TypeError, ValueError) as error:
+                if value is REQUIRED:
+                    raise LectError(f"needs the attribute {name!r}") from None
+                raise LectError(f"the attribute {name!r} {error}") from None
+        return keywords
+
+
+def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
+    arity: Literal["one", "optional", "many"] = "one"
+    starred = parameter.kind is parameter.VAR_POSITIONAL
+    arguments = typing.get_args(hint)
+    if starred:
+        arity = "many"
+    elif typing.get_origin(hint) in _SEQUENCES:
+        arity, hint = "many", arguments[0]
+    elif typing.get_origin(hint) in (typing.Union, UnionType) and arguments[1:] == (NoneType,):
+        arity, hint = "optional", arguments[0]
+    if hint is Tensor:
+        return Operand(parameter.name, arity, ShapedType, True, starred)
+    if hint is Value or typing.get_origin(hint) is Value:
+        (constraint,) = typing.get_args(hint) or (Type,)
+        return Operand(parameter.name, arity, constraint, False, starred)
+    raise LectError(
+        f"the operand {parameter.name!r} must be annotated Tensor, Value or Value[SomeType]; "
+        "an attribute goes after a `*`"
+    )
+
+
+def _read_results(hint: Any) -> tuple[Results, bool]:
+    many = typing.get_origin(hint) in _SEQUENCES
+    item = typing.get_args(hint)[0] if many else hint
+    if item is Tensor:
+        return Results.BODY, many
+    if item is Value or typing.get_origin(item) is Value:
+        return Results.GIVEN, many
+    if item is NoneType or (isinstance(item, type) and issubclass(item, Type)):
+        return Results.RULE, many
+    raise LectError("the return annotation must be Tensor, Type, Value, a tuple of them, or None")

@@ -1,0 +1,1 @@
+"""Passes: transformations of whole programs."""

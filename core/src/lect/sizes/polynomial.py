@@ -1,0 +1,253 @@
+"""The canonical form of a size: a polynomial with integer coefficients over atoms."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from lect.errors import LectError
+
+T = TypeVar("T")
+Monomial: TypeAlias = "tuple[Atom, ...]"
+AtomKind: TypeAlias = Literal["symbol", "//", "%", "min", "max"]
+
+PLAIN_NAME = re.compile(r"[A-Za-z_$?][A-Za-z0-9_$?]*")
+
+
+class Atom:
+    """What a polynomial cannot express: a symbol, a quotient, a remainder, a minimum or a maximum.
+
+    The only argument of a symbol, if it has one, is the bound that it stays below.
+    """
+
+    __slots__ = ("_hash", "arguments", "depth", "kind", "name", "symbols", "text")
+
+    def __init__(self, kind: AtomKind, arguments: tuple[Size, ...], name: str = "") -> None:
+        self.kind = kind
+        self.arguments = arguments
+        self.name = name
+        inner = [a for size in arguments if isinstance(size, Dim) for a in size.atoms()]
+        self.depth: int = 1 + max((a.depth for a in inner), default=0) if arguments else 0
+        self.symbols: frozenset[str]
+        if kind == "symbol":
+            self.symbols = frozenset([name])
+            self.text = name if PLAIN_NAME.fullmatch(name) else "'" + name.replace("'", "''") + "'"
+        else:
+            self.symbols = frozenset().union(*(a.symbols for a in inner))
+            left, right = arguments
+            if kind in ("min", "max"):
+                self.text = f"{kind}({left}, {right})"
+            else:
+                self.text = f"({_grouped(left)} {kind} {_grouped(right)})"
+        self._hash = hash((self.text, arguments))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and (self.text, self.arguments) == (
+            other.text,
+            other.arguments,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Atom, (self.kind, self.arguments, self.name)
+
+    def as_size(self) -> Dim:
+        return Dim((((self,), 1),))
+
+
+def _grouped(size: Size) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return size.atom.text if size.atom else f"({size})"
+
+
+class Dim:
+    """A size that is not known until a program runs. Make one with `lect.sizes.symbol`.
+
+    `==` compares expressions. An ordering is answered where it holds for every value of the
+    symbols, and is an error otherwise. Symbols are never negative.
+    """
+
+    __slots__ = ("_hash", "symbols", "terms")
+
+    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        self.terms = terms
+        self.symbols: frozenset[str] = frozenset().union(
+            *[atom.symbols for monomial, _ in terms for atom in monomial]
+        )
+        self._hash = hash(terms)
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this is, if it is nothing more."""
+        monomial, coefficient = self.terms[0]
+        return monomial[0] if len(self.terms) == len(monomial) == coefficient == 1 else None
+
+    @property
+    def name(self) -> str | None:
+        """The name of the symbol that this is, if it is nothing more."""
+        atom = self.atom
+        return atom.name if atom and atom.kind == "symbol" else None
+
+    def atoms(self) -> list[Atom]:
+        return [atom for monomial, _ in self.terms for atom in monomial]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Dim):
+            return self.terms == other.terms
+        return False if isinstance(other, int) else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dim, (self.terms,)
+
+    def __repr__(self) -> str:
+        if self.atom and self.atom.kind in ("//", "%"):
+            return self.atom.text[1:-1]
+        text = ""
+        for monomial, coefficient in self.terms:
+            factors = [atom.text for atom in monomial]
+            if abs(coefficient) != 1 or not factors:
+                factors.insert(0, str(abs(coefficient)))
+            sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")
+            text += sign + "*".join(factors)
+        return text
+
+    def __add__(self, other: Size) -> Size:
+        return _binary(_add, self, other)
+
+    def __mul__(self, other: Size) -> Size:
+        return _binary(_multiply, self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return _binary(lambda a, b: a + b * -1, self, other)
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        return _binary(lambda a, b: _divide(a, b)[0], self, other)
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return _binary(lambda a, b: _divide(b, a)[0], self, other)
+
+    def __mod__(self, other: Size) -> Size:
+        return _binary(lambda a, b: _divide(a, b)[1], self, other)
+
+    def __rmod__(self, other: Size) -> Size:
+        return _binary(lambda a, b: _divide(b, a)[1], self, other)
+
+    def __ge__(self, other: Size) -> bool:
+        return _binary(_at_least, self, other)
+
+    def __gt__(self, other: Size) -> bool:
+        return _binary(lambda a, b: _at_least(a, b + 1), self, other)
+
+    def __le__(self, other: Size) -> bool:
+        return _binary(lambda a, b: _at_least(b, a), self, other)
+
+    def __lt__(self, other: Size) -> bool:
+        return _binary(lambda a, b: _at_least(b, a + 1), self, other)
+
+    def __bool__(self) -> bool:
+        return self > 0 or self < 0
+
+    def __int__(self) -> int:
+        raise LectError(f"the size {self} is not known until the program runs")
+
+
+Size: TypeAlias = int | Dim
+
+
+def _binary(operation: Callable[[Size, Size], T], left: Dim, right: object) -> T:
+    if isinstance(right, (int, Dim)):
+        return operation(left, right)
+    return operation(left, int(right)) if isinstance(right, Integral) else NotImplemented  # type: ignore[no-any-return]
+
+
+def _divide(numerator: Size, denominator: Size) -> tuple[Size, Size]:
+    from lect.sizes.algebra import divide
+
+    return divide(numerator, denominator)
+
+
+def _at_least(left: Size, right: Size) -> bool:
+    from lect.sizes.bounds import nonnegative
+
+    if nonnegative(left - right):
+        return True
+    if nonnegative(right - left - 1):
+        return False
+    raise LectError(f"whether {left} >= {right} is not known until the program runs")
+
+
+def terms_of(size: Size) -> Iterable[tuple[Monomial, int]]:
+    return size.terms if isinstance(size, Dim) else (((), size),)
+
+
+def from_terms(terms: Mapping[Monomial, int]) -> Size:
+    kept = [term for term in terms.items() if term[1]]
+    if not kept:
+        return 0
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))
+    return Dim(tuple(kept)) if kept[0][0] else kept[0][1]
+
+
+def _add(left: Size, right: Size) -> Size:
+    if right == 0:
+        return left
+    terms = dict(terms_of(left))
+    for monomial, coefficient in terms_of(right):
+        terms[monomial] = terms.get(monomial, 0) + coefficient
+    return from_terms(terms)
+
+
+def _multiply(left: Size, right: Size) -> Size:
+    if right == 1:
+        return left
+    terms: dict[Monomial, int] = {}
+    for first, a in terms_of(left):
+        for second, b in terms_of(right):
+            product = tuple(sorted(first + second, key=_text)) if second else first
+            terms[product] = terms.get(product, 0) + a * b
+    return from_terms(terms)
+
+
+def _text(atom: Atom) -> str:
+    return atom.text
+
+
+_FRESH_NAME = re.compile(r"\?([0-9]{1,18})")
+_fresh_lock = threading.Lock()
+_fresh_count = 0
+
+
+def symbol(name: str, below: Size | None = None) -> Dim:
+    """The size called `name`. With `below`, it is an index that is known to stay under that."""
+    global _fresh_count
+    if name.startswith("?") and (taken := _FRESH_NAME.fullmatch(name)):
+        with _fresh_lock:  # A loaded program's symbols must never be handed out as fresh ones.
+            _fresh_count = max(_fresh_count, int(taken[1]))
+    return Atom("symbol", () if below is None else (below,), name).as_size()
+
+
+def fresh() -> Dim:
+    """A new symbol, for a size that an op learns only from its data."""
+    global _fresh_count
+    with _fresh_lock:
+        _fresh_count += 1
+        return Atom("symbol", (), f"?{_fresh_count}").as_size()

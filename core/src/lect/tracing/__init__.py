@@ -1,0 +1,1 @@
+"""Building IR by running Python."""

@@ -1,0 +1,80 @@
+"""`lect.jit`: trace and compile a function for the arguments that it is called with."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lect.context import IrContext
+from lect.execution.arrays import as_array
+from lect.execution.compiler import compile
+from lect.ir.builder import active_builder
+from lect.ir.storage import exact_key
+from lect.tracing.trace import trace
+
+_STATIC = (bool, int, float, complex, str, type(None), type, np.dtype)
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    target: str | None = None,
+    precision: str = "full",
+    threads: int | None = None,
+    ctx: IrContext | None = None,
+) -> Any:
+    """Compiles `function` once for each combination of shapes and dtypes that it is called with.
+
+    Python numbers, strings and keyword-only arguments are constants of the compiled code.
+    """
+    if function is None:
+        return functools.partial(jit, target=target, precision=precision, threads=threads, ctx=ctx)
+    compiled: dict[Hashable, Callable[..., Any]] = {}
+
+    def specialise(arguments: list[Any], keywords: dict[str, Any]) -> Callable[..., Any]:
+        returned = None
+
+        @functools.wraps(function)
+        def traced(*tensors: Any) -> Any:
+            nonlocal returned
+            supply = iter(tensors)
+            mixed = [next(supply) if type(a) is np.ndarray else a for a in arguments]
+            returned = function(*mixed, **keywords)
+            return returned
+
+        program = trace(traced, *[a for a in arguments if type(a) is np.ndarray], ctx=ctx)
+        executable = compile(program, target=target, precision=precision, threads=threads)
+        if isinstance(returned, Mapping):
+            return lambda *arrays: executable.run(dict(zip(executable.inputs, arrays, strict=True)))
+        if isinstance(returned, (tuple, list)) and len(returned) == 1:
+            return lambda *arrays: (executable(*arrays),)
+        return executable
+
+    @functools.wraps(function)
+    def call(*given: Any, **keywords: Any) -> Any:
+        if active_builder.get() is not None:
+            return function(*given, **keywords)
+        if keywords:
+            bound = inspect.signature(function).bind(*given, **keywords)
+            given, keywords = bound.args, bound.kwargs
+        arguments = [
+            a if type(a) is np.ndarray or _is_static(a) else as_array(a, f"argument {at}")
+            for at, a in enumerate(given)
+        ]
+        shapes = [(a.shape, a.dtype) if type(a) is np.ndarray else exact_key(a) for a in arguments]
+        key = (*shapes, exact_key(keywords) if keywords else None)
+        if key not in compiled:
+            compiled[key] = specialise(arguments, keywords)
+        return compiled[key](*[a for a in arguments if type(a) is np.ndarray])
+
+    return call
+
+
+def _is_static(argument: Any) -> bool:
+    if isinstance(argument, tuple):
+        return all(map(_is_static, argument))
+    return isinstance(argument, _STATIC) and not isinstance(argument, np.generic)

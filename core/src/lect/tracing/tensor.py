@@ -1,0 +1,257 @@
+"""The traced tensor: a value of the IR that answers like a NumPy array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from lect.errors import LectError
+from lect.ir.builder import Builder
+from lect.ir.interfaces import ElementType, ShapedType
+from lect.ir.location import caller_location
+from lect.ir.operation import Value
+from lect.sizes import Dim, Size
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+_PLAIN_OPERANDS = (bool, int, float, complex, np.ndarray, np.generic, list, tuple, Dim)
+
+
+def _unary(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    return lambda self, *arguments, **keywords: self.apply(function, self, *arguments, **keywords)
+
+
+def _binary(function: Callable[..., Any], swap: bool = False) -> Callable[[Any, Any], Tensor]:
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, (Tensor, *_PLAIN_OPERANDS)):
+            return NotImplemented
+        return self.apply(function, other, self) if swap else self.apply(function, self, other)
+
+    return method
+
+
+def _both(function: Callable[..., Any]) -> tuple[Callable[[Any, Any], Tensor], ...]:
+    return _binary(function), _binary(function, swap=True)
+
+
+class Tensor:
+    """A tensor in a function that is being traced.
+
+    Operators, NumPy's ufuncs and its common functions build ops, as the plugins'
+    `lect_array_functions` say. An index with a `__lect_index__(tensor, key)` method, such as that
+    of a kernel, reads the tensor in its own way.
+    """
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value[Any]) -> None:
+        self.value = value
+
+    @property
+    def type(self) -> ShapedType:
+        return self.value.type  # type: ignore[no-any-return]
+
+    @property
+    def ir_context(self) -> IrContext:
+        return self.type.ir_context
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        return self.type.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> Size:
+        return math.prod(self.type.shape)  # type: ignore[type-var,return-value,unused-ignore]
+
+    @property
+    def element_type(self) -> ElementType:
+        return self.type.element_type
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.element_type.dtype
+
+    @property
+    def constant(self) -> np.ndarray[Any, Any] | None:
+        """The elements, if this tensor is a constant."""
+        return self.value.constant  # type: ignore[no-any-return]
+
+    def named(self, name: str) -> Self:
+        """Gives the tensor a name that survives passes, for `fetch` and for outputs."""
+        if name not in self.value.names:
+            self.value.names = (name, *self.value.names)
+        return self
+
+    def apply(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """Calls what the plugins provide in place of a NumPy function."""
+        return _call_array_function(Builder.current(), function, arguments, keywords)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if not all(isinstance(item, (Tensor, *_PLAIN_OPERANDS)) for item in inputs):
+            return NotImplemented
+        return self.apply(
+            ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **keywords
+        )
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if not all(issubclass(t, (Tensor, np.ndarray)) for t in types):
+            return NotImplemented
+        return self.apply(function, *arguments, **keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        for part in key if isinstance(key, tuple) else (key,):
+            if hasattr(part, "__lect_index__"):
+                return part.__lect_index__(self, key)
+        return self.apply(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise LectError("a traced tensor cannot be written to; use np.where", caller_location())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of rank 0 has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def _unknown(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise LectError(
+            "the elements of a traced tensor are not known yet; to choose by them, use np.where",
+            caller_location(),
+        )
+
+    __bool__ = __int__ = __float__ = __array__ = _unknown
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.type}>"
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    __add__, __radd__ = _both(np.add)
+    __sub__, __rsub__ = _both(np.subtract)
+    __mul__, __rmul__ = _both(np.multiply)
+    __truediv__, __rtruediv__ = _both(np.divide)
+    __floordiv__, __rfloordiv__ = _both(np.floor_divide)
+    __mod__, __rmod__ = _both(np.remainder)
+    __pow__, __rpow__ = _both(np.power)
+    __matmul__, __rmatmul__ = _both(np.matmul)
+    __and__, __rand__ = _both(np.bitwise_and)
+    __or__, __ror__ = _both(np.bitwise_or)
+    __xor__, __rxor__ = _both(np.bitwise_xor)
+    __lshift__, __rlshift__ = _both(np.left_shift)
+    __rshift__, __rrshift__ = _both(np.right_shift)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    astype, clip, round = _unary(np.astype), _unary(np.clip), _unary(np.round)
+    sum, prod, cumsum = _unary(np.sum), _unary(np.prod), _unary(np.cumsum)
+    mean, var, std = _unary(np.mean), _unary(np.var), _unary(np.std)
+    max, min, any, all = _unary(np.max), _unary(np.min), _unary(np.any), _unary(np.all)
+    argmax, argmin = _unary(np.argmax), _unary(np.argmin)
+    squeeze, swapaxes = _unary(np.squeeze), _unary(np.swapaxes)
+    ravel = flatten = _unary(np.ravel)
+    T = property(_unary(np.transpose))
+    mT = property(_unary(np.matrix_transpose))
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return self.apply(np.reshape, self, _one_tuple(shape))  # type: ignore[no-any-return]
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return self.apply(np.transpose, self, _one_tuple(axes) or None)  # type: ignore[no-any-return]
+
+
+def _one_tuple(items: tuple[Any, ...]) -> Sequence[Any]:
+    return items[0] if len(items) == 1 and isinstance(items[0], (tuple, list)) else items
+
+
+def _call_array_function(
+    builder: Builder, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    implementation = builder.ir_context.array_functions.get(function)
+    outer = builder.location
+    location = caller_location() if outer is None else outer
+    if implementation is None:
+        raise LectError(f"no installed plugin can trace {function.__name__}", location)
+    builder.location = location  # The ops belong to the user's line, not to the plugin's.
+    try:
+        return implementation(*arguments, **keywords)
+    except LectError as error:
+        error.location = error.location or location
+        raise
+    finally:
+        builder.location = outer
+
+
+def constant(value: Any, element_type: Any = None) -> Tensor:
+    """A constant of the function being traced, from an array, a number or sizes.
+
+    `element_type` is a type or a dtype. A writable array is copied; a read-only one is shared,
+    and must never change.
+    """
+    builder = Builder.current()
+    foundation = builder.ir_context.foundation
+    if element_type is not None and not isinstance(element_type, ElementType):
+        element_type = foundation.element_type(element_type)
+    if _holds_dims(value):
+        sized = _call_array_function(builder, np.asarray, [value], {})
+        return sized if element_type is None else sized.astype(element_type)  # type: ignore[no-any-return]
+    try:
+        with np.errstate(over="ignore"):
+            array = np.asarray(value, element_type and element_type.dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise LectError(f"cannot make a constant of {value!r:.60}: {error}") from None
+    return Tensor(foundation.constant(builder, array, element_type))
+
+
+def _holds_dims(value: Any) -> bool:
+    if isinstance(value, (tuple, list)):
+        return any(map(_holds_dims, value))
+    return isinstance(value, Dim)
+
+
+def wrap(value: Any) -> Tensor:
+    """`value` as a tensor of the function being traced."""
+    if isinstance(value, Value):
+        return Tensor(value)
+    return value if isinstance(value, Tensor) else constant(value)
+
+
+def operand_values(builder: Builder, operands: Sequence[Any]) -> list[Value[Any]]:
+    """The values for an op's operands, with constants for those that are arrays or numbers.
+
+    A Python number takes the element type of the last tensor that can hold its kind.
+    """
+    values: list[Any] = [o.value if type(o) is Tensor else o for o in operands]
+    for value in values:
+        if type(value) is not Value:
+            break
+    else:
+        return values
+    weak = (bool, int, float)
+    with builder:
+        values = [v if type(v) in weak else wrap(v).value for v in values]
+        peers = [v.type for v in values if isinstance(v, Value)]
+        elements = [t.element_type for t in peers[::-1] if isinstance(t, ShapedType)]
+        for at, number in enumerate(values):
+            if type(number) in weak:
+                kinds, default = _WEAK_KINDS[type(number)]
+                element = next((e for e in elements if e.kind in kinds), default)
+                values[at] = constant(number, element).value
+    return values
+
+
+_WEAK_KINDS = {bool: ("b", np.bool_), int: ("iufc", np.int64), float: ("fc", np.float32)}

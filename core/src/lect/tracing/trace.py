@@ -1,0 +1,98 @@
+"""Turns a Python function into IR by calling it on traced tensors."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from lect import sizes
+from lect.context import IrContext
+from lect.errors import LectError
+from lect.execution.arrays import as_array
+from lect.ir.builder import Builder
+from lect.ir.interfaces import AssertionLike, ShapedType
+from lect.ir.operation import Block, Region, Value
+from lect.ir.program import Program
+from lect.ir.types import Type
+from lect.sizes import Size
+from lect.tracing.tensor import Tensor, wrap
+
+
+def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = None) -> Program:
+    """The program that `function` computes on arguments like `examples`.
+
+    An example is an array, of which only the shape and dtype count, or a type. Inputs are named
+    after the function's parameters. It may return one tensor, a tuple, or a dict of names.
+    """
+    ctx = ctx or next((e.ir_context for e in examples if isinstance(e, Type)), IrContext.instance())
+    names = _parameter_names(function, len(examples))
+    types = [_type_of(example, name, ctx) for name, example in zip(names, examples, strict=True)]
+    program = Program.create(ctx, dict(zip(names, types, strict=True)))
+    with program.builder():
+        returned = function(*_traced(program.main.block))
+        output_names = list(returned) if isinstance(returned, Mapping) else None
+        program.set_outputs(_values(returned), output_names)
+    return program
+
+
+def trace_region(function: Callable[..., Any], *argument_types: Type) -> Region:
+    """A region for an op, which holds what `function` builds. It may use tensors from outside."""
+    outer = Builder.current()
+    block = Block(argument_types)
+    with Builder(outer.ir_context, block, location=outer.location) as builder:
+        values = _values(function(*_traced(block)))
+        if block.terminator is None:
+            outer.ir_context.foundation.terminate(builder, values)
+    return Region([block])
+
+
+def require(size: Size, message: str) -> None:
+    """States that `size >= 0`. What cannot be decided now is checked when the program is called."""
+    if sizes.nonnegative(size):
+        return
+    if sizes.nonnegative(-size - 1):
+        raise LectError(message)
+    builder = Builder.current()
+    last = builder.before.previous if builder.before else builder.block.last
+    stated = last and last.interface(AssertionLike)
+    if not stated or stated.size != size:
+        builder.ir_context.foundation.assertion(builder, size, message)
+
+
+def require_equal(a: Size, b: Size, message: str) -> Size:
+    """States that two sizes are equal, as `require` does, and gives the simpler of them."""
+    require(a - b, message)
+    require(b - a, message)
+    return min(a, b, key=lambda size: (not isinstance(size, int), len(str(size))))
+
+
+def _traced(block: Block) -> list[Any]:
+    return [Tensor(v) if isinstance(v.type, ShapedType) else v for v in block.arguments]
+
+
+def _values(returned: Any) -> list[Value]:
+    if isinstance(returned, Mapping):
+        returned = tuple(returned.values())
+    if returned is None:
+        return []
+    items = returned if isinstance(returned, (tuple, list)) else [returned]
+    return [wrap(item).value for item in items]
+
+
+def _type_of(example: Any, name: str, ctx: IrContext) -> Type:
+    if isinstance(example, Type):
+        if example.ir_context is not ctx:
+            raise LectError(f"the type of {name!r} belongs to another context")
+        return example
+    array = as_array(example, name)
+    return ctx.foundation.tensor_type(array.shape, array.dtype)
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> Sequence[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"input{i}" for i in range(len(names), count))][:count]

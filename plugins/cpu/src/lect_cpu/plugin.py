@@ -1,0 +1,3 @@
+"""The hooks of the cpu plugin."""
+
+LECT_API = 1

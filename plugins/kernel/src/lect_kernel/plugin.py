@@ -1,0 +1,3 @@
+"""The hooks of the kernel plugin."""
+
+LECT_API = 1

@@ -1,0 +1,3 @@
+"""The hooks of the nn_ops plugin."""
+
+LECT_API = 1

@@ -1,0 +1,3 @@
+"""The hooks of the onnx plugin."""
+
+LECT_API = 1
