@@ -1,0 +1,32 @@
+# Each target sets up what it needs, in .tools/ and .venv/, from Python 3.11 or newer alone.
+
+PYTHON ?= python3
+UV ?= .tools/bin/uv
+BIN := .venv/bin
+MARKS ?= not slow
+
+.PHONY: test demo lint docs environment
+
+test: environment
+	$(BIN)/python -m pytest -n 2 -m "$(MARKS)"
+
+demo: environment
+	$(BIN)/python examples/demo.py
+
+lint: environment
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+docs: environment
+	$(BIN)/lect ops --markdown -o docs/ops.md
+
+# --inexact keeps what was added by hand, such as torch.
+environment: $(UV)
+	$(UV) sync --quiet --inexact --python $(PYTHON)
+
+# Debian's Python may lack either venv or pip, so both are tried.
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools && .tools/bin/pip install --quiet "uv>=0.10" \
+		|| { rm -rf .tools && $(PYTHON) -m pip install --quiet --target .tools "uv>=0.10"; }
