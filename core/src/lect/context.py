@@ -147,6 +147,16 @@ class IrContext:
 
         return {t.name: t for t in [ReferenceTarget(), *self.plugins.collect("lect_targets")]}
 
+    def find_target(self, name: str | None = None) -> Target:
+        """The target of that name; by default, the available one of highest priority."""
+        if name is None:
+            ranked = sorted(self.targets.values(), key=lambda t: (-t.priority, t.name))
+            return next(target for target in ranked if target.is_available())
+        if name not in self.targets:
+            installed = f"; installed: {', '.join(sorted(self.targets))}"
+            raise LectError(f"unknown target {name!r}{suggestion(name, self.targets) or installed}")
+        return self.targets[name]
+
     @cached_property
     def passes(self) -> dict[str, type[Pass]]:
         from lect.passes.standard import STANDARD_PASSES

@@ -1,0 +1,156 @@
+"""Checks of whole programs: their text, and what they compute after passes."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import sizes
+from lect.context import IrContext
+from lect.errors import LectError
+from lect.execution.arrays import Array
+from lect.execution.compiler import compile
+from lect.execution.reference import ReferenceTarget
+from lect.ir.interfaces import ShapedType
+from lect.ir.program import Program
+from lect.ir.types import Type
+from lect.passes.base import Pass
+from lect.passes.manager import apply_passes
+from lect.testing.comparison import CheckError, assert_close
+from lect.testing.tensors import random_tensor, widen
+from lect.tracing.trace import trace
+
+_DYNAMIC_EXTENT = 5
+
+
+def check_text(program: Program) -> None:
+    """Checks that a program verifies, and that both of its text forms read back as the same."""
+    __tracebackhide__ = True
+    program.verify()
+    if not hasattr(lect, "parse"):
+        return
+    original = program.to_text(generic=True)
+    for form, text in (("short", program.to_text()), ("generic", original)):
+        read = lect.parse(text, ctx=program.ir_context)
+        read.verify()
+        lines = original.splitlines(), read.to_text(generic=True).splitlines()
+        if changes := list(difflib.unified_diff(*lines, "written", "read", lineterm="", n=0)):
+            notes = [f"{line:.200}" for line in changes[:20]]
+            raise CheckError(f"the {form} text does not read back as it was written", notes=notes)
+
+
+def run_and_check(
+    build: Callable[..., Any] | Program,
+    *inputs: Any,
+    reference: Callable[..., Any] | None = None,
+    passes: Sequence[str | Pass] = (),
+    fetch: Sequence[str] | None = None,
+    target: str | None = None,
+    precision: str = "full",
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    low: float | None = None,
+    high: float | None = None,
+    seed: int = 0,
+    ctx: IrContext | None = None,
+) -> dict[str, Array]:
+    """Traces `build`, applies passes, compiles and runs it, and checks the outputs, which it gives.
+
+    An input is an array, or else a tensor type or a shape of float32, which gets random values
+    between `low` and `high`. A program needs no inputs. `reference` gets them with floats as
+    float64, and gives what is expected; by default, the program before the passes does.
+    """
+    __tracebackhide__ = True
+    program, arrays = _prepare(build, inputs, fetch, ctx, low, high, seed)
+    if reference is None:
+        expected = list(compile(program, ReferenceTarget.name).execute(arrays))
+    else:
+        expected = reference_outputs(reference, [widen(array) for array in arrays])
+    outputs = _run(program, arrays, passes, target, precision, len(expected))
+    for (name, actual), wanted in zip(outputs.items(), expected, strict=True):
+        assert_close(actual, wanted, rtol=rtol, atol=atol, name=f"the output {name!r}")
+    return outputs
+
+
+def run_and_check_shapes(
+    build: Callable[..., Any] | Program,
+    *inputs: Any,
+    shapes: Sequence[Sequence[int]],
+    passes: Sequence[str | Pass] = (),
+    fetch: Sequence[str] | None = None,
+    target: str | None = None,
+    ctx: IrContext | None = None,
+) -> dict[str, Array]:
+    """As `run_and_check`, but checks only that the outputs have `shapes`."""
+    __tracebackhide__ = True
+    program, arrays = _prepare(build, inputs, fetch, ctx)
+    outputs = _run(program, arrays, passes, target, "full", len(shapes))
+    for (name, actual), shape in zip(outputs.items(), shapes, strict=True):
+        if actual.shape != tuple(shape):
+            raise CheckError(
+                f"the output {name!r} has shape {list(actual.shape)}, not {list(shape)}"
+            )
+    return outputs
+
+
+def reference_outputs(reference: Callable[..., Any], arguments: Sequence[Any]) -> list[Array]:
+    with np.errstate(all="ignore"):
+        returned = reference(*arguments)
+    if isinstance(returned, Mapping):
+        returned = tuple(returned.values())
+    return [
+        np.asarray(r) for r in (returned if isinstance(returned, (tuple, list)) else [returned])
+    ]
+
+
+def random_input(
+    type: Type, random: np.random.Generator, low: float | None = None, high: float | None = None
+) -> Array:
+    """Random values for a tensor type. All of its named sizes get one small extent."""
+    if not isinstance(type, ShapedType):
+        raise LectError(f"cannot make random values of {type}, which is not a tensor type")
+    extents = dict.fromkeys(sizes.symbols(*type.shape), _DYNAMIC_EXTENT)
+    shape = [sizes.evaluate(size, extents) for size in type.shape]
+    return random_tensor(shape, type.element_type.dtype, low, high, seed=random)
+
+
+def _prepare(
+    build: Callable[..., Any] | Program,
+    inputs: Sequence[Any],
+    fetch: Sequence[str] | None,
+    ctx: IrContext | None,
+    low: float | None = None,
+    high: float | None = None,
+    seed: int = 0,
+) -> tuple[Program, list[Array]]:
+    random = np.random.default_rng(seed)
+    given = [
+        random_tensor(item, "float32", low, high, seed=random) if type(item) is tuple else item
+        for item in inputs
+    ]
+    program = build.clone() if isinstance(build, Program) else trace(build, *given, ctx=ctx)
+    apply_passes(program, [], fetch=fetch)
+    return program, [
+        random_input(item, random, low, high) if isinstance(item, Type) else np.asarray(item)
+        for item in given or [value.type for value in program.inputs.values()]
+    ]
+
+
+def _run(
+    program: Program,
+    arrays: Sequence[Array],
+    passes: Sequence[str | Pass],
+    target: str | None,
+    precision: str,
+    count: int,
+) -> dict[str, Array]:
+    target = program.ir_context.find_target(target).name
+    apply_passes(program, passes, target=target)
+    executable = compile(program, target, precision)
+    if len(executable.outputs) != count:
+        raise CheckError(f"the program has {len(executable.outputs)} outputs, not {count}")
+    return dict(zip(executable.outputs, executable.execute(arrays), strict=True))

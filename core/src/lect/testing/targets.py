@@ -1,0 +1,51 @@
+"""The targets to test on, and copies to and from their tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lect.context import IrContext
+from lect.errors import InputError
+from lect.execution.arrays import Array, as_array
+
+
+def available_targets(ctx: IrContext | None = None) -> list[str]:
+    """The names of the installed targets that can run on this machine."""
+    targets = (ctx or IrContext.instance()).targets
+    return sorted(name for name, target in targets.items() if target.is_available())
+
+
+def copy_to_target(
+    values: Any, shape: Sequence[int], target: str | None = None, *, ctx: IrContext | None = None
+) -> Any:
+    """A new tensor of `target`, with `shape` and the values' dtype. A bool takes one byte."""
+    array = as_array(values, "values")
+    _check_count(array.size, shape)
+    return (ctx or IrContext.instance()).find_target(target).upload(array.reshape(shape))
+
+
+def copy_from_target(
+    tensor: Any,
+    out: Array | None = None,
+    target: str | None = None,
+    *,
+    ctx: IrContext | None = None,
+) -> Array:
+    """The elements of a tensor of `target`: in a new array, or in `out`, which has as many."""
+    array = (ctx or IrContext.instance()).find_target(target).download(tensor)
+    if out is None:
+        return array
+    _check_count(array.size, out.shape)
+    if out.dtype != array.dtype:
+        raise InputError(f"cannot copy elements of {array.dtype} to an array of {out.dtype}")
+    np.copyto(out, array.reshape(out.shape))
+    return out
+
+
+def _check_count(count: int, shape: Sequence[int]) -> None:
+    if count != math.prod(shape) or min(shape, default=0) < 0:
+        raise InputError(f"cannot copy {count} elements to a tensor of shape {list(shape)}")
