@@ -38,6 +38,7 @@ from lect.ir.types import Attribute, Type
 from lect.ops.definition import OpDefinition
 from lect.passes.base import Pass
 from lect.passes.manager import apply_passes
+from lect.plugins import Plugin, PluginWarning
 from lect.sizes import Dim, Size
 from lect.tracing.jit import jit
 from lect.tracing.tensor import Tensor, constant
@@ -75,6 +76,8 @@ __all__ = [
     "OpDefinition",
     "Operation",
     "Pass",
+    "Plugin",
+    "PluginWarning",
     "Program",
     "Pure",
     "Region",

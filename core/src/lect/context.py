@@ -27,20 +27,27 @@ class IrContext:
     """Holds all that IR refers to. Contexts share nothing, and their objects do not mix.
 
     `plugins` are modules or entry-point names. With `autoload=False` only those, and what they
-    require, are loaded.
+    require, are loaded. A broken plugin that was not asked for is left out with a warning. With
+    `strict=True` it is an error, and every plugin is examined at once.
     """
 
     _default: ClassVar[IrContext | None] = None
     _default_lock = threading.RLock()
 
-    def __init__(self, plugins: Iterable[Any] = (), *, autoload: bool = True) -> None:
-        self.plugins = PluginSet(plugins, autoload)
+    def __init__(
+        self, plugins: Iterable[Any] = (), *, autoload: bool = True, strict: bool = False
+    ) -> None:
+        self.plugins = PluginSet(plugins, autoload, strict)
         self.uniqued: dict[Hashable, Uniqued] = {}
         self.abstract_types: dict[TypeId, AbstractType] = {}
         self._dialects: dict[str, Dialect] = {}
         self._op_kinds: dict[OpDefinition | str, OpKind] = {}
         self._kernels: dict[str, KernelTable] = {}
         self._lock = threading.RLock()
+        if strict:
+            _ = self.available_dialects, self.passes, self.formats, self.array_functions
+            for target in self.targets:
+                self.kernels(target)
 
     @staticmethod
     def instance() -> IrContext:
@@ -53,7 +60,7 @@ class IrContext:
     @cached_property
     def available_dialects(self) -> dict[str, type[Dialect]]:
         """The dialects that plugins give. Each is registered on its first use."""
-        return {dialect.name: dialect for dialect in self.plugins.collect("lect_dialects")}
+        return self.plugins.table("lect_dialects")
 
     def get_or_register_dialect(self, dialect: type[Dialect] | str) -> Dialect:
         name = dialect if isinstance(dialect, str) else dialect.name
@@ -62,9 +69,10 @@ class IrContext:
             cls = type(found) if found else self.available_dialects.get(name)
             if isinstance(dialect, str):
                 if cls is None:
-                    hint = suggestion(name, [*self.available_dialects, *self._dialects])
-                    raise LectError(f"unknown dialect {name!r}{hint or '; is its plugin missing?'}")
+                    known = {*self.available_dialects, *self._dialects}
+                    raise self.plugins.unknown("dialect", name, known)
             elif cls is None:
+                self.plugins.check_usable(dialect)
                 cls = dialect
             elif cls is not dialect:
                 both = f"{get_type_name(cls)} and {get_type_name(dialect)}"
@@ -128,24 +136,23 @@ class IrContext:
 
     @cached_property
     def foundation(self) -> Foundation:
-        found = self.plugins.results("lect_foundation")
-        if len(found) != 1:
-            raise LectError(
-                f"exactly one plugin must give the foundation, but {len(found)} do; "
-                "is lect-builtin installed?"
-            )
-        return found[0](self)  # type: ignore[no-any-return]
+        given = self.plugins.results("lect_foundation")
+        if not given:
+            raise self.plugins.missing("no plugin gives the foundation; is lect-builtin loaded?")
+        if len(set(given.values())) > 1:
+            raise LectError(f"the plugins {' and '.join(map(str, given))} each give a foundation")
+        foundation: type[Foundation] = next(iter(given.values()))
+        return foundation(self)
 
     @cached_property
     def array_functions(self) -> dict[Any, Callable[..., Any]]:
-        tables = self.plugins.results("lect_array_functions")
-        return {function: traced for table in tables for function, traced in table.items()}
+        return self.plugins.table("lect_array_functions")
 
     @cached_property
     def targets(self) -> dict[str, Target]:
         from lect.execution.reference import ReferenceTarget
 
-        return {t.name: t for t in [ReferenceTarget(), *self.plugins.collect("lect_targets")]}
+        return self.plugins.table("lect_targets", {ReferenceTarget.name: ReferenceTarget()})
 
     def find_target(self, name: str | None = None) -> Target:
         """The target of that name; by default, the available one of highest priority."""
@@ -153,21 +160,21 @@ class IrContext:
             ranked = sorted(self.targets.values(), key=lambda t: (-t.priority, t.name))
             return next(target for target in ranked if target.is_available())
         if name not in self.targets:
-            installed = f"; installed: {', '.join(sorted(self.targets))}"
-            raise LectError(f"unknown target {name!r}{suggestion(name, self.targets) or installed}")
+            raise self.plugins.unknown("target", name, self.targets)
         return self.targets[name]
 
     @cached_property
     def passes(self) -> dict[str, type[Pass]]:
         from lect.passes.standard import STANDARD_PASSES
 
-        return {p.name: p for p in [*STANDARD_PASSES, *self.plugins.collect("lect_passes")]}
+        return self.plugins.table("lect_passes", {p.name: p for p in STANDARD_PASSES})
 
     @cached_property
     def formats(self) -> dict[str, Format]:
-        return {f.ending: f for f in self.plugins.collect("lect_formats")}
+        return self.plugins.table("lect_formats")
 
     def kernels(self, target: str) -> KernelTable:
         if target not in self._kernels:
-            self._kernels[target] = KernelTable(self.plugins.collect("lect_kernels", target=target))
+            given = self.plugins.results("lect_kernels", target=target).values()
+            self._kernels[target] = KernelTable(kernel for group in given for kernel in group)
         return self._kernels[target]

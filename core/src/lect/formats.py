@@ -11,6 +11,8 @@ from lect.context import IrContext
 from lect.errors import LectError
 from lect.ir.program import Program
 
+_LFS_POINTER = b"version https://git-lfs."
+
 
 @dataclass(frozen=True)
 class Format:
@@ -25,19 +27,22 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None) -> Progr
     path, ctx = Path(path), ctx or IrContext.instance()
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
-        path.open("rb").close()
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+        if start == _LFS_POINTER:
+            raise LectError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
         if path.suffix.lower() not in readers:
-            raise LectError(f"cannot read {path}: the installed plugins read {_listed(*readers)}")
+            raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
         return readers[path.suffix.lower()](path, ctx)
     except OSError as error:
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
-    path, formats = Path(path), program.ir_context.formats
-    writers = {ending: format.write for ending, format in formats.items() if format.write}
+    path, ctx = Path(path), program.ir_context
+    writers = {ending: format.write for ending, format in ctx.formats.items() if format.write}
     if path.suffix.lower() not in writers:
-        raise LectError(f"cannot write {path}: the installed plugins write {_listed(*writers)}")
+        raise ctx.plugins.missing(f"cannot write {path}: the plugins write {_listed(*writers)}")
     try:
         writers[path.suffix.lower()](program, path)
     except OSError as error:

@@ -1,46 +1,237 @@
-"""Finds plugins and calls their hooks."""
+"""Finds plugins, keeps a broken one from harming the others, and calls their hooks."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
 import pluggy
 
 from lect import hooks
-from lect.errors import LectError
+from lect.errors import LectError, suggestion
+
+# The hooks whose items go by a name: what such an item is called, and its name.
+_NAMED: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "lect_dialects": ("dialect", lambda dialect: dialect.name),
+    "lect_passes": ("pass", lambda pass_: pass_.name),
+    "lect_targets": ("target", lambda target: target.name),
+    "lect_formats": ("format", lambda format: format.ending),
+}
+
+
+class PluginWarning(UserWarning):
+    """A plugin is broken, and is left out."""
+
+
+@dataclass(eq=False)
+class Plugin:
+    """A plugin of a context. `error` says why it is left out, if it is."""
+
+    name: str
+    entry_point: metadata.EntryPoint | None = None
+    module: Any = None
+    error: BaseException | None = None
+    requires: list[Plugin] = field(default_factory=list)
+    hooks: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def distribution(self) -> metadata.Distribution | None:
+        return self.entry_point.dist if self.entry_point else None
+
+    @property
+    def failure(self) -> str | None:
+        """`error` as one phrase."""
+        if self.error is None:
+            return None
+        kind = "" if isinstance(self.error, LectError) else f"{type(self.error).__name__}: "
+        return f"{kind}{self.error}"
+
+    def __str__(self) -> str:
+        source = self.distribution
+        return f"{self.name!r} ({source.name} {source.version})" if source else repr(self.name)
 
 
 class PluginSet:
-    """The plugins of one context."""
+    """The plugins of one context, those that are left out too, in the order of their names."""
 
-    def __init__(self, given: Iterable[Any], autoload: bool) -> None:
-        self._manager = pluggy.PluginManager("lect")
-        self._manager.add_hookspecs(hooks)
-        disabled = os.environ.get("LECT_DISABLE_PLUGINS", "").replace(",", " ").split()
-        self._installed = {
-            e.name: e for e in metadata.entry_points(group="lect") if e.name not in disabled
-        }
-        for plugin in [*given, *(sorted(self._installed) if autoload else ())]:
-            self._add(plugin)
+    def __init__(self, given: Iterable[Any], autoload: bool, strict: bool) -> None:
+        self._strict = strict
+        self._disabled = os.environ.get("LECT_DISABLE_PLUGINS", "").replace(",", " ").split()
+        found = sorted(metadata.entry_points(group="lect"), key=lambda e: (e.name, e.value))
+        self._installed = [entry for entry in found if entry.name not in self._disabled]
+        self._plugins: dict[str | int, Plugin] = {}  # By import path, or by a module's identity.
+        for wanted in [given] if isinstance(given, str) else given:
+            plugin = self._by_name(wanted) if isinstance(wanted, str) else self._by_module(wanted)
+            if plugin.error:
+                raise _failure(plugin) from plugin.error
+        for entry in self._installed if autoload else ():
+            self._by_entry(entry)
+        self._report(list(self))
 
-    def _add(self, plugin: Any) -> None:
-        name = None
-        if isinstance(plugin, str):
-            if plugin not in self._installed:
-                raise LectError(f"the plugin {plugin!r} is not installed")
-            name, plugin = plugin, self._installed[plugin].load()
-        if not self._manager.is_registered(plugin):
-            self._manager.register(plugin, name)
-            for required in getattr(plugin, "LECT_REQUIRES", ()):
-                self._add(required)
+    def __iter__(self) -> Iterator[Plugin]:
+        return iter(sorted(self._plugins.values(), key=lambda plugin: plugin.name))
 
-    def results(self, hook: str, **arguments: Any) -> list[Any]:
-        """What each plugin that implements a hook gives."""
-        return list(getattr(self._manager.hook, hook)(**arguments))
+    def results(self, hook: str, **arguments: Any) -> dict[Plugin, Any]:
+        """What each plugin gives for a hook. One whose hook fails is left out from then on."""
+        results = {}
+        for plugin in self:
+            if hook in plugin.hooks and not plugin.error:
+                try:
+                    for result in plugin.hooks[hook](**arguments):
+                        results[plugin] = _checked(hook, result)
+                except Exception as error:
+                    self._report(self._leave_out(plugin, error))
+        return {plugin: result for plugin, result in results.items() if not plugin.error}
 
-    def collect(self, hook: str, **arguments: Any) -> list[Any]:
-        """All the items that the plugins give for a hook."""
-        return [item for result in self.results(hook, **arguments) for item in result]
+    def table(self, hook: str, own: Mapping[str, Any] = {}) -> dict[Any, Any]:
+        """The items of a hook by name, beside core's `own`. A name has only one provider."""
+        table, providers = dict(own), dict.fromkeys(own, "lect itself")
+        for plugin, items in self.results(hook).items():
+            for name, item in items:
+                if table.setdefault(name, item) != item:
+                    what = _NAMED[hook][0] if hook in _NAMED else "array function"
+                    raise LectError(
+                        f"the {what} {name!r} is given by both {providers[name]} and the plugin "
+                        f"{plugin}; LECT_DISABLE_PLUGINS can leave one out"
+                    )
+                providers.setdefault(name, f"the plugin {plugin}")
+        return table
+
+    def names(self, plugin: Plugin) -> dict[str, list[str]]:
+        """The names of the dialects, passes, targets and formats that a plugin gives, by kind."""
+        given = {what: self.results(hook).get(plugin, ()) for hook, (what, _) in _NAMED.items()}
+        return {what: sorted({name for name, _ in items}) for what, items in given.items()}
+
+    def missing(self, message: str) -> LectError:
+        """An error for something that no plugin gives, with the failures that may be why."""
+        broken = [plugin for plugin in self if plugin.error]
+        notes = [_failure(plugin).message for plugin in broken]
+        if self._disabled:
+            notes.append(f"LECT_DISABLE_PLUGINS leaves out {', '.join(self._disabled)}")
+        error = LectError(message, notes=notes)
+        error.__cause__ = broken[0].error if broken else None
+        return error
+
+    def unknown(self, what: str, name: str, known: Iterable[str]) -> LectError:
+        """The error for a name that no plugin gives, with the nearest one that some plugin does."""
+        known = sorted(known)
+        hint = suggestion(name, known) or f"; is its plugin missing? Known: {', '.join(known)}"
+        return self.missing(f"unknown {what} {name!r}{hint}")
+
+    def check_usable(self, declared: type) -> None:
+        """Refuses a class that comes from the package of a plugin that is left out."""
+        package = _package(declared.__module__)
+        owners = [p for p in self if p.entry_point and _package(p.entry_point.module) == package]
+        if owners and all(plugin.error for plugin in owners):
+            raise _failure(owners[0]) from owners[0].error
+
+    def _by_name(self, name: str) -> Plugin:
+        for entry in self._installed:
+            if entry.name == name:
+                return self._by_entry(entry)
+        if name in self._disabled:
+            raise LectError(f"the plugin {name!r} is disabled by LECT_DISABLE_PLUGINS")
+        hint = suggestion(name, [entry.name for entry in self._installed])
+        raise LectError(f"the plugin {name!r} is not installed{hint}")
+
+    def _by_module(self, module: Any) -> Plugin:
+        name = getattr(module, "__name__", type(module).__qualname__)
+        for entry in self._installed:
+            if name in (entry.value, _package(entry.module)):  # A package stands for its plugin.
+                return self._by_entry(entry)
+        return self._plugins.get(id(module)) or self._load(id(module), Plugin(name, None, module))
+
+    def _by_entry(self, entry: metadata.EntryPoint) -> Plugin:
+        if entry.value in self._plugins:
+            return self._plugins[entry.value]
+        plugin = Plugin(entry.name, entry)
+        for other in self._installed:
+            if other.name == entry.name and other.value != entry.value:
+                raise LectError(
+                    f"two plugins have one name: {plugin} and {Plugin(other.name, other)}; "
+                    "uninstall one"
+                )
+        return self._load(entry.value, plugin)
+
+    def _load(self, key: str | int, plugin: Plugin) -> Plugin:
+        self._plugins[key] = plugin  # First, so that plugins may require each other.
+        try:
+            if plugin.entry_point:
+                plugin.module = plugin.entry_point.load()
+            plugin.hooks = _hooks_of(plugin.module)
+            for name in getattr(plugin.module, "LECT_REQUIRES", ()):
+                plugin.requires.append(required := self._by_name(name))
+                if required.error:
+                    raise _needs(required)
+        except (Exception, SystemExit) as error:
+            self._leave_out(plugin, error)
+        return plugin
+
+    def _leave_out(self, plugin: Plugin, error: BaseException) -> list[Plugin]:
+        """Marks a plugin and those that require it as failed, and gives them all."""
+        plugin.error, failed = error, [plugin]
+        for other in self:
+            if plugin in other.requires and not other.error:
+                failed += self._leave_out(other, _needs(plugin))
+        return failed
+
+    def _report(self, plugins: Iterable[Plugin]) -> None:
+        for plugin in plugins:
+            if plugin.error and self._strict:
+                raise _failure(plugin) from plugin.error
+            if plugin.error:
+                warnings.warn(_failure(plugin).message, PluginWarning, stacklevel=4)
+
+
+def _hooks_of(module: Any) -> dict[str, Any]:
+    """The hooks that a module implements, once it is known to suit this version of lect."""
+    api = getattr(module, "LECT_API", hooks.API_VERSION)
+    if type(api) is not int or api > hooks.API_VERSION:
+        raise LectError(
+            f"it was written for plugin API {api!r}, and this lect has {hooks.API_VERSION}; "
+            "upgrade lect"
+        )
+    # A manager for each plugin, so that whatever goes wrong is known to be that plugin's.
+    manager = pluggy.PluginManager("lect")
+    manager.add_hookspecs(hooks)
+    known = set(vars(manager.hook))
+    manager.register(module)
+    callers = {n: caller for n, caller in vars(manager.hook).items() if caller.get_hookimpls()}
+    for name, caller in callers.items():
+        if name not in known and not caller.get_hookimpls()[0].optionalhook:
+            raise LectError(f"there is no hook {name!r}{suggestion(name, known)}")
+    for name in sorted(known - callers.keys()):
+        if hasattr(module, name):
+            raise LectError(f"its {name} is not marked with @lect.hookimpl")
+    return callers
+
+
+def _checked(hook: str, result: Any) -> Any:
+    """A hook's result, read to its end; named items as pairs of a name and an item."""
+    if hook in _NAMED:
+        what, name_of = _NAMED[hook]
+        try:
+            return [(name_of(item), item) for item in result]
+        except (AttributeError, TypeError) as error:
+            raise LectError(f"{hook} must give a list, each item a {what}: {error}") from error
+    if hook == "lect_array_functions":
+        return list(result.items())
+    return list(result) if hook == "lect_kernels" else result
+
+
+def _failure(plugin: Plugin) -> LectError:
+    return LectError(f"the plugin {plugin} is left out: {plugin.failure}")
+
+
+def _needs(required: Plugin) -> LectError:
+    error = LectError(f"it requires {required.name!r}, which is left out: {required.failure}")
+    error.__cause__ = required.error
+    return error
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

@@ -1,0 +1,173 @@
+"""Plugins, installed as real distributions in a temporary folder."""
+
+import importlib
+import sys
+import textwrap
+
+import pytest
+
+import lect
+import lect_builtin
+from lect import IrContext, LectError, PluginWarning
+
+
+def dialect(name):
+    return textwrap.dedent(f"""
+        import lect
+        class Mine(lect.Dialect):
+            name = {name!r}
+        @Mine.op
+        def halt() -> None: ...
+        @lect.hookimpl
+        def lect_dialects():
+            return [Mine]
+    """)
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """`install(name, source)` adds the distribution `demo-NAME`, ahead of all earlier ones."""
+    modules = []
+
+    def install(name, source, entry=None, module=None):
+        folder, module = tmp_path / name, module or f"demo_{name}"
+        info = folder / f"demo_{name}-2.5.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: demo-{name}\nVersion: 2.5\n")
+        (info / "entry_points.txt").write_text(f"[lect]\n{entry or name} = {module}\n")
+        (folder / f"demo_{name}.py").write_text(source)
+        monkeypatch.syspath_prepend(folder)
+        modules.append(module)
+
+    yield install
+    for module in modules:
+        sys.modules.pop(module, None)
+
+
+BROKEN = {
+    "ZeroDivisionError": "1 / 0",
+    "SystemExit": "raise SystemExit(3)",
+    "SyntaxError": "def",
+    "plugin API 99": "LECT_API = 99",
+    "'absent' is not installed": "LECT_REQUIRES = ['absent']",
+    "did you mean 'lect_passes'": "@lect.hookimpl\ndef lect_pases(): ...",
+    "not marked with @lect.hookimpl": "def lect_passes(): ...",
+    "device": "@lect.hookimpl\ndef lect_kernels(device): ...",
+}
+
+
+@pytest.mark.parametrize(("cause", "fault"), BROKEN.items())
+def test_a_broken_plugin_is_left_out_whole_and_the_others_work(install, cause, fault):
+    install("bad", dialect("audio") + fault)
+    install("good", dialect("video"))
+    with pytest.warns(PluginWarning, match=rf"(?s)'bad' \(demo-bad 2.5\).*{cause}") as caught:
+        ctx = IrContext()
+    assert [warning.filename for warning in caught] == [__file__]
+    assert ctx.op_kind("video.halt").name == "video.halt"
+    for use in (
+        lambda: ctx.op_kind("audio.halt"),
+        lambda: ctx.find_target("tpu"),
+        lambda: lect.load(__file__, ctx=ctx),
+        lambda: IrContext(strict=True),
+        lambda: IrContext(["bad"]),
+    ):
+        with pytest.raises(LectError, match=cause) as error:
+            use()
+        assert error.value.__cause__ is not None
+
+
+def test_a_left_out_plugin_cannot_be_used_by_importing_it(install):
+    install("bad", dialect("audio") + "LECT_API = 2")
+    with pytest.warns(PluginWarning):
+        ctx = IrContext()
+    with pytest.raises(LectError, match="plugin API 2"):
+        ctx.get_or_register_dialect(importlib.import_module("demo_bad").Mine)
+
+
+@pytest.mark.parametrize("base", ["a", "z"])
+def test_what_requires_a_broken_plugin_is_left_out_too_even_in_a_cycle(install, base):
+    install(base, dialect("base") + "LECT_REQUIRES = ['m', 'absent']")
+    install("m", dialect("user") + f"LECT_REQUIRES = [{base!r}]")
+    with pytest.warns(PluginWarning, match="'absent' is not installed") as caught:
+        ctx = IrContext()
+    assert len(caught) == 2
+    assert not {"base", "user"} & ctx.available_dialects.keys()
+
+
+@pytest.mark.parametrize(("cause", "body"), [("KeyError", "{}[0]"), ("must give a list", "[3]")])
+def test_a_hook_that_fails_leaves_its_plugin_out(install, cause, body):
+    install("bad", dialect("audio") + f"@lect.hookimpl\ndef lect_passes(): return {body}")
+    ctx = IrContext()
+    with pytest.warns(PluginWarning, match=cause):
+        assert "dce" in ctx.passes
+    assert "audio" not in ctx.available_dialects
+    with pytest.raises(LectError, match=cause):
+        IrContext(strict=True)
+
+
+@pytest.mark.parametrize("order", [("one", "two"), ("two", "one")])
+def test_two_providers_of_one_name_are_an_error_that_names_both(install, order):
+    for name in order:
+        install(name, dialect("audio"))
+    with pytest.raises(LectError, match=r"dialect 'audio'.*demo-one.*demo-two"):
+        IrContext().get_or_register_dialect("audio")
+
+
+def test_a_plugin_cannot_replace_what_core_gives(install):
+    source = """
+        import lect
+        class Mine(lect.Pass):
+            name = "dce"
+            def run(self, program, target): ...
+        @lect.hookimpl
+        def lect_passes(): return [Mine]
+    """
+    install("mine", textwrap.dedent(source))
+    with pytest.raises(LectError, match=r"pass 'dce'.*lect itself.*demo-mine"):
+        IrContext(strict=True)
+
+
+def test_two_plugins_of_one_name_are_an_error_that_names_both(install):
+    install("one", "", entry="audio")
+    install("two", "", entry="audio")
+    with pytest.raises(LectError, match=r"demo-one.*demo-two"):
+        IrContext()
+
+
+def test_a_plugin_that_is_found_twice_loads_once(install):
+    install("one", dialect("audio"))
+    install("alias", "", module="demo_one")
+    module = importlib.import_module("demo_one")
+    ctx = IrContext([module, "one", "alias"], strict=True)
+    (plugin,) = [plugin for plugin in ctx.plugins if plugin.module is module]
+    assert ctx.plugins.names(plugin)["dialect"] == ["audio"]
+
+
+def test_without_autoload_only_the_given_plugins_and_what_they_require_load(install):
+    install("one", dialect("audio") + "LECT_REQUIRES = ['builtin']")
+    install("bad", "1 / 0")
+    assert [p.name for p in IrContext(["one"], autoload=False).plugins] == ["builtin", "one"]
+    assert [p.name for p in IrContext([lect_builtin], autoload=False).plugins] == ["builtin"]
+    with pytest.raises(LectError, match="foundation"):
+        lect.Program.create(IrContext(autoload=False))
+
+
+def test_a_plugin_can_be_disabled(install, monkeypatch):
+    install("bad", "1 / 0")
+    monkeypatch.setenv("LECT_DISABLE_PLUGINS", "bad,other")
+    with pytest.raises(LectError, match="LECT_DISABLE_PLUGINS leaves out bad"):
+        IrContext(strict=True).get_or_register_dialect("bad")
+
+
+@pytest.mark.parametrize(
+    ("op", "hint"),
+    [
+        ("audoi.halt", "did you mean 'audio'"),
+        ("audio.hlat", "did you mean 'audio.halt'"),
+        ("zzz.halt", "is its plugin missing"),
+    ],
+)
+def test_an_unknown_name_gets_a_hint(install, op, hint):
+    install("one", dialect("audio"))
+    with pytest.raises(LectError, match=hint):
+        IrContext().op_kind(op)
