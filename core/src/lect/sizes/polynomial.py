@@ -175,7 +175,7 @@ Size: TypeAlias = int | Dim
 def _binary(operation: Callable[[Size, Size], T], left: Dim, right: object) -> T:
     if isinstance(right, (int, Dim)):
         return operation(left, right)
-    return operation(left, int(right)) if isinstance(right, Integral) else NotImplemented  # type: ignore[no-any-return]
+    return operation(left, int(right)) if isinstance(right, Integral) else NotImplemented
 
 
 def _divide(numerator: Size, denominator: Size) -> tuple[Size, Size]:

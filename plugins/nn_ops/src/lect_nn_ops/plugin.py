@@ -1,3 +1,32 @@
 """The hooks of the nn_ops plugin."""
 
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import lect
+from lect_nn_ops.dialect import NnDialect
+
 LECT_API = 1
+LECT_REQUIRES = ["kernel"]
+
+
+@lect.hookimpl
+def lect_dialects() -> list[type[lect.Dialect]]:
+    return [NnDialect]
+
+
+@lect.hookimpl
+def lect_array_functions() -> dict[Any, Callable[..., Any]]:
+    from lect_nn_ops.array_functions import ARRAY_FUNCTIONS
+
+    return ARRAY_FUNCTIONS
+
+
+@lect.hookimpl
+def lect_kernels(target: str) -> list[lect.Kernel]:
+    if target not in ("reference", "cpu"):
+        return []
+    return importlib.import_module(f"lect_nn_ops.{target}").KERNELS  # type: ignore[no-any-return]

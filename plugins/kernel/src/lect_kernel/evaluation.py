@@ -1,0 +1,142 @@
+"""The reference for formulas: NumPy, over all the elements at once."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import ElementType, LectError, Size, sizes
+from lect_kernel.language import ops
+from lect_kernel.language.functions import FUNCTIONS, Array, convert, identity_of
+
+OUT_OF_RANGE = "an index is out of range"
+
+_ELEMENTS_AT_ONCE = 1 << 22  # A reduction is taken in pieces, to bound its memory.
+_ON_ARRAYS = {
+    "+": np.add,
+    "*": np.multiply,
+    "//": np.floor_divide,
+    "%": np.remainder,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def evaluate(
+    *operands: Array, shape: Sequence[int], element: ElementType, formula: lect.HostRegion
+) -> Array:
+    """The NumPy kernel of `kernel.compute`."""
+    if 0 in shape:
+        return np.empty(shape, element.dtype)
+    block = formula.region.block
+    grid = {f"${axis}": i for axis, i in enumerate(np.indices(shape, sparse=True))}
+    values = dict(zip(block.arguments, operands, strict=True))
+    result = np.broadcast_to(_run(block, values, {**formula.symbols, **grid}, tuple(shape)), shape)
+    if element.carrier is element:
+        return result
+    raw = np.asarray(element.encode(result))
+    if fills_dtype(element):
+        return raw.view(element.dtype)
+    return np.asarray(element.decode(raw)).astype(element.dtype)
+
+
+def fills_dtype(element: ElementType) -> bool:
+    """Whether an array holds the element's own bits, and not its value in a roomier type."""
+    return element.bits == 8 * element.dtype.itemsize
+
+
+def carried(array: Array, element: ElementType) -> Array:
+    """The values of an array of `element`, in its carrier."""
+    if element.carrier is not element and fills_dtype(element):
+        return np.asarray(element.decode(array.view(f"uint{element.bits}")))
+    return array.astype(element.carrier.dtype, copy=False)
+
+
+def _run(
+    block: lect.Block,
+    values: dict[lect.Value, Array],
+    symbols: Mapping[str, Any],
+    domain: tuple[int, ...],
+) -> Array:
+    spoiled: dict[lect.Value, Any] = {}  # Where a value comes from a checked load out of range.
+    for op in block:
+        operands = [values[operand] for operand in op.operands]
+        bad = [spoiled.get(operand, False) for operand in op.operands]
+        if op.has(lect.Terminator):
+            if np.any(bad[0]):
+                raise LectError(OUT_OF_RANGE)
+            return operands[0]
+        dtype = op.result.type.dtype
+        if op.definition is ops.load:
+            result, outside = _load(op, operands, symbols)
+            bad.append(outside)
+        elif op.definition is ops.select:
+            result, bad = np.where(*operands), [bad[0], np.where(operands[0], bad[1], bad[2])]
+        elif op.definition is ops.reduce:
+            result = _reduce(op, values, symbols, domain)
+            outer = op.regions[0].captures()
+            bad = [spoiled.get(value, False) for value in outer]
+        elif op.definition is ops.literal:
+            result = op.attribute("value")
+        elif op.definition is ops.index:
+            result = _index(op.attribute("size"), symbols)
+        elif op.definition is ops.cast:
+            result = convert(operands[0], dtype)
+        elif op.definition is ops.bitcast:
+            result = operands[0].view(dtype)
+        else:
+            result = FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].meaning(*operands)
+        values[op.result] = np.asarray(result, dtype)
+        if marks := [mark for mark in bad if np.any(mark)]:
+            spoiled[op.result] = functools.reduce(np.logical_or, marks)
+    raise AssertionError("a verified formula ends in a terminator")
+
+
+def _index(size: Size, symbols: Mapping[str, Any]) -> Any:
+    if missing := sizes.symbols(size) - symbols.keys():
+        raise LectError(f"nothing gives a value to the size {min(missing)}")
+    return sizes.interpret(size, lambda symbol: symbols[symbol.name or ""], _ON_ARRAYS)
+
+
+def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[str, Any]) -> tuple[Any, Any]:
+    array, computed = operands[0], iter(operands[1:])
+    element = op.operands[0].type.element_type
+    inside, positions = np.True_, []
+    for size, extent in zip(op.attribute("indices"), array.shape, strict=True):
+        position = np.asarray(next(computed) if size is None else _index(size, symbols))
+        within = (position >= 0) & (position < extent)
+        inside = inside & within
+        positions.append(np.where(within, position, 0))
+    picked = array[tuple(positions)] if array.size else np.zeros((), array.dtype)
+    return carried(np.asarray(picked), element), op.attribute("checked") and ~inside
+
+
+def _reduce(
+    op: lect.Operation,
+    values: dict[lect.Value, Array],
+    symbols: Mapping[str, Any],
+    domain: tuple[int, ...],
+) -> Any:
+    name, dtype = op.attribute("function"), op.result.type.dtype
+    combine, identity = FUNCTIONS[name].meaning, identity_of(name, dtype)
+    extent = np.asarray(_index(op.attribute("extent"), symbols))
+    total, longest = np.asarray(identity), int(extent.max(initial=0))
+    step = max(1, _ELEMENTS_AT_ONCE // math.prod(domain))
+    for start in range(0, longest, step):
+        # The new axis comes first, so that values from outside broadcast against it.
+        k = np.arange(start, min(start + step, longest)).reshape(-1, *[1] * len(domain))
+        inner = {**symbols, op.attribute("symbol"): np.maximum(np.minimum(k, extent - 1), 0)}
+        terms = _run(op.regions[0].block, values, inner, (len(k), *domain))
+        terms = np.where(k < extent, terms, identity)
+        while len(terms) > 1:  # Pairwise, which keeps the error of a long sum small.
+            half = len(terms) // 2
+            terms = np.concatenate(
+                [combine(terms[:half], terms[half : 2 * half]), terms[2 * half :]]
+            )
+        total = np.asarray(combine(total, np.asarray(terms[0])))
+    return total

@@ -1,0 +1,124 @@
+"""The state of the kernel that is being traced."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+
+import lect
+from lect import ElementType, LectError, Size, Value, sizes
+from lect_kernel.language.ops import LanesType
+
+_current: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
+_NOWHERE = lect.Location()
+
+
+class Emitter:
+    """Builds the block of one kernel, inside `with emitter:`.
+
+    It leaves `lect.Builder.current()` alone, so that ops on whole tensors still go outside.
+    """
+
+    def __init__(self, ctx: lect.IrContext, checks_indices: bool = False) -> None:
+        self.ir_context = ctx
+        self.checks_indices = checks_indices
+        self.block = lect.Block()
+        self.captured: dict[Value, Value] = {}
+        """The argument of the block that stands for each tensor from outside."""
+        self.known: dict[Hashable, Any] = {}
+        """What has been computed in the scopes that are open, so that it is computed once."""
+        self._builder = lect.Builder(ctx, self.block, location=_NOWHERE)
+        self._lanes: dict[str, int] = {}
+        self._symbols = 0
+
+    @staticmethod
+    def current() -> Emitter:
+        emitter = _current.get()
+        if emitter is None:
+            raise LectError("this works only inside a formula or a loop kernel")
+        return emitter
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+
+    def element(self, dtype: Any) -> ElementType:
+        return self.ir_context.foundation.element_type(dtype)
+
+    def type(self, element: ElementType, lanes: int) -> lect.Type:
+        carrier = element.carrier
+        return carrier if lanes == 1 else LanesType.get(self.ir_context, lanes, carrier)
+
+    def symbol(self, below: Size | None, lanes: int = 1) -> lect.Dim:
+        name = f"${self._symbols}"
+        self._symbols += 1
+        if lanes > 1:
+            self._lanes[name] = lanes
+        return sizes.symbol(name, below)
+
+    def lane(self, count: int) -> lect.Dim:
+        """The index that is 0, 1, 2, ... across the lanes of a vector."""
+        self._lanes[lane_name(count)] = count
+        return sizes.symbol(lane_name(count), count)
+
+    def lanes_of(self, *indices: Size) -> int:
+        return common_lanes([self._lanes.get(name, 1) for name in sizes.symbols(*indices)])
+
+    def capture(self, tensor: lect.Tensor) -> Value:
+        if tensor.value not in self.captured:
+            self.captured[tensor.value] = self.block.add_argument(tensor.type)
+        return self.captured[tensor.value]
+
+    def emit(
+        self,
+        op: lect.OpDefinition,
+        operands: Sequence[Value] = (),
+        types: Sequence[lect.Type] = (),
+        attributes: Mapping[str, Any] | None = None,
+        regions: Sequence[lect.Region] = (),
+    ) -> lect.Operation:
+        return self._builder.create(op, operands, types, attributes, regions)
+
+    def pure(
+        self, op: lect.OpDefinition, operands: Sequence[Value], type: lect.Type, **attributes: Any
+    ) -> Value:
+        """The result of an op without effects, which may be an earlier one's."""
+        key = (op, type, *operands, *attributes.values())
+        if key not in self.known:
+            self.known[key] = self.emit(op, operands, [type], attributes).results[0]
+        return self.known[key]  # type: ignore[no-any-return]
+
+    def give(self, value: Value) -> None:
+        """Ends the innermost block."""
+        self.ir_context.foundation.terminate(self._builder, [value])
+
+    @contextmanager
+    def region(self) -> Iterator[lect.Region]:
+        outer, count = self._builder, len(self.known)
+        self._builder = lect.Builder(self.ir_context, lect.Block(), location=_NOWHERE)
+        try:
+            yield lect.Region([self._builder.block])
+        finally:
+            self._builder = outer
+            while len(self.known) > count:
+                self.known.popitem()
+
+
+LANE_PREFIX = "$lane"
+TASK = "$task"
+
+
+def lane_name(count: int) -> str:
+    return f"{LANE_PREFIX}{count}"
+
+
+def common_lanes(counts: Sequence[int]) -> int:
+    most = max(counts, default=1)
+    if any(count not in (1, most) for count in counts):
+        raise LectError(f"vectors of {sorted(set(counts) - {1})} lanes cannot be combined")
+    return most

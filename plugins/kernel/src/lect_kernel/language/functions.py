@@ -1,0 +1,118 @@
+"""The functions on scalars that every target implements, each with its meaning in NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+@dataclass(frozen=True)
+class Function:
+    """All operands have one type, of one of NumPy's `kinds`. `cost` is rough cycles a vector."""
+
+    arity: int
+    kinds: str
+    meaning: Callable[..., Any]
+    cost: int = 1
+    is_predicate: bool = False
+
+
+def _maximum(a: Array, b: Array) -> Any:
+    if a.dtype.kind != "f":
+        return np.maximum(a, b)
+    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
+
+
+def _minimum(a: Array, b: Array) -> Any:
+    return -_maximum(-a, -b) if a.dtype.kind == "f" else np.minimum(a, b)
+
+
+def _truncating_divide(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rounded(*operands: Array) -> Any:
+        wide = [x.astype(np.promote_types(x.dtype, np.float64)) for x in operands]
+        return np.asarray(function(*wide)).astype(operands[0].dtype)
+
+    return rounded
+
+
+def _library(function: Callable[..., Any], arity: int = 1, kinds: str = "fc") -> Function:
+    return Function(arity, kinds, _in_float64(function), cost=12)
+
+
+FUNCTIONS = {
+    "add": Function(2, "iufc", np.add),
+    "sub": Function(2, "iufc", np.subtract),
+    "mul": Function(2, "iufc", np.multiply),
+    "div": Function(2, "fc", np.divide, cost=4),
+    "floordiv": Function(2, "iu", np.floor_divide, cost=40),
+    "truncdiv": Function(2, "iu", _truncating_divide, cost=40),
+    "mod": Function(2, "iu", np.remainder, cost=40),
+    "fmod": Function(2, "iuf", np.fmod, cost=40),
+    "neg": Function(1, "iufc", np.negative),
+    "abs": Function(1, "biuf", np.absolute),
+    "min": Function(2, "biuf", _minimum, cost=2),
+    "max": Function(2, "biuf", _maximum, cost=2),
+    "fma": Function(3, "f", _in_float64(lambda a, b, c: a * b + c)),
+    "and": Function(2, "biu", np.bitwise_and),
+    "or": Function(2, "biu", np.bitwise_or),
+    "xor": Function(2, "biu", np.bitwise_xor),
+    "not": Function(1, "biu", np.invert),
+    "shl": Function(2, "iu", np.left_shift),
+    "shr": Function(2, "iu", np.right_shift),
+    "lt": Function(2, "biuf", np.less, is_predicate=True),
+    "le": Function(2, "biuf", np.less_equal, is_predicate=True),
+    "eq": Function(2, "biufc", np.equal, is_predicate=True),
+    "ne": Function(2, "biufc", np.not_equal, is_predicate=True),
+    "sqrt": Function(1, "fc", np.sqrt, cost=5),
+    "floor": Function(1, "f", np.floor),
+    "ceil": Function(1, "f", np.ceil),
+    "trunc": Function(1, "f", np.trunc),
+    "rint": Function(1, "f", np.rint),
+    "copysign": Function(2, "f", np.copysign),
+    "pow": _library(np.power, 2),
+    "atan2": _library(np.arctan2, 2, "f"),
+    "erf": _library(np.vectorize(math.erf, otypes=[np.float64]), kinds="f"),
+    **{
+        name: _library(getattr(np, name))
+        for name in (
+            *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+            *("sin", "cos", "tan", "asin", "acos", "atan"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        )
+    },
+}
+
+REDUCTIONS = ("add", "mul", "max", "min")
+
+
+def identity_of(reduction: str, dtype: np.dtype[Any]) -> Any:
+    """What a reduction over nothing gives."""
+    if reduction in ("add", "mul"):
+        return dtype.type(reduction == "mul")
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if reduction == "max" else np.iinfo(dtype).max)
+    if dtype.kind == "b":
+        return np.bool_(reduction == "min")
+    return dtype.type(-np.inf if reduction == "max" else np.inf)
+
+
+def convert(values: Array, dtype: np.dtype[Any]) -> Array:
+    """The meaning of a cast: from float to integer it saturates, and NaN gives 0."""
+    if values.dtype.kind == "c" and dtype.kind in "iuf":
+        values = np.asarray(values.real)
+    if values.dtype.kind != "f" or dtype.kind not in "iu":
+        return values.astype(dtype)
+    limits = np.iinfo(dtype)
+    above, below = values >= float(limits.max + 1), values <= float(limits.min)
+    inside = np.where(above | below | np.isnan(values), 0, values).astype(dtype)
+    return np.where(above, dtype.type(limits.max), np.where(below, dtype.type(limits.min), inside))

@@ -1,0 +1,133 @@
+"""Loop kernels: explicit loops, vectors and variables, traced from Python."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import Size, sizes
+from lect_kernel.language import ops
+from lect_kernel.language.emitter import TASK, Emitter
+from lect_kernel.language.memory import Memory, as_size
+from lect_kernel.language.scalar import Scalar, index, promote, scalar
+
+
+def launch(
+    body: Callable[..., None], *results: lect.ShapedType, tasks: Sequence[Size], work: Size
+) -> Any:
+    """The tensors that `body(*results, *task)` writes, run in parallel over a grid of `tasks`.
+
+    The body reads other tensors by indexing them, and views of them cost nothing. Where it never
+    reads a result, it must write each element at most once: the elementwise ops that follow then
+    run inside its writes. `work` is a rough count of cycles on one thread.
+    """
+    emitter = Emitter(lect.Builder.current().ir_context)
+    count: Size = math.prod(tasks)  # type: ignore[type-var,assignment,unused-ignore]
+    with emitter:
+        outputs = [Memory(lect.Value(type, emitter.block)) for type in results]
+        body(*outputs, *map(index, unflatten(sizes.symbol(TASK, count), tasks)))
+    emitter.block.arguments += tuple(output.value for output in outputs)
+    region = lect.Region([emitter.block])
+    tensors = ops.launch(*emitter.captured, tasks=count, work=work, body=region, results=results)
+    return tensors[0] if len(results) == 1 else tensors
+
+
+def unflatten(flat: Any, shape: Sequence[Size]) -> list[Any]:
+    """The indices of the element at a row-major position, which is a size or an index."""
+    indices = []
+    for extent in reversed(shape[1:]):
+        indices.append(flat % extent if extent != 0 else 0)
+        flat = flat // extent if extent != 0 else 0
+    return [0 if shape[0] == 1 else flat, *reversed(indices)] if shape else []
+
+
+def materialize(tensor: lect.Tensor) -> lect.Tensor:
+    """The tensor, laid out in memory. One made from constants alone is prepared once."""
+    return ops.materialize(tensor)  # type: ignore[no-any-return]
+
+
+def loop(extent: Any) -> Iterator[Scalar]:
+    """`for i in loop(n):` is a loop of the kernel. Its body is traced once."""
+    emitter, size = Emitter.current(), as_size(extent)
+    if size == 1:
+        yield index(0)
+    elif not sizes.nonnegative(-size):
+        symbol = emitter.symbol(size)
+        with emitter.region() as region:
+            yield index(symbol)
+        emitter.emit(ops.for_, (), (), {"symbol": symbol.name, "extent": size}, [region])
+
+
+def when(condition: Any) -> Iterator[None]:
+    """`for _ in when(condition):` runs its body if a scalar holds; it is not traced if none can."""
+    test = scalar(condition, np.bool_)
+    if test.literal is None:
+        value = test.value
+        with test.emitter.region() as region:
+            yield
+        test.emitter.emit(ops.if_, [value], (), None, [region])
+    elif test.literal:
+        yield
+
+
+def lanes(count: int) -> Scalar:
+    """The index that is 0, 1, 2, ... across a vector: `x[i + lanes(16)]` reads 16 elements."""
+    return index(Emitter.current().lane(count) if count > 1 else 0)
+
+
+def vectors(extent: Any, width: int) -> Iterator[tuple[Scalar, Scalar | None]]:
+    """`for i, mask in vectors(n, 16):` covers `n` indices: whole vectors, then a masked one."""
+    size = as_size(extent)
+    for i in loop(size // width):
+        yield i * width + lanes(width), None
+    for _ in when(index(size % width) > 0):
+        yield size // width * width + lanes(width), first_lanes(size % width, width)
+
+
+def first_lanes(count: Any, width: int) -> Scalar:
+    """The mask of the lanes below `count`, which may be any number."""
+    size = as_size(count)
+    if sizes.nonnegative(size - width):
+        return scalar(True)
+    # Comparing 32-bit lanes takes half the registers that indices would.
+    limit = scalar(sizes.maximum(sizes.minimum(size, width), 0), np.int32)
+    return lanes(width).astype(np.int32) < limit
+
+
+class Variable:
+    """A value that loops can change. It lives in a register, of `lanes` or its first value's."""
+
+    def __init__(self, initial: Any, dtype: Any = None, lanes: int = 1) -> None:
+        emitter, first = Emitter.current(), scalar(initial, dtype)
+        self._element = first.element
+        self._type = emitter.type(first.element, max(lanes, first.lanes))
+        self._place = emitter.emit(ops.variable, (), [self._type]).result
+        self.value = first
+
+    @property
+    def value(self) -> Scalar:
+        return Scalar(Emitter.current().emit(ops.get, [self._place], [self._type]).result)
+
+    @value.setter
+    def value(self, new: Any) -> None:
+        Emitter.current().emit(ops.set_, [self._place, scalar(new, self._element).value])
+
+
+def shuffle(sources: Sequence[Scalar], picks: Sequence[int]) -> Scalar:
+    """The lanes `picks` of the sources, put end to end. One pick gives a scalar."""
+    emitter, parts = Emitter.current(), promote(*sources)
+    type = emitter.type(parts[0].element, len(picks))
+    value = emitter.pure(ops.shuffle, [part.value for part in parts], type, lanes=tuple(picks))
+    return Scalar(value, parts[0].element)
+
+
+def intrinsic(name: str, *operands: Any, dtype: Any = None, lanes: int = 1) -> Any:
+    """An instruction of the target, which gives `lanes` of `dtype`, or nothing."""
+    emitter = Emitter.current()
+    types = [] if dtype is None else [emitter.type(emitter.element(dtype), lanes)]
+    op = emitter.emit(ops.intrinsic, [scalar(o).value for o in operands], types, {"name": name})
+    return Scalar(op.result) if types else None

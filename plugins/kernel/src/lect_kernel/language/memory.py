@@ -1,0 +1,100 @@
+"""Memory as a loop kernel sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import LectError, Size, Value
+from lect_kernel.language import ops
+from lect_kernel.language.emitter import Emitter, common_lanes
+from lect_kernel.language.scalar import Scalar, scalar, size_of
+
+
+class Memory:
+    """A tensor to read or write by index. Nothing checks the indices.
+
+    With `lanes(n)` in an index an access is a vector's, and `mask` picks the lanes that take part.
+    """
+
+    def __init__(self, value: Value[Any]) -> None:
+        self.value = value
+        self.shape: tuple[Size, ...] = value.type.shape
+        self.element: lect.ElementType = value.type.element_type
+
+    def read(self, key: Sequence[Any], mask: Scalar | None = None) -> Scalar:
+        emitter, indices = Emitter.current(), self._indices(key)
+        lanes = emitter.lanes_of(*indices)
+        if mask is not None and mask.lanes > lanes:
+            mask = fold("max", mask)
+        operands, type = [self.value, *_mask_operand(mask)], emitter.type(self.element, lanes)
+        op = emitter.emit(ops.read, operands, [type], {"indices": indices})
+        return Scalar(op.result, self.element)
+
+    def write(self, key: Sequence[Any], value: Any, mask: Scalar | None = None) -> None:
+        emitter, indices = Emitter.current(), self._indices(key)
+        stored = scalar(value, self.element)
+        lanes = emitter.lanes_of(*indices)
+        if common_lanes([lanes, stored.lanes, mask.lanes if mask is not None else 1]) != lanes:
+            raise LectError("a vector can be written only at indices that have its lanes")
+        masks = _mask_operand(mask)
+        attributes = {"indices": indices, "operandSegmentSizes": (1, 1, len(masks))}
+        emitter.emit(ops.write, [self.value, stored.value, *masks], (), attributes)
+
+    def prefetch(self, key: Sequence[Any], level: int = 1) -> None:
+        """Asks for an element in the cache of that level. It may lie past the end."""
+        attributes = {"indices": self._indices(key), "level": level}
+        Emitter.current().emit(ops.prefetch, [self.value], (), attributes)
+
+    def __getitem__(self, key: Any) -> Scalar:
+        return self.read(key if isinstance(key, tuple) else (key,))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.write(key if isinstance(key, tuple) else (key,), value)
+
+    def _indices(self, key: Sequence[Any]) -> tuple[Size, ...]:
+        if len(key) != len(self.shape):
+            raise LectError(f"{self.value.type} has {len(self.shape)} indices, not {len(key)}")
+        return tuple([as_size(part) for part in key])
+
+
+def _mask_operand(mask: Scalar | None) -> list[Value]:
+    return [] if mask is None or mask.literal else [mask.value]
+
+
+def memory(tensor: lect.Tensor) -> Memory:
+    """A tensor from outside a loop kernel, for reads with a mask and for prefetches."""
+    return Memory(Emitter.current().capture(tensor))
+
+
+def scratch(shape: Sequence[Size], dtype: Any) -> Memory:
+    """Memory of the task's own, aligned for any vector. What it holds at first is not defined."""
+    emitter = Emitter.current()
+    type = emitter.ir_context.foundation.tensor_type(shape, dtype)
+    return Memory(emitter.emit(ops.scratch, (), [type]).result)
+
+
+def as_size(value: Any, below: Size | None = None) -> Size:
+    """An integer as a size. One that is computed from data must not be negative."""
+    size = size_of(value)
+    if size is not None:
+        return size
+    emitter, number = Emitter.current(), scalar(value, np.int64)
+    if number.literal is not None:
+        return int(number.literal)
+    key = ops.bind, number.value
+    if key not in emitter.known:
+        symbol = emitter.known[key] = emitter.symbol(below, number.lanes)
+        emitter.emit(ops.bind, [number.value], (), {"symbol": symbol.name, "below": below})
+    return emitter.known[key]  # type: ignore[no-any-return]
+
+
+def fold(function: str, vector: Scalar) -> Scalar:
+    """Combines the lanes of a vector with "add", "mul", "max" or "min"."""
+    if vector.lanes == 1:
+        return vector
+    value = vector.emitter.pure(ops.fold, [vector.value], vector.element.carrier, function=function)
+    return Scalar(value, vector.element)

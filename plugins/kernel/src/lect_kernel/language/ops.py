@@ -1,0 +1,228 @@
+"""The `kernel` dialect.
+
+Indices are not values but sizes, held in attributes, so that they can be simplified and proved in
+range. Their symbols start with `$`, and are bound by the op that loops over them. A value is a
+scalar or a vector of a carrier type; an op on vectors spreads its scalar operands over the lanes.
+"""
+
+# mypy: disable-error-code="empty-body, return"
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import ElementType, LectError, Region, Size, Tensor, Value
+from lect_kernel.language.functions import FUNCTIONS, REDUCTIONS, Function
+
+
+class KernelDialect(lect.Dialect):
+    name = "kernel"
+
+
+@KernelDialect.type
+class LanesType(lect.Type):
+    """A vector of scalars."""
+
+    count: int
+    element: ElementType
+
+
+def unpack(type: lect.Type) -> tuple[ElementType, int]:
+    """The element type and the number of lanes of a scalar or vector."""
+    if isinstance(type, LanesType):
+        return type.element, type.count
+    if not isinstance(type, ElementType):
+        raise LectError(f"expected a scalar, not {type}")
+    return type, 1
+
+
+# The ops of formulas.
+
+
+@KernelDialect.op(traits=[lect.Pure, lect.LowLevel, lect.IsolatedFromAbove])
+def compute(
+    *operands: Tensor, shape: Sequence[Size], element: ElementType, formula: Region
+) -> lect.Type:
+    """A tensor whose element at the indices `$0`, `$1`, ... is what `formula` gives."""
+    if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
+        raise LectError("its formula must have one argument for each operand")
+    return element.ir_context.foundation.tensor_type(shape, element)
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def literal(*, value: np.ndarray[Any, Any]) -> lect.Type:
+    """A constant scalar."""
+    if value.ndim:
+        raise LectError("its value must be of rank 0")
+    return lect.Builder.current().ir_context.foundation.element_type(value.dtype).carrier
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def index(*, size: Size) -> Value:
+    """The value of an index or a size, as an int64."""
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def load(
+    tensor: Tensor, *computed: Value[ElementType], indices: Sequence[Size | None], checked: bool
+) -> lect.Type:
+    """An element. Each None among `indices` stands for the next of `computed`.
+
+    Outside the tensor it is some value, whose use is an error if the load is `checked`.
+    """
+    if len(indices) != tensor.ndim or indices.count(None) != len(computed):
+        raise LectError(f"needs {tensor.ndim} indices for {tensor.type}")
+    if any(value.type.kind not in "iu" for value in computed):
+        raise LectError("an index must be an integer")
+    return tensor.element_type.carrier
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def reduce(*, function: str, symbol: str, extent: Size, term: Region) -> Value:
+    """Combines what `term` gives for each value of `symbol` below `extent`, in any order."""
+    if function not in REDUCTIONS:
+        raise LectError(f"reduces with one of {REDUCTIONS}, not {function!r}")
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def select(condition: Value, picked: Value, otherwise: Value) -> Value:
+    """One of two values."""
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def cast(value: Value) -> Value:
+    """The nearest value of another type. From float to integer it saturates."""
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def bitcast(value: Value) -> Value:
+    """The same bits as another type."""
+
+
+def _declare(name: str, function: Function) -> lect.OpDefinition:
+    def check(*operands: Value) -> Value:
+        elements = {unpack(operand.type)[0] for operand in operands}
+        if len(operands) != function.arity or len(elements) != 1:
+            raise LectError(f"takes {function.arity} operands of one type")
+        if elements.pop().kind not in function.kinds:
+            raise LectError(f"is not defined on {operands[0].type}")
+
+    check.__doc__ = f"The scalar function `{name}`."
+    return KernelDialect.op(name=name, traits=[lect.Pure])(check)
+
+
+FUNCTION_OPS = {name: _declare(name, function) for name, function in FUNCTIONS.items()}
+FUNCTION_NAMES: dict[lect.OpDefinition | None, str] = {op: n for n, op in FUNCTION_OPS.items()}
+_FORMULA_OPS = {literal, index, load, reduce, select, cast, bitcast, *FUNCTION_NAMES}
+
+
+@compute.verifier
+def _is_a_formula(op: lect.Operation) -> None:
+    """Keeps out what could reach memory unchecked: a formula may come from a stranger's file."""
+    for inner in list(op.walk())[1:]:
+        if inner.has(lect.Terminator):
+            holder = inner.parent_op
+            assert holder is not None
+            wanted = op.attribute("element").carrier if holder is op else holder.result.type
+            if [value.type for value in inner.operands] != [wanted]:
+                raise inner.error(f"must give one {wanted}")
+        elif inner.definition not in _FORMULA_OPS:
+            raise inner.error("is not allowed in a formula")
+        elif not isinstance(inner.result.type, ElementType):
+            raise inner.error("must give a scalar")
+        elif inner.definition is reduce and inner.regions[0].block.arguments:
+            raise inner.error("takes no arguments in its region")
+
+
+# The ops of loop kernels. Nothing checks their indices.
+
+
+@KernelDialect.op(traits=[lect.Pure, lect.LowLevel, lect.IsolatedFromAbove, lect.NoTerminator])
+def launch(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Value]:
+    """Runs `body`, whose arguments are the operands and the results, for each `$task`."""
+    return []
+
+
+@KernelDialect.op(traits=[lect.Pure, lect.LowLevel])
+def materialize(tensor: Tensor) -> lect.Type:
+    """The tensor, laid out in memory: never fused into what reads it."""
+    return tensor.type
+
+
+@KernelDialect.op(traits=[lect.NoTerminator])
+def for_(*, symbol: str, extent: Size, body: Region) -> None:
+    """Runs `body` for each value of `symbol` below `extent`, in order."""
+
+
+@KernelDialect.op(traits=[lect.NoTerminator])
+def if_(condition: Value, *, body: Region) -> None:
+    """Runs `body` if the scalar `condition` holds."""
+
+
+@KernelDialect.op
+def bind(value: Value, *, symbol: str, below: Size | None = None) -> None:
+    """Makes an int64 that is not negative usable as an index."""
+
+
+@KernelDialect.op
+def variable() -> Value:
+    """A place for one value of the result's type."""
+
+
+@KernelDialect.op
+def get(variable: Value) -> lect.Type:
+    """What a variable holds."""
+    return variable.type
+
+
+@KernelDialect.op
+def set_(variable: Value, value: Value) -> None:
+    """Changes a variable."""
+
+
+@KernelDialect.op
+def scratch() -> Value:
+    """Memory of the task's own, of the result's type."""
+
+
+@KernelDialect.op
+def read(memory: Tensor, mask: Value | None = None, *, indices: Sequence[Size]) -> Value:
+    """Reads the lanes that `mask` picks; the others are zero."""
+
+
+@KernelDialect.op
+def write(
+    memory: Tensor, value: Value, mask: Value | None = None, *, indices: Sequence[Size]
+) -> None:
+    """Writes the lanes that `mask` picks."""
+
+
+@KernelDialect.op
+def prefetch(memory: Tensor, *, indices: Sequence[Size], level: int) -> None:
+    """Asks for an element to be brought into a cache. It may lie outside the memory."""
+
+
+@KernelDialect.op
+def fault(condition: Value, *, code: int) -> None:
+    """Makes the call fail after this kernel, if `condition` holds in any lane."""
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def fold(vector: Value, *, function: str) -> lect.Type:
+    """Combines the lanes of a vector."""
+    return unpack(vector.type)[0]
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def shuffle(*vectors: Value, lanes: Sequence[int]) -> Value:
+    """Picks `lanes` from the vectors, put end to end."""
+
+
+@KernelDialect.op
+def intrinsic(*operands: Value, name: str) -> list[Value]:
+    """An instruction that only some targets have."""
+    return []

@@ -1,0 +1,56 @@
+"""NumPy's rules for mixing types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import Dim, LectError, Tensor
+from lect_nn_ops.ops.elementwise import cast
+from lect_nn_ops.ops.indexing import from_sizes
+from lect_nn_ops.ops.views import reshape
+
+_PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+def asarray(value: Any, dtype: Any = None) -> Tensor:
+    if isinstance(value, Tensor):
+        return value if dtype is None else astype(value, dtype)
+    if isinstance(value, (Dim, list, tuple)):
+        items = np.array(value, object)
+        if any(isinstance(item, Dim) for item in items.flat):
+            return asarray(reshape(from_sizes(values=list(items.flat)), shape=items.shape), dtype)
+    return lect.constant(value, dtype)
+
+
+def astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
+    element = x.ir_context.foundation.element_type(dtype)
+    return x if element is x.element_type else cast(x, to=element)
+
+
+def is_weak(value: Any) -> bool:
+    """Python's numbers and sizes take the type of the arrays that they meet."""
+    return type(value) in _PYTHON_NUMBERS or isinstance(value, Dim)
+
+
+def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
+    """The operands as tensors of one element type."""
+    items = [value if is_weak(value) else asarray(value) for value in operands]
+    elements = list(dict.fromkeys(x.element_type for x in items if isinstance(x, Tensor)))
+    weak = [0 if isinstance(value, Dim) else value for value in items if is_weak(value)]
+    # A lone type that holds the Python numbers stays, even if NumPy knows nothing of it.
+    carrier = elements[0].carrier.dtype if len(elements) == 1 else None
+    common: Any
+    if carrier is not None and np.result_type(carrier, *weak) == carrier:
+        common, kind = elements[0], carrier.kind
+    else:
+        try:
+            common = np.result_type(*[element.dtype for element in elements], *weak)
+        except TypeError:
+            raise LectError(f"{' and '.join(map(str, elements))} have no common type") from None
+        kind = common.kind
+    if to_float and kind in "biu":
+        common = np.promote_types(getattr(common, "dtype", common), np.float16)
+    return [asarray(item, common) for item in items]

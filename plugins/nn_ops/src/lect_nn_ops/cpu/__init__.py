@@ -1,0 +1,5 @@
+"""Loop kernels for the `cpu` target."""
+
+import lect
+
+KERNELS: list[lect.Kernel] = []

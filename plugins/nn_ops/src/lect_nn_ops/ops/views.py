@@ -1,0 +1,103 @@
+"""Ops that only move elements. Fused into their readers, they cost nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import lect
+import lect_kernel as kernel
+from lect import LectError, Size, Tensor, sizes
+from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.shapes import broadcast_element, normalize_axes
+
+
+def resolve_shape(shape: Sequence[Any], count: Size) -> tuple[Size, ...]:
+    """`shape` for `count` elements, with a -1 in it worked out."""
+    given = [extent for extent in shape if extent != -1]
+    message = f"cannot arrange {count} elements as {list(shape)}"
+    known = math.prod(given)
+    if len(given) < len(shape) - 1 or (len(given) < len(shape) and known == 0):
+        raise LectError(message)
+    resolved: list[Any] = [count // known if extent == -1 else extent for extent in shape]
+    lect.require_equal(math.prod(resolved), count, message)
+    return tuple(resolved)
+
+
+@NnDialect.op
+def reshape(x: Tensor, *, shape: Sequence[Size]) -> Tensor:
+    """The same elements in row-major order. One size may be -1."""
+    result = resolve_shape(shape, x.size)
+
+    def element(*indices: Any) -> kernel.Scalar:
+        flat = kernel.scalar(0)
+        for i, extent in zip(indices, result, strict=True):
+            flat = flat * extent + i
+        return kernel.element(x, kernel.unflatten(flat, x.shape))
+
+    return kernel.compute(result, element)
+
+
+@NnDialect.op
+def transpose(x: Tensor, *, axes: Sequence[int]) -> Tensor:
+    """Axis k of the result is axis `axes[k]` of x."""
+    order = normalize_axes(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise LectError(f"needs {x.ndim} axes, not {list(axes)}")
+    return kernel.compute(
+        [x.shape[axis] for axis in order],
+        lambda *i: kernel.element(x, [i[order.index(axis)] for axis in range(x.ndim)]),
+    )
+
+
+@NnDialect.op
+def broadcast_to(x: Tensor, *, shape: Sequence[Size]) -> Tensor:
+    """x, repeated along new leading axes and along those of size 1."""
+    message = f"cannot broadcast {list(x.shape)} to {list(shape)}"
+    lect.require(len(shape) - x.ndim, message)
+    for extent, wanted in zip(x.shape[::-1], shape[::-1], strict=False):
+        if extent != 1:
+            lect.require_equal(extent, wanted, message)
+    return kernel.compute(shape, lambda *i: broadcast_element(x, i))
+
+
+@NnDialect.op
+def slice_(
+    x: Tensor, *, starts: Sequence[Size], shape: Sequence[Size], steps: Sequence[int]
+) -> Tensor:
+    """The elements at `starts + index * steps` for each index of `shape`. See also `x[a:b:c]`."""
+    if not len(starts) == len(shape) == len(steps) == x.ndim:
+        raise LectError(f"needs a start, a size and a step for each of {x.ndim} axes")
+    for start, count, step, extent in zip(starts, shape, steps, x.shape, strict=True):
+        if isinstance(count, int) and count > 0:
+            for end in (start, start + (count - 1) * step):
+                lect.require(sizes.minimum(end, extent - 1 - end), "the slice is out of range")
+    return kernel.compute(
+        shape,
+        lambda *i: kernel.element(x, [a + k * c for a, k, c in zip(starts, i, steps, strict=True)]),
+    )
+
+
+def slice_bounds(part: slice, extent: Size) -> tuple[Size, Size, int]:
+    """The start, count and step of a Python slice, whose ends may be sizes."""
+    step = 1 if part.step is None else int(part.step)
+    if step == 0:
+        raise LectError("the step of a slice cannot be zero")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(end: Any, default: Size) -> Size:
+        if end is None:
+            return default
+        end = end if isinstance(end, lect.Dim) else int(end)
+        if isinstance(end, int) and abs(end) >= 1 << 62:  # How exporters say "to the end".
+            return high if end > 0 else low
+        if sizes.nonnegative(-end - 1):
+            return sizes.maximum(end + extent, low)
+        lect.require(end, f"the end {end} of a slice must not be negative")
+        return sizes.minimum(end, high)
+
+    start = clamped(part.start, low if step > 0 else high)
+    stop = clamped(part.stop, high if step > 0 else low)
+    span = stop - start if step > 0 else start - stop
+    return start, sizes.maximum((span + abs(step) - 1) // abs(step), 0), step

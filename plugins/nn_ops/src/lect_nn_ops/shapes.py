@@ -1,0 +1,69 @@
+"""The rules on shapes, axes and types that the ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import lect
+import lect_kernel as kernel
+from lect import LectError, Size, Tensor
+
+
+def broadcast_shapes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
+    """NumPy's rule. Only a constant 1 stretches: sizes that are not known must turn out equal."""
+    message = f"cannot broadcast the shapes {' and '.join(str(list(shape)) for shape in shapes)}"
+    result: list[Size] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent != 1:
+                result[axis] = lect.require_equal(result[axis], extent, message)
+    return tuple(result)
+
+
+def broadcast_indices(shape: Sequence[Size], indices: Sequence[Any]) -> list[Any]:
+    """The indices into `shape` for those of a shape that it is broadcast to."""
+    own = indices[len(indices) - len(shape) :]
+    return [0 if extent == 1 else i for i, extent in zip(own, shape, strict=True)]
+
+
+def broadcast_element(x: Tensor, indices: Sequence[Any]) -> kernel.Scalar:
+    return kernel.element(x, broadcast_indices(x.shape, indices))
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise LectError(f"there is no axis {axis} at rank {rank}")
+    return axis % rank
+
+
+def normalize_axes(axes: int | Sequence[int] | None, rank: int) -> tuple[int, ...]:
+    """Axes counted from the front, in their order. None means all."""
+    if axes is None:
+        return tuple(range(rank))
+    found = tuple(normalize_axis(a, rank) for a in (axes if isinstance(axes, Sequence) else [axes]))
+    if len(set(found)) != len(found):
+        raise LectError(f"the axes {axes} name one twice")
+    return found
+
+
+def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
+    """A shape or indices, with others in place of the one at `axis`."""
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+_KIND_NAMES = {"b": "bools", "i": "integers", "f": "floats", "c": "complex numbers"}
+
+
+def common_element(*operands: Tensor, kinds: str = "biufc") -> lect.ElementType:
+    """The element type that all the operands must have, which must be of one of NumPy's `kinds`."""
+    elements = list(dict.fromkeys(x.element_type for x in operands))
+    if len(elements) != 1:
+        found = " and ".join(map(str, elements)) or "none"
+        raise LectError(f"needs operands of one element type, but got {found}; cast them first")
+    if elements[0].kind not in kinds:
+        wanted = " or ".join(name for kind, name in _KIND_NAMES.items() if kind in kinds)
+        raise LectError(f"takes {wanted}, not {elements[0]}")
+    return elements[0]
