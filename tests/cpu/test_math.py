@@ -82,7 +82,7 @@ def arguments(dtype, arity, count=30_000, seed=0):
     patterns = np.frombuffer(rng.bytes(count * info.dtype.itemsize), dtype)
     spread = [
         patterns[~np.isnan(patterns)],
-        *(rng.uniform(-reach, reach, count) for reach in (1, 10, 1.2 * underflow)),
+        *(rng.uniform(-reach, reach, count) for reach in (1, 10, 1.5 * underflow)),
         rng.choice([-1, 1], count) * 2 ** rng.uniform(-30, 22, count),
         neighbours(edges, dtype, 50),
         neighbours(np.arange(1, 200) / 16, dtype, 2),
@@ -154,6 +154,9 @@ def test_values_that_users_expect_to_be_exact(level, dtype):
     assert apply("log", 1) == apply("acos", 1) == apply("acosh", 1) == [0]
     assert apply("cos", 0) == apply("cosh", 0) == [1]
     assert apply("erf", 7, -np.inf) == apply("tanh", 25, -np.inf) == [1, -1]
+    powers = np.arange(-149.0, 128)
+    assert apply("exp2", *powers) == (2**powers).tolist()
+    assert apply("log2", *2**powers) == powers.tolist()
     bases, exponents = np.mgrid[-10:11, 0:8].reshape(2, -1)
     assert np.array_equal(compiled("pow", dtype, level)(bases, exponents), bases**exponents)
     for name in ("erf", "tanh", "sin", "cos"):
@@ -165,7 +168,7 @@ def test_values_that_users_expect_to_be_exact(level, dtype):
 def test_results_depend_neither_on_the_lane_count_nor_on_other_lanes(level, name):
     x = np.random.default_rng(0).permutation(arguments("float32", 1, 1000)[0])
     expected = compiled(name, "float32", level)(x)
-    for lanes in (None, 4, 40):
+    for lanes in (None, 4, 40, 64):
         np.testing.assert_array_equal(compiled(name, "float32", level, lanes)(x), expected)
 
 

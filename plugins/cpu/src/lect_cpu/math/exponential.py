@@ -46,6 +46,13 @@ def exp(x: Lanes) -> Lanes:
     return scale(polynomial(r, (1.0, *coefficients.EXP[x.width])), n)
 
 
+def exp2(x: Lanes) -> Lanes:
+    limit = _EXP_LIMIT[x.width] / _LN2
+    x = at_most(at_least(x, -limit), limit)
+    n, _ = round_product(x, 1)
+    return scale(polynomial((x - n) * _LN2, (1.0, *coefficients.EXP[x.width])), n)
+
+
 def expm1(x: Lanes) -> Lanes:
     """`2**n * (expm1(r) + 1 - 2**-n)`, in which nothing cancels but what is exact."""
     rounds_to_minus_one = -(x.format.nmant + 4) * _LN2
@@ -63,6 +70,11 @@ def log(x: Lanes) -> Lanes:
     """`e * ln 2 + log(m)`, where `x = m * 2**e`."""
     m, e = _split(x)
     return multiply_add(e, _LN2, _log_near_one(m))
+
+
+def log2(x: Lanes) -> Lanes:
+    m, e = _split(x)
+    return multiply_add(_log_near_one(m), 1 / _LN2, e)
 
 
 def log1p(x: Lanes) -> Lanes:
