@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lect.errors import LectError
 
 if TYPE_CHECKING:
@@ -42,6 +44,14 @@ class Target(ABC):
 
     def is_available(self) -> bool:
         return True
+
+    def upload(self, array: np.ndarray[Any, Any]) -> Any:
+        """A copy of an array in the memory that this target computes on."""
+        return np.array(array, order="C")
+
+    def download(self, tensor: Any) -> np.ndarray[Any, Any]:
+        """A copy of one of this target's tensors as an array."""
+        return np.array(tensor, order="C")
 
     @abstractmethod
     def compile(self, program: Program, options: CompileOptions) -> Executable:
