@@ -140,7 +140,7 @@ def test_a_plugin_that_is_found_twice_loads_once(install):
     module = importlib.import_module("demo_one")
     ctx = IrContext([module, "one", "alias"], strict=True)
     (plugin,) = [plugin for plugin in ctx.plugins if plugin.module is module]
-    assert ctx.plugins.names(plugin)["dialect"] == ["audio"]
+    assert ctx.plugins.gives(plugin) == {"dialects": ["audio"]}
 
 
 def test_without_autoload_only_the_given_plugins_and_what_they_require_load(install):

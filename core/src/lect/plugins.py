@@ -101,10 +101,19 @@ class PluginSet:
                 providers.setdefault(name, f"the plugin {plugin}")
         return table
 
-    def names(self, plugin: Plugin) -> dict[str, list[str]]:
-        """The names of the dialects, passes, targets and formats that a plugin gives, by kind."""
-        given = {what: self.results(hook).get(plugin, ()) for hook, (what, _) in _NAMED.items()}
-        return {what: sorted({name for name, _ in items}) for what, items in given.items()}
+    def gives(self, plugin: Plugin) -> dict[str, list[str]]:
+        """What a plugin gives: names by their kind, and the targets that it has kernels for."""
+        gives = {hook.removeprefix("lect_"): self._names(hook, [plugin]) for hook in _NAMED}
+        gives["kernels"] = [
+            target
+            for target in ["reference", *self._names("lect_targets", self)]
+            if self.results("lect_kernels", target=target).get(plugin)
+        ]
+        return {kind: names for kind, names in gives.items() if names}
+
+    def _names(self, hook: str, plugins: Iterable[Plugin]) -> list[str]:
+        results = self.results(hook)
+        return sorted({name for plugin in plugins for name, _ in results.get(plugin, ())})
 
     def missing(self, message: str) -> LectError:
         """An error for something that no plugin gives, with the failures that may be why."""

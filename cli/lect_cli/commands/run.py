@@ -1,0 +1,146 @@
+"""`lect run`: compiles a model and runs it once."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import lect
+from lect import testing
+from lect_cli.files import Array, write_arrays
+from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
+from lect_cli.terminal import json_option, killable, print_json, print_table, progress
+
+# As fractions of an output's largest value, by the narrowest float that may be computed in.
+_TOLERANCES = {"full": 1e-4, "f16": 1e-2, "bf16": 5e-2}
+_PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
+
+
+@click.command()
+@click.argument("file", type=Path)
+@input_options
+@compile_options
+@click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the outputs, by name.")
+@click.option("--check", is_flag=True, help="Compare the outputs with the reference target's.")
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    metavar="X",
+    help="The error that --check allows, relative to the largest value.",
+)
+@json_option
+def run(
+    file: Path,
+    files: Mapping[str, Path],
+    shapes: Mapping[str, Shape],
+    seed: int,
+    target: str | None,
+    precision: str,
+    threads: int | None,
+    output: Path | None,
+    check: bool,
+    tolerance: float | None,
+    as_json: bool,
+) -> None:
+    """Compile a model and run it once.
+
+    Inputs that are not given get seeded random data: floats in [-1, 1], and integers 0 or 1.
+
+    \b
+    Examples:
+      lect run model.onnx --shape input_ids=1x128 --check
+      lect run model.mlir --input x=x.npy --output y.npz
+    """
+    target = lect.IrContext.instance().find_target(target).name
+    with progress(f"Reading {file}"):
+        program = lect.load(file)
+        inputs = make_inputs(program, files, shapes, seed)
+    with progress(f"Compiling for {target}"):
+        start = time.perf_counter()
+        executable = lect.compile(program, target, precision, threads)
+        compile_seconds = time.perf_counter() - start
+    with killable():
+        start = time.perf_counter()
+        outputs = executable.run(inputs)
+        run_seconds = time.perf_counter() - start
+    for name, value in outputs.items():
+        if not isinstance(value, np.ndarray):
+            raise lect.LectError(f"the output {name!r} is {executable.outputs[name]}, not a tensor")
+    if output:
+        write_arrays(outputs, output)
+    error = None
+    if check or tolerance is not None:
+        with progress("Checking against the reference"):
+            expected = lect.compile(program, "reference").run(inputs)
+        errors = [_check(n, outputs[n], expected[n], precision, tolerance) for n in outputs]
+        error = max(errors, default=0.0)
+
+    result = {
+        "target": target,
+        "compile_seconds": compile_seconds,
+        "run_seconds": run_seconds,
+        "host_ops": dict(Counter(executable.host_ops)),
+        "outputs": {name: _describe(array) for name, array in outputs.items()},
+        "relative_error": error,
+    }
+    (print_json if as_json else _print)(result)
+
+
+def _check(
+    name: str, actual: Array, expected: Array, precision: str, tolerance: float | None
+) -> float:
+    """The relative error of an output that passes. NaN and infinities must be where expected."""
+    if tolerance is None:
+        stored = _PRECISION_OF_DTYPE.get(actual.dtype.name, "full")
+        tolerance = max(_TOLERANCES[precision], _TOLERANCES[stored])
+    finite = np.isfinite(expected)
+    largest = float(np.abs(expected[finite]).max(initial=0))
+    what = f"the output {name!r} against the reference"
+    testing.assert_close(actual, expected, rtol=0, atol=tolerance * largest, name=what)
+    return testing.relative_error(actual[finite], expected[finite])
+
+
+def _describe(array: Array) -> dict[str, Any]:
+    """The statistics cover the finite elements, or the magnitudes of complex ones."""
+    values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float64)
+    values = values[np.isfinite(values)]
+    statistics = {"min": np.min, "mean": lambda v: np.sum(v / v.size), "max": np.max}
+    return {
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        **{name: float(of(values)) if values.size else None for name, of in statistics.items()},
+        "not_finite": math.prod(array.shape) - values.size,
+    }
+
+
+def _print(result: Mapping[str, Any]) -> None:
+    def row(name: str, about: Mapping[str, Any]) -> list[str]:
+        numbers = [about["min"], about["mean"], about["max"]]
+        return [
+            name,
+            about["dtype"],
+            "x".join(map(str, about["shape"])) or "scalar",
+            *("-" if number is None else f"{number:.5g}" for number in numbers),
+            f"{about['not_finite']} not finite" if about["not_finite"] else "",
+        ]
+
+    header = ["output", "dtype", "shape", "min", "mean", "max", ""]
+    print_table(header, [row(name, about) for name, about in result["outputs"].items()])
+    click.echo(
+        f"\nCompiled for {result['target']} in {result['compile_seconds']:.2f} s; "
+        f"the first run took {result['run_seconds'] * 1e3:.2f} ms."
+    )
+    if result["target"] != "reference":
+        ops = [f"{op} ({n} times)" if n > 1 else op for op, n in result["host_ops"].items()]
+        click.echo(f"Ops that ran as NumPy kernels: {', '.join(ops) or 'none'}.")
+    if result["relative_error"] is not None:
+        click.echo(
+            f"Matches the reference, with a relative error of {result['relative_error']:.2g}."
+        )

@@ -1,0 +1,153 @@
+"""The options of the subcommands that run a program, and the inputs that they describe."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import numpy as np
+
+import lect
+from lect import InputError, sizes
+from lect.testing import random_tensor
+from lect_cli.files import Array, read_array
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Shape = tuple[int, ...]
+
+
+def input_options(command: F) -> F:
+    """Adds `--input`, `--shape` and `--seed`, as the parameters of `make_inputs`."""
+    command = click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seeds the random inputs."
+    )(command)
+    command = click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="NAME=1x128",
+        callback=_named(_shape),
+        help="The shape of an input that gets random data.",
+    )(command)
+    return click.option(
+        "--input",
+        "files",
+        multiple=True,
+        metavar="NAME=FILE.npy",
+        callback=_named(Path),
+        help="The data of an input.",
+    )(command)
+
+
+def compile_options(command: F) -> F:
+    """Adds `--target`, `--precision` and `--threads`, as the parameters of `lect.compile`."""
+    command = click.option(
+        "--threads", type=click.IntRange(1), metavar="N", help="By default, every usable core."
+    )(command)
+    command = click.option(
+        "--precision",
+        type=click.Choice(["full", "bf16", "f16"]),
+        default="full",
+        help="What matrix products may round their operands to.",
+    )(command)
+    return click.option("--target", metavar="NAME", help="By default, the best available.")(command)
+
+
+def make_inputs(
+    program: lect.Program, files: Mapping[str, Path], shapes: Mapping[str, Shape], seed: int
+) -> dict[str, Array]:
+    """An array for each input: from its file, or else random, with integers 0 or 1."""
+    types: dict[str, lect.ShapedType] = {}
+    for name, value in program.inputs.items():
+        if not isinstance(value.type, lect.ShapedType):
+            raise InputError(f"the input {name!r} is {value.type}, and only tensors can be given")
+        types[name] = value.type
+    for name in (*files, *shapes):
+        if name not in types:
+            raise InputError(
+                f"there is no input {name!r}; the inputs are {', '.join(types) or 'none'}"
+            )
+        if name in files and name in shapes:
+            raise click.UsageError(f"the input {name!r} has both --input and --shape")
+
+    arrays = {name: _as_declared(read_array(path), types[name]) for name, path in files.items()}
+    known = _all_shapes(types, {**shapes, **{name: a.shape for name, a in arrays.items()}})
+    random = np.random.default_rng(seed)
+    for name, type in types.items():
+        if name not in arrays:
+            element = type.element_type
+            _check_fits(name, known[name], element.dtype)
+            bounds = (0, 1) if element.kind in "biu" else (-1, 1)
+            arrays[name] = random_tensor(known[name], element.dtype, *bounds, seed=random)
+    inputs = {name: arrays[name] for name in types}
+    # The reference compiles at no cost, so a wrong input is refused before a long compilation.
+    lect.compile(program, "reference").accept(list(inputs.values()))
+    return inputs
+
+
+def _all_shapes(
+    types: Mapping[str, lect.ShapedType], given: Mapping[str, Shape]
+) -> dict[str, Shape]:
+    """The shape of each input. A named size that one input settles holds for the others too."""
+    extents = {
+        size.name: extent
+        for name, shape in given.items()
+        for size, extent in zip(types[name].shape, shape, strict=False)
+        if isinstance(size, lect.Dim) and size.name is not None
+    }
+    shapes = dict(given)
+    for name, type in types.items():
+        if name in given:
+            continue
+        if not sizes.symbols(*type.shape) <= extents.keys():
+            example = "x".join(str(size if isinstance(size, int) else 1) for size in type.shape)
+            raise InputError(
+                f"the input {name!r} has the dynamic shape {list(type.shape)}; "
+                f"give its sizes, as in --shape {name}={example}, or its data with --input"
+            )
+        shapes[name] = tuple(sizes.evaluate(size, extents) for size in type.shape)
+    return shapes
+
+
+def _as_declared(array: Array, type: lect.ShapedType) -> Array:
+    """A .npy file keeps bfloat16 and the other dtypes that NumPy lacks as plain bytes."""
+    dtype = type.element_type.dtype
+    return array.view(dtype) if array.dtype == f"V{dtype.itemsize}" and dtype.kind == "V" else array
+
+
+def _check_fits(name: str, shape: Shape, dtype: np.dtype[Any]) -> None:
+    """Refuses at once what the system might grant, only to kill the process as it is filled."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    # Random floats are drawn as float64 first.
+    if math.prod(shape) * (dtype.itemsize + 8) > memory:
+        raise InputError(
+            f"random data of shape {list(shape)} for the input {name!r} needs more memory than "
+            f"the {memory / 2**30:.0f} GiB of this machine"
+        )
+
+
+def _shape(text: str) -> Shape:
+    if not re.fullmatch(r"(\d{1,30}([x,]\d{1,30})*)?", text):
+        raise click.BadParameter(f"{text!r} is not a shape such as 1x128")
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _named(convert: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+    def parse(ctx: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
+        values = {}
+        for item in given:
+            name, equals, text = item.partition("=")
+            if not equals:
+                raise click.BadParameter(f"{item!r} is not of the form {option.metavar}")
+            if name in values:
+                raise click.BadParameter(f"{name!r} is given twice")
+            values[name] = convert(text)
+        return values
+
+    return parse
