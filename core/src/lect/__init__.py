@@ -20,6 +20,8 @@ from lect.ir.interfaces import (
     ConstantLike,
     ElementType,
     FunctionLike,
+    FunctionReference,
+    IndirectCallLike,
     Interface,
     IsolatedFromAbove,
     LowLevel,
@@ -37,7 +39,11 @@ from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
 from lect.ir.types import Attribute, Type
 from lect.ops.definition import OpDefinition
 from lect.passes.base import Pass
+from lect.passes.instruments import Instrument, IrDump, PassTimer
 from lect.passes.manager import apply_passes
+from lect.passes.standard import RewritePass, available_passes
+from lect.rewriting.matching import Match
+from lect.rewriting.rules import NearMiss, Rewrite
 from lect.plugins import Plugin, PluginWarning
 from lect.sizes import Dim, Size
 from lect.tracing.jit import jit
@@ -63,24 +69,33 @@ __all__ = [
     "Format",
     "Foundation",
     "FunctionLike",
+    "FunctionReference",
     "HostRegion",
+    "IndirectCallLike",
     "InputError",
+    "Instrument",
     "Interface",
     "IrContext",
+    "IrDump",
     "IsolatedFromAbove",
     "Kernel",
     "LectError",
     "Location",
     "LowLevel",
+    "Match",
+    "NearMiss",
     "NoTerminator",
     "OpDefinition",
     "Operation",
     "Pass",
+    "PassTimer",
     "Plugin",
     "PluginWarning",
     "Program",
     "Pure",
     "Region",
+    "Rewrite",
+    "RewritePass",
     "ShapedType",
     "Size",
     "Symbol",
@@ -94,6 +109,7 @@ __all__ = [
     "Value",
     "VerificationError",
     "apply_passes",
+    "available_passes",
     "check_assertion",
     "compile",
     "constant",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
@@ -13,6 +14,7 @@ from lect.ir.location import caller_location
 from lect.ir.storage import TypeId
 from lect.ir.types import Attribute, Type, Uniqued
 from lect.ops.definition import OpDefinition
+from lect.rewriting.rules import OpRewrite, PatternRewrite, Rewrite, RewriteOptions
 
 if TYPE_CHECKING:
     from lect.context import IrContext
@@ -33,6 +35,7 @@ class Dialect:
     types: ClassVar[dict[str, builtins.type[Type]]]
     attributes: ClassVar[dict[str, builtins.type[Attribute]]]
     attachments: ClassVar[list[tuple[Any, builtins.type[Interface]]]]
+    rewrites: ClassVar[list[Rewrite]]
 
     def __init_subclass__(cls) -> None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(cls.__dict__.get("name", ""))):
@@ -41,6 +44,7 @@ class Dialect:
                 caller_location(),
             )
         cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
+        cls.rewrites = []
 
     def __init__(self, ctx: IrContext) -> None:
         self.ir_context = ctx
@@ -102,6 +106,45 @@ class Dialect:
         def declare(model: C) -> C:
             cls.attachments.append((target, model))
             return model
+
+        return declare
+
+    @classmethod
+    def rewrite(
+        cls,
+        what: Any,
+        /,
+        *,
+        when: Callable[..., Any] | None = None,
+        phase: str | Sequence[str] = "canonicalize",
+        benefit: int = 0,
+        target: str | None = None,
+        shared: bool = False,
+    ) -> Callable[[Callable[..., Any]], Rewrite]:
+        """Declares a rewrite: a function that builds a replacement, or gives None to decline.
+
+        If `what` is a pattern, such as `lambda x, a: np.sin(a * x)`, the function and the
+        condition `when` take its parameters by name. If it is an op, an op's name, a trait or a
+        tuple of those, they take the `Operation`.
+
+        `phase` is "canonicalize" or "optimize", which run at every compilation, or the name of a
+        pass that runs only when asked for, or several of these. A higher `benefit` is tried first.
+        With `shared`, a pattern also fits where other ops use its inner values.
+        """
+        phases = (phase,) if isinstance(phase, str) else tuple(phase)
+        if not phases or not all(re.fullmatch(r"[A-Za-z_][\w.-]*", str(p)) for p in phases):
+            raise DeclarationError(f"{phase!r} cannot be the name of a pass", caller_location())
+        options = RewriteOptions(phases, benefit, target, when, shared)
+        is_pattern = callable(what) and not isinstance(what, (OpDefinition, builtins.type))
+
+        def declare(function: Callable[..., Any]) -> Rewrite:
+            if not hasattr(inspect.unwrap(function), "__code__"):
+                raise DeclarationError("a rewrite must be a function", caller_location())
+            if isinstance(function, Rewrite):  # Decorators may be stacked.
+                function = function.function
+            kind = PatternRewrite if is_pattern else OpRewrite
+            cls.rewrites.append(kind(cls.name, function, options, what))
+            return cls.rewrites[-1]
 
         return declare
 

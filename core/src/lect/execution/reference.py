@@ -28,20 +28,25 @@ class ReferenceTarget(Target):
 
 
 class ReferenceExecutable(Executable):
-    """Runs a program as it stands: each op by its NumPy kernel, or else by its body."""
-
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._block = program.main.block
-        self._functions = program.functions
-        self._kernels = program.ir_context.kernels(ReferenceTarget.name)
+        self._interpreter = Interpreter(program)
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         arrays, symbols = self.accept(inputs)
-        results = self._run_block(self._block, {}, symbols, arrays)
+        results = self._interpreter.run_block(self._block, {}, symbols, arrays)
         return [np.array(r, order="C") if isinstance(r, np.ndarray) else r for r in results]
 
-    def _run_block(
+
+class Interpreter:
+    """Runs ops as they stand: each by its NumPy kernel, or else by its body."""
+
+    def __init__(self, program: Program) -> None:
+        self._functions = program.functions
+        self._kernels = program.ir_context.kernels(ReferenceTarget.name)
+
+    def run_block(
         self,
         block: Block,
         outer: MutableMapping[Value, Any],
@@ -60,7 +65,7 @@ class ReferenceExecutable(Executable):
             operands = [values[operand] for operand in op.operands]
             if op is terminator:
                 return operands
-            results = self._run_op(op, operands, values, symbols)
+            results = self.run_op(op, operands, values, symbols)
             for result, computed in zip(op.results, results, strict=True):
                 values[result] = computed
                 waiting[result] = len(result.users)
@@ -70,7 +75,7 @@ class ReferenceExecutable(Executable):
                     del values[operand]
         return []
 
-    def _run_op(
+    def run_op(
         self,
         op: Operation,
         operands: list[Any],
@@ -103,7 +108,7 @@ class ReferenceExecutable(Executable):
             ):
                 self._located(op, functools.partial(check_assertion, stated, symbols))
         regions = [
-            HostRegion(r, symbols, functools.partial(self._run_block, r.block, values, symbols))
+            HostRegion(r, symbols, functools.partial(self.run_block, r.block, values, symbols))
             for r in op.regions
         ]
         return run_on_host(op, kernel, operands, symbols, regions)
@@ -111,7 +116,7 @@ class ReferenceExecutable(Executable):
     def _run_body(
         self, op: Operation, body: Block, operands: list[Any], symbols: dict[str, int]
     ) -> Sequence[Any]:
-        results = self._located(op, lambda: self._run_block(body, {}, symbols, operands))
+        results = self._located(op, lambda: self.run_block(body, {}, symbols, operands))
         for result, computed in zip(op.results, results, strict=True):
             if isinstance(result.type, ShapedType):
                 learn_symbols(result.type, computed.shape, symbols)

@@ -64,6 +64,11 @@ class Symbol(Interface):
     def name(self) -> str:
         return self.subject.attribute("sym_name")  # type: ignore[no-any-return]
 
+    @property
+    def is_private(self) -> bool:
+        """Whether only its own module can refer to it."""
+        return bool(self.subject.attribute("sym_visibility") == "private")
+
 
 class ConstantLike(Pure):
     """Gives one constant result."""
@@ -95,12 +100,29 @@ class CallLike(Interface):
         raise NotImplementedError
 
 
+class FunctionReference(Pure):
+    """Gives a function of the module as a value."""
+
+    @property
+    def function(self) -> str:
+        raise NotImplementedError
+
+
+class IndirectCallLike(Interface):
+    """Calls the function that is its first operand with the others."""
+
+
 class FunctionLike(Symbol):
     """A function, with a name for each input and output."""
 
     @property
     def block(self) -> Block:
         return self.subject.regions[0].block  # type: ignore[no-any-return]
+
+    @property
+    def signature(self) -> Any:
+        """The function's type, with its `inputs` and `results`."""
+        return self.subject.attribute("function_type")
 
     @property
     def input_names(self) -> list[str]:

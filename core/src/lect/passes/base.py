@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import dataclass_transform
 
+from lect.errors import DeclarationError
+from lect.ir.location import caller_location
+
 if TYPE_CHECKING:
+    from lect.context import IrContext
     from lect.ir.program import Program
+
+PHASES = ("canonicalize", "optimize")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -16,7 +22,8 @@ class Pass:
     """A transformation of a program. Annotated fields are its options.
 
     A pass with a `phase`, "canonicalize" or "optimize", runs whenever a program is compiled, in
-    the order of falling `priority` and then of name. It must keep the program's meaning.
+    the order of falling `priority` and then of name. It must keep the program's meaning. The
+    rewrites of the phase run just before the passes of priority 0, and again after the last pass.
     """
 
     name: ClassVar[str]
@@ -25,7 +32,16 @@ class Pass:
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True)(cls)
+        if cls.phase not in (None, *PHASES):
+            raise DeclarationError(
+                f"the phase of {cls.__name__} must be one of {PHASES}, not {cls.phase!r}",
+                caller_location(),
+            )
 
     def run(self, program: Program, target: str | None) -> bool:
         """Changes the program in place, and says whether anything changed."""
         raise NotImplementedError
+
+    def steps(self, ctx: IrContext) -> list[Pass]:
+        """The passes that run when this one is asked for. Each is timed and verified by itself."""
+        return [self]

@@ -1,64 +1,93 @@
-"""The passes that work on any dialect."""
+"""The passes that rewrites make up, and the list of all that work on any dialect."""
 
 from __future__ import annotations
 
-from lect.ir.builder import Builder
-from lect.ir.interfaces import CallLike, Pure
+from typing import TYPE_CHECKING, ClassVar
+
 from lect.ir.program import Program
 from lect.passes.base import Pass
+from lect.passes.cleanup import DeadCode, Fold
+from lect.passes.cse import CommonSubexpressions
+from lect.passes.decompose import Decompose
+from lect.passes.inline import Inline
+from lect.rewriting.driver import Driver
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+# Each round is linear in the program and leaves it valid, so stopping early is safe.
+_MOST_ROUNDS = 16
 
 
-class DeadCode(Pass):
-    """Removes pure ops whose results are not used."""
+class RewritePass(Pass):
+    """Applies the rewrites that have this pass's name as their phase, until none applies."""
 
-    name = "dce"
+    tidying: ClassVar[tuple[Pass, ...]] = ()
+    """What runs before each round."""
 
     def run(self, program: Program, target: str | None) -> bool:
-        changed = False
-        for op in list(program.walk())[::-1]:
-            if op.has(Pure) and not any(result.is_used for result in op.results):
-                op.erase()
-                changed = True
+        rewrites = [
+            rewrite
+            for dialect in program.ir_context.dialect_classes()
+            for rewrite in dialect.rewrites
+            if self.name in rewrite.options.phases and rewrite.options.target in (None, target)
+        ]
+        driver, changed = Driver(program, rewrites), False
+        for _ in range(_MOST_ROUNDS):
+            for step in self.tidying:
+                changed |= step.run(program, target)
+            if not driver.sweep():
+                break
+            changed = True
         return changed
 
 
-class Inline(Pass):
-    """Replaces calls with the functions that they call."""
+class _Phase(RewritePass):
+    tidying = (Fold(), CommonSubexpressions(), DeadCode())
 
-    name = "inline"
-
-    def run(self, program: Program, target: str | None) -> bool:
-        functions, changed = program.functions, False
-        for op in list(program.main.subject.walk()):
-            if call := op.interface(CallLike):
-                op.replace_with(Builder.at(op).inline(functions[call.callee].block, op.operands))
-                changed = True
-        return changed
+    def steps(self, ctx: IrContext) -> list[Pass]:
+        """Its passes by priority, with its rewrites ahead of priority 0, and again at the end."""
+        members = [p for p in ctx.passes.values() if p.phase == self.name]
+        passes = [p() for p in sorted(members, key=lambda p: (-p.priority, p.name))]
+        early, late = [p for p in passes if p.priority > 0], [p for p in passes if p.priority <= 0]
+        return [*early, self, *late, self] if late else [*early, self]
 
 
-class Decompose(Pass):
-    """Replaces ops with their bodies until only primitives remain."""
+class Canonicalize(_Phase):
+    """Brings a program to its simplest form: rewrites and passes of this phase, and tidying."""
 
-    name = "decompose"
-
-    def run(self, program: Program, target: str | None) -> bool:
-        pending, changed = list(program.walk()), False
-        while pending:
-            op = pending.pop()
-            if op.definition and not op.regions:
-                instance = op.definition.instance(op)
-                if not instance.is_primitive:
-                    pending += instance.inline(op)
-                    changed = True
-        return changed
-
-
-class Canonicalize(DeadCode):
     name = "canonicalize"
 
 
-class Optimize(DeadCode):
+class Optimize(_Phase):
+    """Makes a program faster: rewrites and passes of this phase, and tidying."""
+
     name = "optimize"
 
 
-STANDARD_PASSES = [DeadCode, Inline, Decompose, Canonicalize, Optimize]
+STANDARD_PASSES: list[type[Pass]] = [
+    Canonicalize,
+    CommonSubexpressions,
+    DeadCode,
+    Decompose,
+    Fold,
+    Inline,
+    Optimize,
+]
+
+
+def available_passes(ctx: IrContext) -> dict[str, type[Pass]]:
+    """Every pass by name: the standard ones, those of plugins, and those that rewrites name."""
+    groups: dict[str, list[str]] = {}
+    for rewrite in (r for dialect in ctx.dialect_classes() for r in dialect.rewrites):
+        for phase in set(rewrite.options.phases) - ctx.passes.keys():
+            groups.setdefault(phase, []).append(rewrite.name)
+    made = {
+        name: type(name, (RewritePass,), {"name": name, "__doc__": _summary(members)})
+        for name, members in groups.items()
+    }
+    return dict(sorted({**made, **ctx.passes}.items()))
+
+
+def _summary(rewrites: list[str]) -> str:
+    return f"Applies the rewrites {', '.join(sorted(set(rewrites)))}."

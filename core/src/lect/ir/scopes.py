@@ -1,0 +1,43 @@
+"""Which ops give size symbols their values, and which only mention them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lect.ir.cloning import symbols_in
+from lect.ir.interfaces import ShapedType
+from lect.ir.operation import Operation
+from lect.ir.types import Type
+from lect.sizes import Dim, Size
+
+
+def defined_symbols(op: Operation) -> frozenset[str]:
+    """The sizes of the results that come neither from the operands nor from a block's arguments.
+
+    Later ops may mention these without using a result, so they keep `op` alive.
+    """
+    symbols = symbols_in(tuple([result.type for result in op.results]))
+    if symbols:
+        symbols -= symbols_in(tuple([operand.type for operand in op.operands]))
+    inner: Operation | None = op
+    while symbols and inner is not None and inner.parent is not None:
+        symbols -= symbols_in(tuple([argument.type for argument in inner.parent.arguments]))
+        inner = inner.parent_op
+    return symbols
+
+
+def mentioned_symbols(op: Operation) -> frozenset[str]:
+    """The symbols in the types and attributes of `op` itself."""
+    types = [value.type for value in (*op.operands, *op.results)]
+    return symbols_in((*types, *[a.to_python() for a in op.attributes.values() if a.interned]))
+
+
+def bind_symbols(declared: Sequence[Type], actual: Sequence[Type]) -> dict[str, Size]:
+    """What each symbol that is a whole extent in `declared` is in `actual`. The first wins."""
+    bound: dict[str, Size] = {}
+    for mine, theirs in zip(declared, actual, strict=False):
+        if isinstance(mine, ShapedType) and isinstance(theirs, ShapedType):
+            for size, extent in zip(mine.shape, theirs.shape, strict=False):
+                if isinstance(size, Dim) and size.name is not None:
+                    bound.setdefault(size.name, extent)
+    return bound

@@ -1,0 +1,80 @@
+"""Folding and dead code, for any dialect."""
+
+from __future__ import annotations
+
+from lect import sizes
+from lect.ir.interfaces import AssertionLike, CallLike, FunctionReference, Symbol
+from lect.ir.operation import Operation
+from lect.ir.program import ENTRY, Program
+from lect.ir.scopes import defined_symbols, mentioned_symbols
+from lect.passes.base import Pass
+from lect.rewriting.editing import editable_ops, is_unused
+from lect.rewriting.folding import Folder
+
+
+class Fold(Pass):
+    """Applies the folders of ops, and computes small pure ops whose operands are constants."""
+
+    name = "fold"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        folder, changed = Folder(program), False
+        for op in editable_ops(program.module):
+            if op.parent is not None and (replacement := folder.propose(op)):
+                replacement.commit()
+                changed = True
+        return changed
+
+
+class DeadCode(Pass):
+    """Removes unused pure ops, conditions that always hold, and unused private functions."""
+
+    name = "dce"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        changed = _remove_dead_ops(editable_ops(program.module))
+        return remove_unused_functions(program) or changed
+
+
+def _remove_dead_ops(ops: list[Operation]) -> bool:
+    changed = False
+    needed: set[str] = set()
+    unread: list[Operation] = []  # Live ops whose symbols are not yet in `needed`: few need them.
+    for op in reversed(ops):
+        dead = is_unused(op)
+        if dead and (symbols := defined_symbols(op)):
+            needed.update(*[mentioned_symbols(inner) for live in unread for inner in live.walk()])
+            unread.clear()
+            dead = needed.isdisjoint(symbols)
+        elif not op.results and (assertion := op.interface(AssertionLike)):
+            dead = sizes.nonnegative(assertion.size)
+        if dead:
+            op.erase()
+            changed = True
+        else:
+            unread.append(op)
+    return changed
+
+
+def remove_unused_functions(program: Program) -> bool:
+    top = [op for block in program.module.regions[0].blocks for op in block]
+    unused = {s.name: op for op in top if (s := op.interface(Symbol)) and s.is_private}
+    unused.pop(ENTRY, None)
+    private = set(unused.values())
+    pending = [op for op in top if op not in private]
+    while pending and unused:
+        for op in pending.pop().walk():
+            pending += [unused.pop(name) for name in _references(op, unused) if name in unused]
+    for op in unused.values():
+        op.erase()
+    return bool(unused)
+
+
+def _references(op: Operation, names: dict[str, Operation]) -> list[str]:
+    if call := op.interface(CallLike):
+        return [call.callee]
+    if reference := op.interface(FunctionReference):
+        return [reference.function]
+    # Any other op may name a function in a way that is not known here.
+    texts = [text for a in op.attributes.values() if a.interned and "@" in (text := str(a))]
+    return [name for text in texts for name in names if name in text]

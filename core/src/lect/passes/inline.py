@@ -1,0 +1,87 @@
+"""Replaces calls with the functions that they call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from lect import sizes
+from lect.errors import LectError
+from lect.ir.builder import Builder
+from lect.ir.interfaces import CallLike, FunctionLike, FunctionReference, IndirectCallLike
+from lect.ir.operation import Block, Operation, Value
+from lect.ir.program import ENTRY, Program
+from lect.ir.scopes import bind_symbols, mentioned_symbols
+from lect.passes.base import Pass
+from lect.passes.cleanup import remove_unused_functions
+from lect.rewriting.editing import editable_ops, erase_unused, ops_between
+
+
+class Inline(Pass):
+    """Inlines every call whose callee is known, and removes the private functions left unused."""
+
+    name = "inline"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        functions, changed = program.functions, False
+        for name, function in functions.items():
+            if name == ENTRY or not function.is_private:
+                changed |= _inline_into(function, functions)
+        return remove_unused_functions(program) or changed
+
+
+def _inline_into(caller: FunctionLike, functions: Mapping[str, FunctionLike]) -> bool:
+    changed = False
+    # The calls being expanded, each with the ops that it has left. A function may be active twice
+    # with different functions as its arguments: that is not recursion.
+    active: dict[tuple[Hashable, ...], Iterator[Operation]] = {
+        (caller.name,): iter(editable_ops(caller.subject))
+    }
+    while active:
+        for op in active[next(reversed(active))]:
+            name, arguments = _callee(op)
+            callee = functions.get(name) if name else None
+            if callee is None or len(callee.subject.regions[0].blocks) != 1:
+                continue
+            key = (name, *filter(None, map(_function_name, arguments)))
+            if key in active or callee.subject is caller.subject:
+                chain = " -> ".join(f"@{call[0]}" for call in (*active, key))
+                raise op.error(f"a recursive call cannot be inlined: {chain}", LectError)
+            active[key] = iter(_expand(op, callee.block, arguments))
+            changed = True
+            break
+        else:
+            active.popitem()
+    return changed
+
+
+def _callee(op: Operation) -> tuple[str | None, Sequence[Value]]:
+    if call := op.interface(CallLike):
+        return call.callee, op.operands
+    if op.has(IndirectCallLike):
+        return _function_name(op.operands[0]), op.operands[1:]
+    return None, ()
+
+
+def _function_name(value: Value) -> str | None:
+    reference = value.op and value.op.interface(FunctionReference)
+    return reference.function if reference else None
+
+
+def _expand(call: Operation, body: Block, arguments: Sequence[Value]) -> list[Operation]:
+    """Replaces `call` with a copy of `body` in the caller's sizes, and gives the new ops."""
+    assert call.parent is not None and body.last is not None
+    symbols = bind_symbols(
+        [value.type for value in (*body.arguments, *body.last.operands)],
+        [value.type for value in (*arguments, *call.results)],
+    )
+    inside = [mentioned_symbols(inner) for op in body for inner in op.walk()]
+    own = set[str]().union(*inside) - symbols.keys()
+    symbols.update({name: sizes.fresh() for name in sorted(own)})
+    start, operands = call.previous, call.operands
+    values = Builder(call.ir_context, call.parent, call).inline(body, arguments, symbols)
+    created = [op for new in ops_between(start, call) for op in (new, *editable_ops(new))]
+    for op in created:
+        op.location = op.location or call.location
+    call.replace_with(values)
+    erase_unused([operand for operand in operands if _function_name(operand)])
+    return created

@@ -1,0 +1,52 @@
+"""Observers of a pipeline: timing and dumps."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Collection
+from typing import TextIO
+
+from lect.ir.program import Program
+from lect.passes.base import Pass
+
+
+class Instrument:
+    """Is told of each pass that `apply_passes` runs."""
+
+    def before(self, step: Pass, program: Program) -> None:
+        """Called just before the pass runs."""
+
+    def after(self, step: Pass, program: Program, changed: bool) -> None:
+        """Called when the pass has run, before the program is verified."""
+
+
+class PassTimer(Instrument):
+    """Adds up the `seconds` that each pass takes. Printed, it is a table."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._start = 0.0
+
+    def before(self, step: Pass, program: Program) -> None:
+        self._start = time.perf_counter()
+
+    def after(self, step: Pass, program: Program, changed: bool) -> None:
+        self.seconds[step.name] = self.seconds.get(step.name, 0) + time.perf_counter() - self._start
+
+    def __str__(self) -> str:
+        total = sum(self.seconds.values())
+        rows = [*self.seconds.items(), ("total", total)]
+        return "\n".join(f"{s * 1e3:10.2f} ms {s / (total or 1):5.0%}  {name}" for name, s in rows)
+
+
+class IrDump(Instrument):
+    """Writes the program after each pass that changes it, or only after the passes in `only`."""
+
+    def __init__(self, file: TextIO | None = None, only: Collection[str] | None = None) -> None:
+        self._file = file
+        self._only = only
+
+    def after(self, step: Pass, program: Program, changed: bool) -> None:
+        if changed if self._only is None else step.name in self._only:
+            print(f"// After {step.name}\n{program}", file=self._file or sys.stderr)

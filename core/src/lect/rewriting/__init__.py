@@ -1,0 +1,1 @@
+"""Rewrites: local replacements of ops, and the driver that applies them."""

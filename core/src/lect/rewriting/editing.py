@@ -1,0 +1,129 @@
+"""The edits that all rewriting is made of: replacing an op, and erasing what that leaves unused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lect.errors import LectError
+from lect.ir.builder import Builder
+from lect.ir.interfaces import AssertionLike, LowLevel, Pure, ShapedType, Terminator
+from lect.ir.operation import Operation, Value
+from lect.ir.scopes import defined_symbols
+from lect.tracing.tensor import Tensor, constant
+
+
+def editable_ops(root: Operation) -> list[Operation]:
+    """The ops inside `root`, outermost first, without the insides of `LowLevel` ops."""
+    ops: list[Operation] = []
+    if LowLevel not in root.kind.interfaces:
+        for region in root.regions:
+            for block in region.blocks:
+                op = block.first
+                while op is not None:
+                    ops.append(op)
+                    if op.regions:
+                        ops += editable_ops(op)
+                    op = op.next
+    return ops
+
+
+def is_unused(op: Operation) -> bool:
+    """Whether `op` has no effect, and no result that is used."""
+    for result in op.results:
+        if result.is_used:
+            return False
+    return op.has(Pure) and all(
+        inner.has(Pure) or inner.has(Terminator) or inner.has(AssertionLike)
+        for inner in (editable_ops(op) if op.regions else ())
+    )
+
+
+def erase_unused(candidates: Iterable[Value]) -> None:
+    """Erases the ops of these values if nothing needs them, and then those that fed them."""
+    pending = list(candidates)
+    while pending:
+        op = pending.pop().owner
+        if not isinstance(op, Operation) or op.parent is None or op.regions:
+            continue
+        if is_unused(op) and not defined_symbols(op):
+            pending += op.operands
+            op.erase()
+
+
+class Replacement(NamedTuple):
+    """Values that can stand for the results of `op`, and the ops that were built for them."""
+
+    op: Operation
+    values: Sequence[Value]
+    created: Sequence[Operation]
+
+    def commit(self) -> None:
+        operands = self.op.operands
+        self.op.replace_with(self.values)
+        erase_unused([*operands, *[value for new in self.created for value in new.results]])
+
+    def discard(self) -> None:
+        for new in reversed(self.created):
+            new.erase()
+
+
+def propose(op: Operation, author: object, build: Callable[[], Any]) -> Replacement | None:
+    """Runs `build` in front of `op`, and checks that what it gives can stand for the results.
+
+    If it gives None or fails, the block is left as it was. Errors name `author`.
+    """
+    start = op.previous
+    try:
+        with Builder.at(op):
+            returned = build()
+            values = None if returned is None else _checked_values(op, returned)
+        created = ops_between(start, op)
+        if values is not None and values != list(op.results):
+            used = [*values, *[v for new in created for o in new.walk() for v in o.operands]]
+            if any(value.owner is op for value in used):
+                raise LectError("its replacement uses the op that it replaces")
+            return Replacement(op, values, created)
+    except Exception as error:
+        Replacement(op, (), ops_between(start, op)).discard()
+        reason = error.message if isinstance(error, LectError) else f"it raised {error!r}"
+        raise op.error(f"{author} failed: {reason}", LectError) from error
+    Replacement(op, (), created).discard()
+    return None
+
+
+def ops_between(start: Operation | None, end: Operation) -> list[Operation]:
+    ops = []
+    op = end.previous
+    while op is not None and op is not start:
+        ops.append(op)
+        op = op.previous
+    return ops[::-1]
+
+
+def _checked_values(op: Operation, returned: Any) -> list[Value]:
+    if isinstance(returned, Operation):
+        returned = returned.results
+    items = returned if isinstance(returned, (tuple, list)) else (returned,)
+    if len(items) != len(op.results):
+        raise LectError(f"it gave {len(items)} values for {len(op.results)} results")
+    values = []
+    for item, result in zip(items, op.results, strict=True):
+        value = item.value if isinstance(item, Tensor) else item
+        if not isinstance(value, Value):
+            value = _constant_for(result, item)
+        if value.type is not result.type:
+            raise LectError(f"it gave {value.type} in place of {result.type}")
+        values.append(value)
+    return values
+
+
+def _constant_for(result: Value, item: Any) -> Value:
+    if not isinstance(item, (np.ndarray, np.generic, int, float, complex)):
+        raise LectError(f"it gave {item!r:.60}, which is neither a tensor nor an array")
+    element = result.type.element_type if isinstance(result.type, ShapedType) else None
+    if element is not None and getattr(item, "dtype", element.dtype) != element.dtype:
+        element = None
+    return constant(item, element).value
