@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from core import toy
 from core.toy import context, names, run, trace
 
 import lect
+from core import toy
 from lect import LectError, Tensor
 
 X = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)
@@ -159,7 +159,11 @@ def test_the_sign_of_zero_and_the_exact_integer_count(ctx, dialect):
 def test_a_numpy_function_matches_only_what_it_means_for_the_types_found(ctx, dialect):
     @dialect.rewrite(lambda x: np.sum(x, axis=-1))
     def last_axis(x, match):
-        return toy.effect(toy.total(-x, axis=match.root.attribute("axis"))) if x.value.op is None else None
+        return (
+            toy.effect(toy.total(-x, axis=match.root.attribute("axis")))
+            if x.value.op is None
+            else None
+        )
 
     @dialect.rewrite(lambda x, y: x / y)
     def true_division(x, y):

@@ -42,9 +42,9 @@ from lect.passes.base import Pass
 from lect.passes.instruments import Instrument, IrDump, PassTimer
 from lect.passes.manager import apply_passes
 from lect.passes.standard import RewritePass, available_passes
+from lect.plugins import Plugin, PluginWarning
 from lect.rewriting.matching import Match
 from lect.rewriting.rules import NearMiss, Rewrite
-from lect.plugins import Plugin, PluginWarning
 from lect.sizes import Dim, Size
 from lect.tracing.jit import jit
 from lect.tracing.tensor import Tensor, constant

@@ -84,7 +84,7 @@ class _Resources:
 
     def __init__(self) -> None:
         self._first: dict[Attribute, Attribute] = {}
-        self._tree: dict[Hashable, Any] = {}
+        self._tree: dict[Any, Any] = {}
         """A leaf is an attribute. It becomes a branch by the next test when a second arrives."""
 
     def first_equal(self, attribute: Attribute, op: Operation) -> Attribute:
@@ -94,8 +94,9 @@ class _Resources:
 
     def _insert(self, attribute: Attribute, op: Operation) -> Attribute:
         branch = self._tree
-        key: Hashable = (type(attribute), *[result.type for result in op.results])
-        if branch.setdefault(key, attribute) is attribute:
+        key: Any = (type(attribute), *[result.type for result in op.results])
+        if key not in branch:
+            branch[key] = attribute
             return attribute
         array = attribute.to_python()
         if not isinstance(array, np.ndarray):
@@ -105,6 +106,7 @@ class _Resources:
                 other = leaf.to_python()
                 branch[key] = {(other.dtype, other.shape, test(other)): leaf}
             branch, key = branch[key], (array.dtype, array.shape, test(array))
-            if branch.setdefault(key, attribute) is attribute:
+            if key not in branch:
+                branch[key] = attribute
                 return attribute
         return branch[key]  # type: ignore[no-any-return]

@@ -202,7 +202,7 @@ def _holds(value: Value, wanted: Any) -> bool:
     if value.type.element_type.kind != "f" or wanted.dtype.kind == "c":
         return bool((actual == wanted).all())
     with np.errstate(all="ignore"):
-        return wanted.astype(actual.dtype).tobytes() == actual.tobytes()
+        return bool(wanted.astype(actual.dtype).tobytes() == actual.tobytes())
 
 
 def _same(first: Any, second: Any) -> bool:
