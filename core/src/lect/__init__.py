@@ -46,6 +46,10 @@ from lect.plugins import Plugin, PluginWarning
 from lect.rewriting.matching import Match
 from lect.rewriting.rules import NearMiss, Rewrite
 from lect.sizes import Dim, Size
+from lect.text.parser import Parser, parse
+from lect.text.printer import Printer
+from lect.text.scanner import ParseError
+from lect.text.syntax import OpSyntax
 from lect.tracing.jit import jit
 from lect.tracing.tensor import Tensor, constant
 from lect.tracing.trace import require, require_equal, trace, trace_region
@@ -86,11 +90,15 @@ __all__ = [
     "NearMiss",
     "NoTerminator",
     "OpDefinition",
+    "OpSyntax",
     "Operation",
+    "ParseError",
+    "Parser",
     "Pass",
     "PassTimer",
     "Plugin",
     "PluginWarning",
+    "Printer",
     "Program",
     "Pure",
     "Region",
@@ -117,6 +125,7 @@ __all__ = [
     "hookimpl",
     "jit",
     "load",
+    "parse",
     "require",
     "require_equal",
     "run_on_host",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +15,15 @@ if TYPE_CHECKING:
     from lect.ir.operation import Operation, Value
     from lect.ir.types import Attribute, Type
     from lect.sizes import Size
+    from lect.text.parser import Parser
 
 
 class Foundation(ABC):
+    literal_dialect: ClassVar[str]
+    """The dialect whose types and attributes are literals, written without `!` or `#`."""
+    op_keywords: ClassVar[Mapping[str, str]]
+    """The ops that a text may name without their dialect."""
+
     def __init__(self, ctx: IrContext) -> None:
         self.ir_context = ctx
 
@@ -54,3 +60,19 @@ class Foundation(ABC):
     @abstractmethod
     def terminate(self, builder: Builder, values: Sequence[Value]) -> None:
         """Ends a block that is not a function's, and has it give `values`."""
+
+    @abstractmethod
+    def parse_type(self, parser: Parser) -> Type:
+        """Reads a type that does not start with `!`."""
+
+    @abstractmethod
+    def parse_attribute(self, parser: Parser) -> Attribute:
+        """Reads an attribute that does not start with `#`."""
+
+    @abstractmethod
+    def foreign_type(self, text: str) -> Type:
+        """A type that no plugin gives, which prints as `text`."""
+
+    @abstractmethod
+    def foreign_attribute(self, text: str) -> Attribute:
+        """An attribute that no plugin gives, which prints as `text`."""

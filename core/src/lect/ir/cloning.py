@@ -62,6 +62,8 @@ class Cloner:
             for old, new in zip(block.arguments, twin.arguments, strict=True):
                 self.values[old] = new
                 new.names = old.names
+            if places := block.argument_locations:
+                twin.argument_locations = {self.values[old]: at for old, at in places.items()}
         for block, twin in zip(region.blocks, copy.blocks, strict=True):
             for op in block:
                 twin.insert(self.op(op))

@@ -29,14 +29,27 @@ class Location:
         return place or "unknown location"
 
 
+@dataclass(frozen=True, slots=True)
+class ForeignLocation(Location):
+    """One of MLIR's richer locations, such as a call site: its first place, and its whole text."""
+
+    text: str = "unknown"
+
+
 UNKNOWN = Location()
 
 _line = lru_cache(maxsize=1024)(Location)
 
 
-def caller_location() -> Location:
-    """The line of the user's code that called into lect."""
-    frame: FrameType | None = sys._getframe(1)
+def caller_frame() -> FrameType | None:
+    """The innermost frame of the user's code."""
+    frame: FrameType | None = sys._getframe(2)
     while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame = frame.f_back
+    return frame
+
+
+def caller_location() -> Location:
+    """The line of the user's code that called into lect."""
+    frame = caller_frame()
     return _line(frame.f_code.co_filename, frame.f_lineno) if frame else UNKNOWN

@@ -250,10 +250,11 @@ class Operation:
 class Block:
     """A list of ops, with arguments. Iteration is safe while ops are inserted and erased."""
 
-    __slots__ = ("_count", "arguments", "first", "last", "parent")
+    __slots__ = ("_count", "argument_locations", "arguments", "first", "last", "parent")
 
     def __init__(self, argument_types: Iterable[Type] = ()) -> None:
         self.arguments: tuple[Value[Any], ...] = tuple([Value(t, self) for t in argument_types])
+        self.argument_locations: dict[Value[Any], Location] | None = None  # Only texts give any.
         self.parent: Region | None = None
         self.first: Operation | None = None
         self.last: Operation | None = None

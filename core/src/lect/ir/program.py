@@ -12,6 +12,8 @@ from lect.ir.interfaces import FunctionLike
 from lect.ir.operation import Operation, Value
 from lect.ir.types import Type
 from lect.ir.verifier import verify
+from lect.text.printer import Printer
+from lect.text.source import Source
 
 if TYPE_CHECKING:
     from lect.context import IrContext
@@ -25,8 +27,9 @@ class Program:
     `len`, indexing and iteration cover the ops of `main`, without its terminator.
     """
 
-    def __init__(self, module: Operation) -> None:
+    def __init__(self, module: Operation, source: Source | None = None) -> None:
         self.module = module
+        self.source = source or Source()
 
     @classmethod
     def create(cls, ctx: IrContext, inputs: dict[str, Type] | None = None) -> Self:
@@ -87,12 +90,27 @@ class Program:
         verify(self.module)
 
     def clone(self) -> Program:
-        return Program(Cloner().op(self.module))
+        return Program(Cloner().op(self.module), self.source)
 
-    def to_text(self, *, generic: bool = False) -> str:
-        from lect.text.printer import print_op
+    def to_text(
+        self, *, generic: bool = False, locations: bool | None = None, weights: bool | None = None
+    ) -> str:
+        """The program in the readable form, or in MLIR's `generic` one.
 
-        return print_op(self.module, generic=generic)
+        `locations` are left out by default, unless they came with a foreign text. `weights` says
+        whether the text holds the large constants too; by default it does up to 64 KiB of them.
+        """
+        return Printer(self, generic=generic, locations=locations).text(weights=weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from lect.text.pickling import reduce
+
+        return reduce(self)
+
+    def __deepcopy__(self, memo: object = None) -> Program:
+        return self.clone()
+
+    __copy__ = __deepcopy__
 
     def __str__(self) -> str:
         return self.to_text()

@@ -64,6 +64,7 @@ class TypeStorage:
     """
 
     abstract_type: AbstractType
+    parameters: tuple[Any, ...] = ()
 
     def __init__(self, *parameters: Any) -> None:
         self.parameters = parameters

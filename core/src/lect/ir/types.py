@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 from lect.errors import DeclarationError, LectError
@@ -11,8 +13,15 @@ from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
 if TYPE_CHECKING:
     from lect.context import IrContext
     from lect.dialect import Dialect
+    from lect.ops.fields import Field
+    from lect.text.parser import Parser
+    from lect.text.spelling import Spellings
 
 T = TypeVar("T")
+
+# Set while a program is printed. A `spelling` formats what it holds with plain `str`, and through
+# this still gets the aliases and the resource names of that text.
+active_spellings: ContextVar[Spellings | None] = ContextVar("spellings", default=None)
 
 
 class Uniqued:
@@ -23,24 +32,19 @@ class Uniqued:
     """False for large data, which is freed with its last user and is equal only to itself."""
     mnemonic: ClassVar[str]
     dialect_class: ClassVar[type[Dialect]]
-    fields: ClassVar[tuple[str, ...]] = ()
-    _signature: ClassVar[inspect.Signature] = inspect.Signature()
+    fields: ClassVar[Mapping[str, Field]] = {}
 
     storage: TypeStorage
     ir_context: IrContext
     _text: str
 
     def __init_subclass__(cls) -> None:
-        parameters = dict(cls._signature.parameters)
-        for name, annotation in inspect.get_annotations(cls).items():
-            if "ClassVar" not in str(annotation):
-                default = cls.__dict__.get(name, inspect.Parameter.empty)
-                kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-                parameters[name] = inspect.Parameter(name, kind, default=default)
-        cls.fields = tuple(parameters)
-        cls._signature = inspect.Signature(list(parameters.values()))
+        if inspect.get_annotations(cls):
+            from lect.ops.fields import read_fields
 
-    def __init__(self) -> None:
+            cls.fields = read_fields(cls)
+
+    def __init__(self, *parameters: Any, **named: Any) -> None:
         raise LectError(f"use {type(self).__name__}.get(ctx, ...) to make one")
 
     @classmethod
@@ -48,27 +52,34 @@ class Uniqued:
         """The one object of this class with these parameters in `ctx`."""
         if named or len(parameters) != len(cls.fields):
             parameters = cls._bind(parameters, named)
-        storage = cls.Storage(*parameters)
-        if not cls.interned:
-            return cls._create(ctx, storage)
         try:
-            key: Any = cls, storage.key()
-            found = ctx.uniqued.get(key)
+            storage = cls.Storage(*parameters)
+            key: Any = (cls, storage.key()) if cls.interned else None
+            found: Any = ctx.uniqued.get(key)
         except TypeError as error:
-            raise LectError(f"the parameters of {cls.__name__} must be hashable: {error}") from None
+            raise LectError(f"{cls.__name__}.get cannot take these parameters: {error}") from None
+        except AttributeError:
+            if hasattr(ctx, "uniqued"):
+                raise
+            raise LectError(f"{cls.__name__}.get takes a context first, not {ctx!r}") from None
         if found is None:
-            # setdefault is atomic, so threads that race here agree on one object.
-            found = ctx.uniqued.setdefault(key, cls._create(ctx, storage))
-        return found  # type: ignore[return-value]
+            found = cls._create(ctx, storage)
+            if cls.interned:
+                # Converting may have changed the key. setdefault is atomic, so threads that race
+                # here agree on one object.
+                found = ctx.uniqued[key] = ctx.uniqued.setdefault((cls, storage.key()), found)
+        return found  # type: ignore[no-any-return]
 
     @classmethod
     def _bind(cls, parameters: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         if not cls.fields and cls.Storage is not TypeStorage and not named:
             return parameters
         try:
-            bound = cls._signature.bind(*parameters, **named)
+            bound = inspect.Signature([f.parameter for f in cls.fields.values()]).bind(
+                *parameters, **named
+            )
         except TypeError as error:
-            raise LectError(f"{cls.__name__}.get: {error}") from None
+            raise LectError(f"{cls.__name__}({', '.join(cls.fields)}): {error}") from None
         bound.apply_defaults()
         return bound.args
 
@@ -77,10 +88,16 @@ class Uniqued:
         if "dialect_class" not in cls.__dict__:
             raise DeclarationError(f"{get_type_name(cls)} belongs to no dialect")
         dialect = ctx.get_or_register_dialect(cls.dialect_class)
-        storage.abstract_type = AbstractType.get(TypeId(cls), dialect)
+        type_id = TypeId(cls)
+        storage.abstract_type = ctx.abstract_types.get(type_id) or AbstractType.get(
+            type_id, dialect
+        )
         self = object.__new__(cls)
-        values = [_frozen(value, ctx) for value in getattr(storage, "parameters", ())]
-        self.__dict__.update(zip(cls.fields, values, strict=False), storage=storage, ir_context=ctx)
+        self.__dict__.update(storage=storage, ir_context=ctx)
+        if cls.fields:
+            given = zip(cls.fields.values(), storage.parameters, strict=False)
+            storage.parameters = tuple([field.checked(value, ctx) for field, value in given])
+            self.__dict__.update(zip(cls.fields, storage.parameters, strict=False))
         self.verify()
         return self
 
@@ -89,9 +106,14 @@ class Uniqued:
 
     def spelling(self) -> str:
         """The text form. By default it is the dialect, the mnemonic and the parameters."""
-        from lect.text.printer import default_spelling
+        from lect.text.spelling import default_spelling
 
         return default_spelling(self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Uniqued:
+        """Reads what follows the mnemonic in the text form. Override it along with `spelling`."""
+        return cls.get(parser.ir_context, *parser.parameters(cls.fields))
 
     @property
     def abstract_type(self) -> AbstractType:
@@ -131,19 +153,23 @@ class Uniqued:
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_default_context, (type(self), self.storage.parameters)
+
     def __repr__(self) -> str:
+        spellings = active_spellings.get()
+        if spellings is not None:
+            return spellings[self]
         try:
             return self._text
         except AttributeError:
             return self.__dict__.setdefault("_text", self.spelling())  # type: ignore[no-any-return]
 
 
-def _frozen(value: Any, ctx: IrContext) -> Any:
-    if type(value) in (list, tuple):
-        return tuple(_frozen(item, ctx) for item in value)
-    if isinstance(value, Uniqued) and value.ir_context is not ctx:
-        raise LectError(f"{value} belongs to another context")
-    return value
+def _in_default_context(cls: type[Uniqued], parameters: tuple[Any, ...]) -> Uniqued:
+    from lect.context import IrContext
+
+    return cls.get(IrContext.instance(), *parameters)
 
 
 class Type(Uniqued):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import operator
+import re
 import typing
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -18,6 +19,7 @@ from lect.ir.builder import Builder
 from lect.ir.interfaces import ElementType
 from lect.ir.types import Uniqued
 from lect.sizes import Dim
+from lect.text.spelling import enum_words
 
 Converter: TypeAlias = Callable[[Any], Any]
 
@@ -25,12 +27,14 @@ Converter: TypeAlias = Callable[[Any], Any]
 def converter_for(hint: Any, name: str) -> Converter:
     """A function that converts a value for `hint`, or raises a `TypeError` that says why not."""
     convert = _converter(hint, name)
-    wanted = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+    wanted = hint.__name__ if isinstance(hint, type) else re.sub(r"(\w+\.)+\b", "", str(hint))
+    if isinstance(hint, type) and issubclass(hint, Enum):
+        wanted = f"one of {', '.join(enum_words(hint))}"
 
     def checked(value: Any) -> Any:
         try:
             return convert(value)
-        except (TypeError, ValueError, KeyError):
+        except (TypeError, ValueError, KeyError, OverflowError):
             raise TypeError(f"must be {wanted}, not {value!r:.60}") from None
 
     return checked
@@ -51,12 +55,15 @@ def _converter(hint: Any, name: str) -> Converter:
     if origin in (dict, collections.abc.Mapping):
         entry = _converter(arguments[1], name)
         return lambda value: {k: entry(v) for k, v in _instance(Mapping)(value).items()}
+    if hint in (tuple, list):
+        return lambda value: tuple(_items(value))
     if hint in _SIMPLE:
         return _SIMPLE[hint]
     if origin is np.ndarray:
         return np.asarray
     if isinstance(hint, type) and issubclass(hint, Enum):
-        return lambda value: hint[value] if value in hint.__members__ else hint(value)
+        members = {**enum_words(hint), **hint.__members__}
+        return lambda value: members[value] if value in members else hint(value)
     if isinstance(hint, type) and issubclass(hint, Uniqued):
         return _instance(hint)
     raise LectError(f"{name!r} is annotated {hint}, which the IR cannot hold")

@@ -183,7 +183,7 @@ class OpDefinition:
         if instance is None:
             if len(regions) != len(self.signature.regions):
                 raise LectError(f"takes {len(self.signature.regions)} regions, not {len(regions)}")
-            given = {name: attribute.to_python() for name, attribute in attributes.items()}
+            given = self._declared(attributes)
             segments = self.signature.segments(len(types), given.get(SEGMENTS))
             instance = instantiate(
                 kind.ir_context, self.function, self.signature, types, segments, given, regions
@@ -205,7 +205,12 @@ class OpDefinition:
 
     def keywords(self, op: Operation) -> dict[str, Any]:
         """The attributes of `op` as the op's function takes them, defaults included."""
-        return self.signature.keywords({name: a.to_python() for name, a in op.attributes.items()})
+        return self.signature.keywords(self._declared(op.attributes))
+
+    def _declared(self, attributes: Mapping[str, Attribute]) -> dict[str, Any]:
+        """Other attributes may be weights, which cost time to unpack."""
+        names = (*self.signature.attributes, SEGMENTS)
+        return {name: attributes[name].to_python() for name in names if name in attributes}
 
     def verify(self, op: Operation) -> None:
         instance = self.instance(op)

@@ -7,9 +7,11 @@ from numbers import Integral
 from typing import Any
 
 import lect
-from lect import LectError, Size, sizes
+from lect import LectError, Printer, Size, sizes
 from lect_builtin.dialects import BuiltinDialect
-from lect_builtin.literals import quoted
+
+UNNAMED = sizes.symbol("?")
+"""The size that a text gives as a bare `?`."""
 
 
 class _TensorStorage(lect.TypeStorage):
@@ -40,16 +42,16 @@ class TensorType(lect.ShapedType):
     element_type: lect.ElementType
 
     def verify(self) -> None:
-        if not isinstance(self.element_type, lect.ElementType):
-            raise LectError(f"a tensor cannot hold elements of {self.element_type}")
         if any(isinstance(extent, int) and not 0 <= extent < 1 << 63 for extent in self.shape):
             raise LectError(f"{list(self.shape)} is not a possible shape")
 
     def spelling(self) -> str:
         extents = "".join(f"{n}x" if isinstance(n, int) else "?x" for n in self.shape)
-        if "?" not in extents:
+        if all(isinstance(n, int) or n == UNNAMED for n in self.shape):
             return f"tensor<{extents}{self.element_type}>"
-        dims = ", ".join(str(n) if isinstance(n, int) else quoted(str(n)) for n in self.shape)
+        dims = ", ".join(
+            str(n) if isinstance(n, int) else Printer.string(str(n)) for n in self.shape
+        )
         return f"tensor<{extents}{self.element_type}, #lect.dims<[{dims}]>>"
 
 
@@ -58,9 +60,6 @@ class VectorType(lect.Type):
     """A sequence of types that may differ: MLIR's `tuple`."""
 
     types: tuple[lect.Type, ...]
-
-    def verify(self) -> None:
-        _check_types(self.types)
 
     def __len__(self) -> int:
         return len(self.types)
@@ -83,17 +82,15 @@ class FunctionType(lect.Type):
     inputs: tuple[lect.Type, ...]
     results: tuple[lect.Type, ...]
 
-    def verify(self) -> None:
-        _check_types(self.inputs)
-        _check_types(self.results)
+    def spelling(self) -> str:
+        return f"({', '.join(map(str, self.inputs))}) -> {Printer.result_types(self.results)}"
+
+
+@BuiltinDialect.type
+class ForeignType(lect.Type):
+    """A type that no plugin gives, kept as its text."""
+
+    text: str
 
     def spelling(self) -> str:
-        results = ", ".join(map(str, self.results))
-        if len(self.results) != 1 or isinstance(self.results[0], FunctionType):
-            results = f"({results})"
-        return f"({', '.join(map(str, self.inputs))}) -> {results}"
-
-
-def _check_types(types: Any) -> None:
-    if not isinstance(types, tuple) or not all(isinstance(t, lect.Type) for t in types):
-        raise LectError(f"expected a list of types, not {types!r}")
+        return self.text

@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 import lect
 from lect import LectError, Size
-from lect_builtin import attributes, functions, ops
-from lect_builtin.containers import FunctionType, TensorType
+from lect_builtin import attributes, functions, literals, ops
+from lect_builtin.containers import ForeignType, FunctionType, TensorType
 from lect_builtin.dialects import BuiltinDialect
 from lect_builtin.elements import elements
-from lect_builtin.scalars import Float64Type, IndexType, Int64Type, ScalarType
+from lect_builtin.scalars import Float64Type, IndexType, Int64Type, ScalarType, UInt64Type
 
 
 class BuiltinFoundation(lect.Foundation):
+    literal_dialect = BuiltinDialect.name
+    op_keywords: ClassVar[Mapping[str, str]] = {
+        "module": functions.module.name,
+        "return": functions.return_.name,
+        "call": functions.call.name,
+    }
+
     def __init__(self, ctx: lect.IrContext) -> None:
         super().__init__(ctx)
         scalars = [t for t in BuiltinDialect.types.values() if issubclass(t, ScalarType)]
         self._by_dtype = {t.get(ctx).dtype: t.get(ctx) for t in scalars if t is not IndexType}
+        self._int64 = Int64Type.get(ctx)
 
     def element_type(self, dtype: Any) -> lect.ElementType:
         if isinstance(dtype, lect.ElementType):
@@ -45,9 +53,10 @@ class BuiltinFoundation(lect.Foundation):
         if isinstance(value, (bool, np.bool_)):
             return attributes.BoolAttr.get(ctx, bool(value))
         if isinstance(value, (int, np.integer)):
-            return attributes.IntegerAttr.get(ctx, int(value), Int64Type.get(ctx))
+            type = self._int64 if int(value) < 1 << 63 else UInt64Type.get(ctx)
+            return attributes.IntegerAttr.get(ctx, int(value), type)
         if isinstance(value, (float, np.floating)):
-            return attributes.FloatAttr.get(ctx, float(value), Float64Type.get(ctx))
+            return attributes.FloatAttr.get(ctx, np.float64(value), Float64Type.get(ctx))
         if isinstance(value, str):
             return attributes.StringAttr.get(ctx, value)
         if isinstance(value, (tuple, list)):
@@ -100,3 +109,15 @@ class BuiltinFoundation(lect.Foundation):
 
     def terminate(self, builder: lect.Builder, values: Sequence[lect.Value]) -> None:
         builder.create(ops.yield_, values)
+
+    def parse_type(self, parser: lect.Parser) -> lect.Type:
+        return literals.parse_type(parser)
+
+    def parse_attribute(self, parser: lect.Parser) -> lect.Attribute:
+        return literals.parse_attribute(parser)
+
+    def foreign_type(self, text: str) -> lect.Type:
+        return ForeignType.get(self.ir_context, text)
+
+    def foreign_attribute(self, text: str) -> lect.Attribute:
+        return attributes.ForeignAttr.get(self.ir_context, text)

@@ -9,13 +9,18 @@ import lect
 from lect import LectError, Region, Value
 from lect_builtin.containers import FunctionType
 from lect_builtin.dialects import BuiltinDialect, FuncDialect
+from lect_builtin.function_syntax import CallSyntax, FunctionSyntax, ModuleSyntax, ReturnSyntax
 
 NAME = "lect.name"
 
 
-@BuiltinDialect.op(traits=[lect.IsolatedFromAbove, lect.NoTerminator, lect.SymbolTable])
+@BuiltinDialect.op(
+    traits=[lect.IsolatedFromAbove, lect.NoTerminator, lect.SymbolTable, ModuleSyntax]
+)
 def module(*, body: Region, sym_name: str | None = None) -> None:
     """Holds functions."""
+    if len(body.blocks) != 1 or body.blocks[0].arguments:
+        raise LectError("must hold one block, without arguments")
 
 
 class _Function(lect.FunctionLike):
@@ -58,7 +63,7 @@ def _distinct(names: Sequence[str | None], stem: str) -> list[str]:
     return list(taken)
 
 
-@FuncDialect.op(traits=[_Function, lect.IsolatedFromAbove])
+@FuncDialect.op(traits=[_Function, lect.IsolatedFromAbove, FunctionSyntax])
 def func(
     *,
     body: Region,
@@ -74,9 +79,11 @@ def func(
     for entries, types in ((arg_attrs, function_type.inputs), (res_attrs, function_type.results)):
         if entries is not None and len(entries) != len(types):
             raise LectError(f"has attributes for {len(entries)} of {len(types)} values")
+        if not all(isinstance(entry.get(NAME, ""), str) for entry in entries or ()):
+            raise LectError(f"{NAME} must be a string")
 
 
-@FuncDialect.op(traits=[lect.Terminator])
+@FuncDialect.op(traits=[lect.Terminator, ReturnSyntax])
 def return_(*values: Value) -> None:
     """Ends a function."""
 
@@ -100,7 +107,7 @@ class _Call(lect.CallLike):
         return self.subject.attribute("callee")  # type: ignore[no-any-return]
 
 
-@FuncDialect.op(traits=[_Call])
+@FuncDialect.op(traits=[_Call, CallSyntax])
 def call(*arguments: Value, callee: str) -> list[Value]:
     """Calls a function of the module."""
     return []

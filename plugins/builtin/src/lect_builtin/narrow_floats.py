@@ -118,3 +118,6 @@ class Float8E5M2Type(NarrowFloatType):
 @BuiltinDialect.type
 class Float8E5M2FNUZType(NarrowFloatType):
     keyword, dtype_name, mantissa, bias, special = "f8E5M2FNUZ", "float8_e5m2fnuz", 2, 16, "fnuz"
+
+
+NARROW_FLOATS = NarrowFloatType.__subclasses__()

@@ -16,6 +16,10 @@ class _Constant(lect.ConstantLike):
     def value(self) -> Any:
         return self.subject.attribute("value")
 
+    @property
+    def storage(self) -> Any:
+        return self.subject.attributes["value"].stored
+
     def verify(self) -> None:
         value = self.subject.attributes.get("value")
         if not isinstance(value, ElementsAttr) or value.type is not self.subject.result.type:

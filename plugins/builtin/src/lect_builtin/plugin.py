@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import lect
+from lect_builtin import files
 from lect_builtin.dialects import BuiltinDialect, FuncDialect, LectDialect
 from lect_builtin.foundation import BuiltinFoundation
 from lect_builtin.ops import TUPLE_KERNELS
@@ -23,3 +24,8 @@ def lect_foundation() -> type[lect.Foundation]:
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
     return TUPLE_KERNELS if target == "reference" else []
+
+
+@lect.hookimpl
+def lect_formats() -> list[lect.Format]:
+    return [lect.Format(".mlir", files.read, files.write)]

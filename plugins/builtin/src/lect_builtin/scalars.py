@@ -96,3 +96,6 @@ class Complex64Type(ScalarType):
 @BuiltinDialect.type
 class Complex128Type(ScalarType):
     keyword, dtype_name = "complex<f64>", "complex128"
+
+
+MACHINE_SCALARS = ScalarType.__subclasses__()

@@ -1,0 +1,107 @@
+"""Reads the parameters of a type or attribute from the annotations of its class."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Iterator
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lect.errors import DeclarationError, LectError
+from lect.ir.builder import Builder
+from lect.ir.interfaces import ElementType
+from lect.ir.location import caller_frame, caller_location
+from lect.ir.operation import Block
+from lect.ir.types import Attribute, Uniqued
+from lect.ops.conversion import converter_for
+from lect.text.spelling import enum_words
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+_REQUIRED = inspect.Parameter.empty
+_RESERVED = {*dir(Attribute), *inspect.get_annotations(Uniqued)}
+
+
+class Field:
+    """One parameter of a class of types or attributes."""
+
+    def __init__(self, owner: type, name: str, hint: Any, default: Any) -> None:
+        self.parameter = inspect.Parameter(
+            name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=hint
+        )
+        self._title = f"{owner.__name__}: the parameter {name!r}"
+        self._convert = converter_for(hint, name)
+        classes = list(_classes_in(hint))
+        self._attributes = tuple(cls for cls in classes if issubclass(cls, Attribute))
+        self._takes_dtypes = ElementType in classes
+        self.is_attribute = hint in self._attributes
+        self.is_enum = isinstance(hint, type) and issubclass(hint, Enum)
+        self.words = {
+            word: member
+            for cls in classes
+            if issubclass(cls, Enum)
+            for word, member in {**enum_words(cls), **cls.__members__}.items()
+        }
+        """The members of enums that a text may name by a bare word here."""
+        if default is not _REQUIRED and not self._takes_dtypes:
+            try:
+                self._convert(default)
+            except TypeError as error:
+                raise LectError(f"the default of {name!r} {error}") from None
+
+    def takes(self, attribute: Attribute) -> bool:
+        """Whether this holds such an attribute as it is, and not its Python value."""
+        return isinstance(attribute, self._attributes)
+
+    def checked(self, value: Any, ctx: IrContext) -> Any:
+        try:
+            if self._takes_dtypes and not isinstance(value, ElementType):
+                with Builder(ctx, Block()):  # Says which context has the type for a dtype.
+                    return _frozen(self._convert(value), ctx)
+            return _frozen(self._convert(value), ctx)
+        except TypeError as error:
+            raise LectError(f"{self._title} {error}") from None
+
+
+def _classes_in(hint: Any) -> Iterator[type]:
+    if isinstance(hint, type):
+        yield hint
+    for argument in typing.get_args(hint):
+        yield from _classes_in(argument)
+
+
+def _frozen(value: Any, ctx: IrContext) -> Any:
+    if type(value) in (list, tuple):
+        return tuple([_frozen(item, ctx) for item in value])
+    if isinstance(value, Uniqued) and value.ir_context is not ctx:
+        raise LectError(f"{value} belongs to another context")
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.copy()
+        value.flags.writeable = False
+    return value
+
+
+def read_fields(cls: type[Uniqued]) -> dict[str, Field]:
+    """The fields of a class that is being defined: those of its base, then its own."""
+    fields = dict(cls.fields)
+    frame = caller_frame()
+    scope = {**(frame.f_locals if frame else {}), cls.__name__: cls}
+    try:
+        for name, annotation in inspect.get_annotations(cls).items():
+            if "ClassVar" in str(annotation):
+                continue
+            if name in _RESERVED:
+                raise LectError(f"{name!r} cannot name a field, since lect uses that name")
+            holder = type("Holder", (), {"__annotations__": {name: annotation}})
+            hint = typing.get_type_hints(holder, frame.f_globals if frame else {}, scope)[name]
+            fields[name] = Field(cls, name, hint, cls.__dict__.get(name, _REQUIRED))
+            if isinstance(getattr(cls, name, None), property):
+                setattr(cls, name, None)  # An inherited property would hide the field.
+        inspect.Signature([field.parameter for field in fields.values()])
+    except (LectError, NameError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise DeclarationError(f"{cls.__name__}: {error}", caller_location()) from None
+    return fields

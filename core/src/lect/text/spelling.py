@@ -1,0 +1,107 @@
+"""How strings, names, locations, and the types and attributes of dialects are written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lect.ir.location import ForeignLocation, Location
+from lect.ir.types import Attribute, Type, Uniqued
+
+if TYPE_CHECKING:
+    from lect.context import IrContext
+
+OWN_RESOURCE = re.compile(r"lect_[0-9]+")
+_BARE = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
+
+
+def quoted(text: str) -> str:
+    if text.isprintable() and '"' not in text and "\\" not in text:
+        return f'"{text}"'
+    return f'"{"".join(map(_escaped, text))}"'
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable() and character not in '"\\':
+        return character
+    stands_for_a_byte = "\udc80" <= character <= "\udcff"
+    raw = character.encode(errors="surrogateescape" if stands_for_a_byte else "surrogatepass")
+    return "".join(f"\\{byte:02X}" for byte in raw)
+
+
+def bare_or_quoted(name: str) -> str:
+    return name if _BARE.fullmatch(name) else quoted(name)
+
+
+def spell_dictionary(entries: Mapping[str, Attribute]) -> str:
+    """`{a = 1, b}`, in the order of the names, as MLIR keeps them."""
+    spelled = []
+    for name in sorted(entries):
+        key, value = bare_or_quoted(name), repr(entries[name])
+        spelled.append(key if value == "unit" else f"{key} = {value}")
+    return f"{{{', '.join(spelled)}}}"
+
+
+def spell_location(location: Location) -> str:
+    """What goes inside `loc(...)`."""
+    if isinstance(location, ForeignLocation):
+        return location.text
+    place = f"{quoted(location.file)}:{location.line}:{location.column}" if location.file else ""
+    if location.name:
+        return f"{quoted(location.name)}({place})" if place else quoted(location.name)
+    return place or "unknown"
+
+
+def default_spelling(item: Uniqued) -> str:
+    """`!dialect.mnemonic<parameters>` for a type, and the same with `#` for an attribute."""
+    parameters = ", ".join(_parameter(value, item.ir_context) for value in item.storage.parameters)
+    name = f"{'!' if isinstance(item, Type) else '#'}{item.dialect_class.name}.{item.mnemonic}"
+    return f"{name}<{parameters}>" if parameters else name
+
+
+def _parameter(value: Any, ctx: IrContext) -> str:
+    if isinstance(value, Enum):
+        words = (word for word, member in enum_words(type(value)).items() if member is value)
+        return next(words, None) or _parameter(value.value, ctx)
+    if isinstance(value, tuple):
+        return f"[{', '.join(_parameter(item, ctx) for item in value)}]"
+    return repr(value if isinstance(value, Uniqued) else ctx.foundation.attribute(value))
+
+
+def enum_words(cls: type[Enum]) -> dict[str, Enum]:
+    """The word for each member: its name, in lower case where that keeps them all apart."""
+    members = {name: member for name, member in cls.__members__.items() if _BARE.fullmatch(name)}
+    lowered = {name.lower(): member for name, member in members.items()}
+    return lowered if len(lowered) == len(members) else members
+
+
+class Spellings(dict[Uniqued, str]):
+    """How each type and attribute is written within one text, where some have aliases.
+
+    It notes the `dialects` that the text needs, and the `resources` that it refers to by name.
+    """
+
+    def __init__(self, foreign_resources: Collection[str] = ()) -> None:
+        self.dialects: set[str] = set()
+        self.resources: dict[str, np.ndarray[Any, Any] | None] = {}
+        self._foreign_resources = foreign_resources
+        self._names: dict[object, str] = {}
+
+    def __missing__(self, item: Uniqued) -> str:
+        self.dialects.add(item.dialect_class.name)
+        text = self[item] = item.spelling()
+        return text
+
+    def resource_name(self, array: np.ndarray[Any, Any] | None, name: str) -> str:
+        is_foreign = name and not OWN_RESOURCE.fullmatch(name)
+        if is_foreign and (array is None or name in self._foreign_resources):
+            return name
+        # Tied weights are written once.
+        key = name if array is None else (array.ctypes.data, array.dtype, array.nbytes)
+        own = self._names.setdefault(key, f"lect_{len(self._names)}")
+        self.resources[own] = array
+        return own

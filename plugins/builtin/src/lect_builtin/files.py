@@ -1,0 +1,131 @@
+"""`.mlir` files: a text, and beside it a safetensors file with its large constants."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import lect
+from lect import LectError, Location
+from lect_builtin.staging import publish, scratch_file
+from lect_builtin.weights import map_weights, write_weights
+
+FORMAT_VERSION = 1
+HEADER = "lect.file"
+"""The attribute of a saved module that has the versions, and the name and digest of the weights."""
+
+_HEADER = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|(?P<key>(?<![\w.$])lect\.file\s*=)')
+
+
+def write(program: lect.Program, path: Path, generic: bool = True) -> None:
+    """Saves a program. The text takes its place last, so that it never lacks its weights."""
+    survey = lect.Printer(program, generic=generic)
+    survey.text(weights=False)
+    arrays = {name: array for name, array in survey.resources.items() if array is not None}
+    if len(arrays) != len(survey.resources):
+        raise LectError(f"cannot write {path}: the program came from a text without its weights")
+    header: dict[str, Any] = {
+        "format": FORMAT_VERSION,
+        "dialects": {dialect.name: dialect.version for dialect in survey.dialects},
+    }
+    earlier = _earlier_weights(path, program.ir_context)
+    if arrays:
+        header["weights"], header["sha256"] = write_weights(arrays, path)
+    labelled = program.clone()
+    labelled.module.set_attribute(HEADER, header)
+    text = labelled.to_text(generic=generic, locations=True, weights=False)
+    with scratch_file(path.parent) as scratch:
+        scratch.write_bytes(text.encode(errors="surrogateescape"))
+        publish(scratch, path)
+    if earlier and earlier.name != header.get("weights"):
+        _remove_if_unused(earlier)
+
+
+def read(path: Path, ctx: lect.IrContext, allow_unregistered: bool = False) -> lect.Program:
+    raw, place = path.read_bytes(), Location(str(path))
+    if not raw.strip():
+        raise LectError("the file is empty", place)
+    header = _read_header(raw, path, ctx)
+    weights = None
+    if header is not None:
+        _check_versions(header, ctx, place, allow_unregistered)
+        if "weights" in header:
+            weights = map_weights(_weights_path(header, path), str(header.get("sha256")), place)
+    program = lect.parse(raw, ctx, allow_unregistered, str(path), resources=weights)
+    if header is not None:
+        program.module.set_attribute(HEADER, None)
+        program.source = replace(program.source, shows_locations=False)
+    return program
+
+
+def _read_header(raw: bytes, path: Path, ctx: lect.IrContext) -> Mapping[str, Any] | None:
+    """Finds the header without reading the ops, which a later format may write differently."""
+    parser = lect.Parser(raw, ctx, str(path), allow_unregistered=True)
+    if HEADER in parser.text:
+        for found in _HEADER.finditer(parser.text):
+            if found["key"]:
+                parser.seek(found.end())
+                header = parser.attribute().to_python()
+                if not isinstance(header, dict):
+                    raise parser.error(f"{HEADER} must be a dictionary", found.start())
+                return header
+    return None
+
+
+def _check_versions(
+    header: Mapping[str, Any], ctx: lect.IrContext, place: Location, allow_unregistered: bool
+) -> None:
+    version, dialects = header.get("format"), header.get("dialects", {})
+    if type(version) is int and version > FORMAT_VERSION:
+        raise LectError(
+            f"the file has format version {version}, but this lect reads up to version "
+            f"{FORMAT_VERSION}; install a newer one",
+            place,
+        )
+    well_formed = isinstance(dialects, dict) and all(type(v) is int for v in dialects.values())
+    if type(version) is not int or version < 1 or not well_formed:
+        raise LectError(f"{HEADER} does not give the format version and each dialect's", place)
+    for name, needed in dialects.items():
+        try:
+            installed = ctx.get_or_register_dialect(name).version
+        except LectError as error:
+            if allow_unregistered:
+                continue
+            message = f"the program needs the dialect {name!r}, which is not installed"
+            raise LectError(message, place, [error.message, *error.notes]) from error.__cause__
+        if needed > installed:
+            raise LectError(
+                f"the program needs version {needed} of the dialect {name!r}, "
+                f"but version {installed} is installed",
+                place,
+            )
+
+
+def _weights_path(header: Mapping[str, Any], path: Path) -> Path:
+    name = header["weights"]
+    if not isinstance(name, str) or not re.fullmatch(r"[^/\\\0]+\.safetensors", name):
+        message = f"the weights must be a .safetensors file in the same folder, not {name!r}"
+        raise LectError(message, Location(str(path)))
+    return path.with_name(name)
+
+
+def _earlier_weights(path: Path, ctx: lect.IrContext) -> Path | None:
+    """The weights that an earlier save to `path` wrote."""
+    with contextlib.suppress(OSError, LectError):
+        header = _read_header(path.read_bytes(), path, ctx) if path.is_file() else None
+        if header and "weights" in header:
+            weights = _weights_path(header, path)
+            return weights if weights.name.rsplit(".", 2)[0] == path.stem else None
+    return None
+
+
+def _remove_if_unused(weights: Path) -> None:
+    """A copy of the earlier text may still name them."""
+    digest = weights.suffixes[-2].encode()
+    with contextlib.suppress(OSError):
+        if not any(digest in text.read_bytes() for text in weights.parent.glob("*.mlir*")):
+            weights.unlink()
