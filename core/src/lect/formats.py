@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.ir.program import Program
+
+T = TypeVar("T")
 
 _LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
 class Format:
-    """How files that end in `ending`, such as `.mlir`, are read and written."""
+    """How files that end in `ending`, such as `.mlir`, are read and written.
+
+    The calls are `read(path, ctx)` and `write(program, path)`, with any options as keywords.
+    """
 
     ending: str
-    read: Callable[[Path, IrContext], Program] | None = None
-    write: Callable[[Program, Path], None] | None = None
+    read: Callable[..., Program] | None = None
+    write: Callable[..., None] | None = None
 
 
-def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None) -> Program:
+def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
+    """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
     path, ctx = Path(path), ctx or IrContext.instance()
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
@@ -33,20 +41,31 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None) -> Progr
             raise LectError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
         if path.suffix.lower() not in readers:
             raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
-        return readers[path.suffix.lower()](path, ctx)
+        return _call(readers[path.suffix.lower()], path, (path, ctx), options)
     except OSError as error:
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def save(program: Program, path: str | os.PathLike[str]) -> None:
+def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None:
+    """Writes a program. `options` go to the format: `.mlir` has `generic`, which is the default."""
     path, ctx = Path(path), program.ir_context
     writers = {ending: format.write for ending, format in ctx.formats.items() if format.write}
     if path.suffix.lower() not in writers:
         raise ctx.plugins.missing(f"cannot write {path}: the plugins write {_listed(*writers)}")
     try:
-        writers[path.suffix.lower()](program, path)
+        _call(writers[path.suffix.lower()], path, (program, path), options)
     except OSError as error:
         raise LectError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _call(
+    function: Callable[..., T], path: Path, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> T:
+    try:
+        inspect.signature(function).bind(*arguments, **options)
+    except TypeError as error:
+        raise LectError(f"the format of {path} {error}") from None
+    return function(*arguments, **options)
 
 
 def _listed(*endings: str) -> str:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from types import FrameType
 
 _LIBRARIES = ("lect.", "numpy.", "contextlib")
+_MARK = "__lect_library__"  # A plugin's module sets this to have its ops blamed on its caller.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,9 @@ _line = lru_cache(maxsize=1024)(Location)
 def caller_frame() -> FrameType | None:
     """The innermost frame of the user's code."""
     frame: FrameType | None = sys._getframe(2)
-    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+    while frame and (
+        frame.f_globals.get("__name__", "").startswith(_LIBRARIES) or _MARK in frame.f_globals
+    ):
         frame = frame.f_back
     return frame
 

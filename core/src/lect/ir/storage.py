@@ -45,7 +45,7 @@ class AbstractType:
     def get(type_id: TypeId, dialect: Dialect) -> AbstractType:
         """Describes a kind of type of `dialect`, once for the dialect's context."""
         known = dialect.ir_context.abstract_types
-        return known.setdefault(type_id, AbstractType(type_id, dialect))
+        return known.get(type_id) or known.setdefault(type_id, AbstractType(type_id, dialect))
 
     @staticmethod
     def lookup(type_id: TypeId, ctx: IrContext) -> AbstractType:

@@ -129,9 +129,7 @@ class Printer:
         for at, block in enumerate(region.blocks):
             if at or (shows_entry and (block.arguments or block.first is None)):
                 arguments = ", ".join(map(self.argument, block.arguments))
-                self.write(
-                    f"{indent}^bb{at}({arguments}):\n" if arguments else f"{indent}^bb{at}:\n"
-                )
+                self.write(f"{indent}^bb{at}" + (f"({arguments}):\n" if arguments else ":\n"))
             for op in block:
                 self._operation(op)
         self._indent = indent

@@ -16,6 +16,8 @@ from lect_builtin.dialects import BuiltinDialect
 from lect_builtin.elements import elements
 from lect_builtin.scalars import Float64Type, IndexType, Int64Type, ScalarType, UInt64Type
 
+__lect_library__ = True
+
 
 class BuiltinFoundation(lect.Foundation):
     literal_dialect = BuiltinDialect.name

@@ -1,4 +1,4 @@
-"""Elements that take fewer bits than their dtype: element i starts at bit i * bits, lowest first."""
+"""Elements with fewer bits than their dtype: element i starts at bit i * bits, lowest first."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ def write_weights(arrays: Mapping[str, Array], text: Path) -> tuple[str, str]:
 
 
 def _storable(array: Array) -> Array:
-    """The same bytes in a dtype that every release of safetensors has. The text has the true one."""
+    """The same bytes in a dtype that every release of safetensors has."""
     if array.dtype.kind == "c":
         return array[..., np.newaxis].view(array.real.dtype)
     if array.dtype.isbuiltin == 1 or array.dtype.name == "bfloat16":
