@@ -67,7 +67,8 @@ class Uniqued:
             if cls.interned:
                 # Converting may have changed the key. setdefault is atomic, so threads that race
                 # here agree on one object.
-                found = ctx.uniqued[key] = ctx.uniqued.setdefault((cls, storage.key()), found)
+                converted: Any = cls, storage.key()
+                found = ctx.uniqued[key] = ctx.uniqued.setdefault(converted, found)
         return found  # type: ignore[no-any-return]
 
     @classmethod
@@ -88,10 +89,7 @@ class Uniqued:
         if "dialect_class" not in cls.__dict__:
             raise DeclarationError(f"{get_type_name(cls)} belongs to no dialect")
         dialect = ctx.get_or_register_dialect(cls.dialect_class)
-        type_id = TypeId(cls)
-        storage.abstract_type = ctx.abstract_types.get(type_id) or AbstractType.get(
-            type_id, dialect
-        )
+        storage.abstract_type = AbstractType.get(TypeId(cls), dialect)
         self = object.__new__(cls)
         self.__dict__.update(storage=storage, ir_context=ctx)
         if cls.fields:

@@ -55,8 +55,8 @@ class BuiltinFoundation(lect.Foundation):
         if isinstance(value, (bool, np.bool_)):
             return attributes.BoolAttr.get(ctx, bool(value))
         if isinstance(value, (int, np.integer)):
-            type = self._int64 if int(value) < 1 << 63 else UInt64Type.get(ctx)
-            return attributes.IntegerAttr.get(ctx, int(value), type)
+            width = self._int64 if int(value) < 1 << 63 else UInt64Type.get(ctx)
+            return attributes.IntegerAttr.get(ctx, int(value), width)
         if isinstance(value, (float, np.floating)):
             return attributes.FloatAttr.get(ctx, np.float64(value), Float64Type.get(ctx))
         if isinstance(value, str):

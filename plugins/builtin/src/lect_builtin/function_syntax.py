@@ -167,7 +167,8 @@ class ReturnSyntax(_Syntax):
     @classmethod
     def parse(cls, parser: Parser) -> Operation:
         attributes = parser.dictionary() if parser.at("{") else {}
-        operands, types = [], []
+        operands: list[lect.Value] = []
+        types: list[lect.Type] = []
         if parser.at("%"):
             while not operands or parser.accept(","):
                 operands.append(parser.operand())
