@@ -62,7 +62,7 @@ def _describe(op: lect.OpDefinition) -> Entry:
     traits = {
         base.__name__
         for trait in op.traits
-        for base in trait.__mro__
+        for base in inspect.getmro(trait)
         if base not in (lect.Interface, object) and not base.__name__.startswith("_")
     }
     return Entry(op.name, _signature(op), sorted(traits), inspect.getdoc(op.function) or "")

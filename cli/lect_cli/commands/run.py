@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -111,12 +110,13 @@ def _describe(array: Array) -> dict[str, Any]:
     """The statistics cover the finite elements, or the magnitudes of complex ones."""
     values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float64)
     values = values[np.isfinite(values)]
-    statistics = {"min": np.min, "mean": lambda v: np.sum(v / v.size), "max": np.max}
     return {
         "dtype": array.dtype.name,
         "shape": list(array.shape),
-        **{name: float(of(values)) if values.size else None for name, of in statistics.items()},
-        "not_finite": math.prod(array.shape) - values.size,
+        "min": float(values.min()) if values.size else None,
+        "mean": float((values / values.size).sum()) if values.size else None,
+        "max": float(values.max()) if values.size else None,
+        "not_finite": array.size - values.size,
     }
 
 

@@ -1,0 +1,124 @@
+"""`lect opt`: reads a program, runs passes on it, and writes it."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+import lect
+from lect_cli.files import write_text
+from lect_cli.terminal import print_table, printable, progress
+
+_STREAM = Path("-")
+_TEXT_ENDING = ".mlir"
+
+
+def _list_passes(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    rows = []
+    for name, cls in lect.available_passes(lect.IrContext.instance()).items():
+        options = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        summary = (inspect.getdoc(cls) or "").partition("\n")[0]
+        rows.append([f"{name}{{{' '.join(options)}}}" if options else name, summary])
+    print_table(["pass", "what it does"], rows)
+    context.exit()
+
+
+@click.command()
+@click.argument("file", type=Path)
+@click.option("-p", "--passes", multiple=True, metavar="PASS,PASS", help="The passes, in order.")
+@click.option("-o", "--output", type=Path, default="-", metavar="FILE", help="Write to a file.")
+@click.option("--generic", is_flag=True, help="Write the form that every MLIR tool reads.")
+@click.option(
+    "--allow-unregistered-dialect",
+    "allow_unregistered",
+    is_flag=True,
+    help="Keep the ops, types and attributes of unknown dialects.",
+)
+@click.option(
+    "--weights/--no-weights",
+    default=None,
+    help="Print the large constants too. By default, unless it is to a terminal.",
+)
+@click.option("--fetch", multiple=True, metavar="NAME", help="Make these values the outputs.")
+@click.option("--target", metavar="NAME", help="Also apply this target's own rewrites.")
+@click.option("--timing", is_flag=True, help="Report the time of each pass.")
+@click.option("--dump", is_flag=True, help="Report the program after each pass that changes it.")
+@click.option(
+    "--explain", metavar="REWRITE", help="Report why a rewrite does not match the result."
+)
+@click.option(
+    "--list-passes",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_list_passes,
+    help="List the passes, and exit.",
+)
+def opt(
+    file: Path,
+    passes: Sequence[str],
+    output: Path,
+    generic: bool,
+    allow_unregistered: bool,
+    weights: bool | None,
+    fetch: Sequence[str],
+    target: str | None,
+    timing: bool,
+    dump: bool,
+    explain: str | None,
+) -> None:
+    """Verify a program, run passes on it, and print or save it.
+
+    FILE may be - for standard input. Reports go to standard error.
+
+    \b
+    Examples:
+      lect opt model.onnx -p canonicalize,cse -o model.mlir
+      lect opt model.mlir -p decompose --generic | mlir-opt --allow-unregistered-dialect
+      lect opt model.onnx -p canonicalize --explain audio.find_snake -o /dev/null
+    """
+    program = _read(file, allow_unregistered)
+    timer = lect.PassTimer()
+    with progress("Running the passes"):
+        instruments = [lect.IrDump(), timer] if dump else [timer]
+        lect.apply_passes(
+            program, passes, fetch=fetch or None, target=target, instruments=instruments
+        )
+    if timing:
+        click.echo(timer, err=True)
+    if explain is not None:
+        _explain(program, explain)
+
+    if output.suffix:
+        is_text = output.suffix.lower() == _TEXT_ENDING
+        lect.save(program, output, **({"generic": generic} if is_text or generic else {}))
+        return
+    if weights is None and not (output == _STREAM and sys.stdout.isatty()):
+        weights = True  # Whatever reads this text has no other way to get them.
+    write_text(program.to_text(generic=generic, weights=weights), output)
+
+
+def _read(file: Path, allow_unregistered: bool) -> lect.Program:
+    if file.suffix:
+        with progress(f"Reading {file}"):
+            return lect.load(file, **({"allow_unregistered": True} if allow_unregistered else {}))
+    text, name = (
+        (sys.stdin.buffer.read(), "<stdin>") if file == _STREAM else (file.read_bytes(), file)
+    )
+    return lect.parse(text, allow_unregistered=allow_unregistered, filename=str(name))
+
+
+def _explain(program: lect.Program, name: str) -> None:
+    ctx = program.ir_context
+    rewrites = {r.name: r for dialect in ctx.dialect_classes() for r in dialect.rewrites}
+    if name not in rewrites:
+        raise ctx.plugins.unknown("rewrite", name, rewrites)
+    for line in rewrites[name].explain(program) or [f"{name} has no near miss"]:
+        click.echo(printable(str(line)), err=True)
