@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import lect
 from lect import sizes
 from lect.context import IrContext
 from lect.errors import LectError
@@ -22,6 +21,7 @@ from lect.passes.base import Pass
 from lect.passes.manager import apply_passes
 from lect.testing.comparison import CheckError, assert_close
 from lect.testing.tensors import random_tensor, widen
+from lect.text.parser import parse
 from lect.tracing.trace import trace
 
 _DYNAMIC_EXTENT = 5
@@ -31,13 +31,11 @@ def check_text(program: Program) -> None:
     """Checks that a program verifies, and that both of its text forms read back as the same."""
     __tracebackhide__ = True
     program.verify()
-    if not hasattr(lect, "parse"):
-        return
-    original = program.to_text(generic=True)
-    for form, text in (("short", program.to_text()), ("generic", original)):
-        read = lect.parse(text, ctx=program.ir_context)
+    original = program.to_text(generic=True, weights=True)
+    for form, text in (("short", program.to_text(weights=True)), ("generic", original)):
+        read = parse(text, ctx=program.ir_context)
         read.verify()
-        lines = original.splitlines(), read.to_text(generic=True).splitlines()
+        lines = original.splitlines(), read.to_text(generic=True, weights=True).splitlines()
         if changes := list(difflib.unified_diff(*lines, "written", "read", lineterm="", n=0)):
             notes = [f"{line:.200}" for line in changes[:20]]
             raise CheckError(f"the {form} text does not read back as it was written", notes=notes)
