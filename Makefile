@@ -8,7 +8,7 @@ MARKS ?= not slow
 .PHONY: test demo lint docs environment
 
 test: environment
-	$(BIN)/python -m pytest -n 2 -m "$(MARKS)"
+	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
 
 demo: environment
 	$(BIN)/python examples/demo.py
