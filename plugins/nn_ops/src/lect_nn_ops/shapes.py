@@ -23,6 +23,35 @@ def broadcast_shapes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     return tuple(result)
 
 
+def require_shape(shape: Sequence[Size], wanted: Sequence[Size], name: str) -> None:
+    message = f"{name} must have the shape {list(wanted)}, not {list(shape)}"
+    if len(shape) != len(wanted):
+        raise LectError(message)
+    for extent, other in zip(shape, wanted, strict=True):
+        lect.require_equal(extent, other, message)
+
+
+def require_broadcast(shape: Sequence[Size], to: Sequence[Size]) -> None:
+    """States that `shape` stretches to the other, which itself stays as it is."""
+    message = f"cannot broadcast {list(shape)} to {list(to)}"
+    lect.require(len(to) - len(shape), message)
+    for extent, wanted in zip(shape[::-1], to[::-1], strict=False):
+        if extent != 1:
+            lect.require_equal(extent, wanted, message)
+
+
+def require_rank(x: Tensor, least: int) -> None:
+    if x.ndim < least:
+        raise LectError(f"needs {least} axes or more, not the shape {list(x.shape)}")
+
+
+def divide_exactly(count: Size, parts: int, what: str) -> Size:
+    message = f"cannot divide {count} {what} into {parts} groups"
+    lect.require(parts - 1, message)
+    lect.require(-(count % parts), message)
+    return count // parts
+
+
 def broadcast_indices(shape: Sequence[Size], indices: Sequence[Any]) -> list[Any]:
     """The indices into `shape` for those of a shape that it is broadcast to."""
     own = indices[len(indices) - len(shape) :]
@@ -57,9 +86,9 @@ def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
 _KIND_NAMES = {"b": "bools", "i": "integers", "f": "floats", "c": "complex numbers"}
 
 
-def common_element(*operands: Tensor, kinds: str = "biufc") -> lect.ElementType:
+def common_element(*operands: Tensor | None, kinds: str = "biufc") -> lect.ElementType:
     """The element type that all the operands must have, which must be of one of NumPy's `kinds`."""
-    elements = list(dict.fromkeys(x.element_type for x in operands))
+    elements = list(dict.fromkeys(x.element_type for x in operands if x is not None))
     if len(elements) != 1:
         found = " and ".join(map(str, elements)) or "none"
         raise LectError(f"needs operands of one element type, but got {found}; cast them first")

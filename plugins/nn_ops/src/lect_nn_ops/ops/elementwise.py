@@ -9,7 +9,7 @@ import numpy as np
 
 import lect
 import lect_kernel as kernel
-from lect import Commutative, ElementType, OpDefinition, Tensor
+from lect import Commutative, ElementType, LectError, OpDefinition, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import broadcast_element, broadcast_shapes, common_element
 
@@ -42,6 +42,18 @@ def _binary(
     return NnDialect.op(traits=traits)(op)
 
 
+def _power(base: kernel.Scalar, exponent: kernel.Scalar) -> Any:
+    if base.element.kind in "fc":
+        return base**exponent
+    result: Any = 1
+    square = base
+    for bit in range(exponent.element.bits):
+        result = np.where((exponent >> bit) & 1, result * square, result)
+        square = square * square
+    # The reciprocal of any other integer truncates to 0.
+    return np.where((exponent >= 0) | (abs(base) == 1), result, 0)
+
+
 add = _binary("add", np.add, "iufc", "a + b. Integers wrap.", Commutative)
 subtract = _binary("subtract", np.subtract, "iufc", "a - b. Integers wrap.")
 multiply = _binary("multiply", np.multiply, "iufc", "a * b. Integers wrap.", Commutative)
@@ -50,7 +62,7 @@ floor_divide = _binary("floor_divide", np.floor_divide, "iuf", "a / b, rounded d
 trunc_divide = _binary("trunc_divide", kernel.truncating_divide, "iu", "a / b, rounded to zero.")
 remainder = _binary("remainder", np.remainder, "iuf", "What `floor_divide` leaves: b's sign.")
 fmod = _binary("fmod", np.fmod, "iuf", "What a truncating division leaves: a's sign.")
-power = _binary("power", np.power, "fc", "a to the power b.")
+power = _binary("power", _power, "iufc", "a to the power b. Integers wrap, and fractions truncate.")
 maximum = _binary("maximum", np.maximum, "biuf", "The larger; NaN if either is.", Commutative)
 minimum = _binary("minimum", np.minimum, "biuf", "The smaller; NaN if either is.", Commutative)
 copysign = _binary("copysign", np.copysign, "f", "a with the sign of b.")
@@ -81,8 +93,10 @@ trunc = _unary("trunc", np.trunc, "iuf", "x rounded towards zero.")
 rint = _unary("rint", np.rint, "iuf", "x rounded to the nearest whole number, ties to even.")
 sqrt = _unary("sqrt", np.sqrt, "fc", "The square root.")
 exp = _unary("exp", np.exp, "fc", "e to the power x.")
+exp2 = _unary("exp2", np.exp2, "fc", "2 to the power x.")
 expm1 = _unary("expm1", np.expm1, "fc", "exp(x) - 1, accurate near 0.")
 log = _unary("log", np.log, "fc", "The natural logarithm.")
+log2 = _unary("log2", np.log2, "fc", "The logarithm to base 2.")
 log1p = _unary("log1p", np.log1p, "fc", "log(1 + x), accurate near 0.")
 erf = _unary("erf", kernel.erf, "f", "The error function.")
 sin = _unary("sin", np.sin, "fc", "The sine.")
@@ -110,3 +124,12 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 def cast(x: Tensor, *, to: ElementType) -> Tensor:
     """x as another type. Floats round to even; to integers they saturate, and NaN gives 0."""
     return elementwise(lambda value: value, x, dtype=to)
+
+
+@NnDialect.op
+def bitcast(x: Tensor, *, to: ElementType) -> Tensor:
+    """The bits of x as another type of integer or float, of the same width."""
+    element = common_element(x, kinds="iuf")
+    if to.bits != element.bits or to.kind not in "iuf":
+        raise LectError(f"cannot view {element} as {to}: it needs integers or floats as wide")
+    return elementwise(lambda value: value.view(to), x, dtype=to)

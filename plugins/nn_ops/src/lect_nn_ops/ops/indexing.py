@@ -11,7 +11,7 @@ import lect
 import lect_kernel as kernel
 from lect import LectError, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.shapes import common_element, normalize_axis, replaced
+from lect_nn_ops.shapes import common_element, normalize_axis, replaced, require_rank, require_shape
 
 
 def wrapped(position: kernel.Scalar, extent: Size) -> Any:
@@ -34,6 +34,57 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
         return kernel.element(x, [*i[:axis], position, *i[end:]])
 
     return kernel.compute(replaced(x.shape, axis, *indices.shape), element)
+
+
+def require_element_indices(x: Tensor, indices: Tensor, axis: int) -> None:
+    """The rule on the indices of `gather_elements` and `scatter_elements`."""
+    common_element(indices, kinds="iu")
+    message = f"indices of shape {list(indices.shape)} do not fit into {list(x.shape)}"
+    if indices.ndim != x.ndim:
+        raise LectError(message)
+    for count, extent in zip(replaced(indices.shape, axis), replaced(x.shape, axis), strict=True):
+        lect.require(extent - count, message)
+
+
+@NnDialect.op
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    """For each index, the element of x at the same place, but at that index along `axis`."""
+    axis = normalize_axis(axis, x.ndim)
+    require_element_indices(x, indices, axis)
+
+    def element(*i: Any) -> kernel.Scalar:
+        position = wrapped(kernel.element(indices, i), x.shape[axis])
+        return kernel.element(x, replaced(i, axis, position))
+
+    return kernel.compute(indices.shape, element)
+
+
+def index_depth(indices: Tensor, rank: int) -> int:
+    """How many of `rank` axes each row of the indices of `gather_nd` or `scatter_nd` addresses."""
+    common_element(indices, kinds="iu")
+    require_rank(indices, 1)
+    depth = indices.shape[-1]
+    if not isinstance(depth, int) or depth > rank:
+        raise LectError(f"the last size of the indices must be known and <= {rank}, not {depth}")
+    return depth
+
+
+@NnDialect.op
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    """`x[tuple(row)]` for each row of the indices, after `batch_dims` axes that the two share."""
+    depth, rows = index_depth(indices, x.ndim - batch_dims), indices.ndim - 1
+    if not 0 <= batch_dims <= rows:
+        raise LectError(f"batch_dims must be from 0 to {rows}, not {batch_dims}")
+    require_shape(indices.shape[:batch_dims], x.shape[:batch_dims], "the batch of the indices")
+
+    def element(*i: Any) -> kernel.Scalar:
+        position = [
+            wrapped(kernel.element(indices, [*i[:rows], k]), x.shape[batch_dims + k])
+            for k in range(depth)
+        ]
+        return kernel.element(x, [*i[:batch_dims], *position, *i[rows:]])
+
+    return kernel.compute([*indices.shape[:-1], *x.shape[batch_dims + depth :]], element)
 
 
 @NnDialect.op
@@ -65,6 +116,7 @@ def concat(*parts: Tensor, axis: int = 0) -> Tensor:
 @NnDialect.op
 def iota(*, count: Size) -> Tensor:
     """0, 1, ... up to but without `count`, as int64."""
+    lect.require(count, f"the count {count} must not be negative")
     return kernel.compute([count], lambda i: i)
 
 

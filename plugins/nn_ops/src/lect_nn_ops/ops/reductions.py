@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+import lect
 import lect_kernel as kernel
 from lect import OpDefinition, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.shapes import common_element, normalize_axes
+from lect_nn_ops.shapes import common_element, normalize_axes, normalize_axis
 
 
 def reduction(
@@ -50,4 +53,32 @@ reduce_max = _declare(
 )
 reduce_min = _declare(
     "reduce_min", kernel.min, "biuf", "The smallest; of nothing, the highest value."
+)
+
+
+def _declare_search(name: str, extreme: Callable[..., Any], doc: str) -> OpDefinition:
+    def op(x: Tensor, *, axis: int = -1, keepdims: bool = False, last: bool = False) -> Tensor:
+        common_element(x, kinds="biuf")
+        count = x.shape[normalize_axis(axis, x.ndim)]
+        lect.require(count - 1, "cannot search an empty axis")
+
+        def position(extents: Sequence[Any], term: Callable[..., Any]) -> Any:
+            best = extreme(extents, term)
+            pick, missing = (kernel.max, -1) if last else (kernel.min, count)
+            # If there is a NaN it is the best, though it equals nothing.
+            return pick(
+                count, lambda k: np.where((term(k) == best) | np.isnan(term(k)), k, missing)
+            )
+
+        return reduction(x, [axis], keepdims, position)
+
+    op.__name__, op.__doc__ = name, doc
+    return NnDialect.op(op)
+
+
+argmax = _declare_search(
+    "argmax", kernel.max, "Where the largest is, or a NaN, as int64: the first such, or the `last`."
+)
+argmin = _declare_search(
+    "argmin", kernel.min, "Where the least is, or a NaN, as int64: the first such, or the `last`."
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,13 @@ import lect
 import lect_kernel as kernel
 from lect import LectError, Size, Tensor, sizes
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.shapes import broadcast_element, normalize_axes
+from lect_nn_ops.shapes import (
+    broadcast_element,
+    normalize_axes,
+    normalize_axis,
+    replaced,
+    require_broadcast,
+)
 
 
 def resolve_shape(shape: Sequence[Any], count: Size) -> tuple[Size, ...]:
@@ -54,11 +61,7 @@ def transpose(x: Tensor, *, axes: Sequence[int]) -> Tensor:
 @NnDialect.op
 def broadcast_to(x: Tensor, *, shape: Sequence[Size]) -> Tensor:
     """x, repeated along new leading axes and along those of size 1."""
-    message = f"cannot broadcast {list(x.shape)} to {list(shape)}"
-    lect.require(len(shape) - x.ndim, message)
-    for extent, wanted in zip(x.shape[::-1], shape[::-1], strict=False):
-        if extent != 1:
-            lect.require_equal(extent, wanted, message)
+    require_broadcast(x.shape, shape)
     return kernel.compute(shape, lambda *i: broadcast_element(x, i))
 
 
@@ -77,6 +80,43 @@ def slice_(
         shape,
         lambda *i: kernel.element(x, [a + k * c for a, k, c in zip(starts, i, steps, strict=True)]),
     )
+
+
+def narrowed(x: Tensor, axis: int, start: Size, count: Size) -> Tensor:
+    """`count` elements from `start` along one axis, and all along the others."""
+    starts, shape = replaced([0] * x.ndim, axis, start), replaced(x.shape, axis, count)
+    return slice_(x, starts=starts, shape=shape, steps=[1] * x.ndim)  # type: ignore[no-any-return]
+
+
+@NnDialect.op
+def split(x: Tensor, *, sizes: Sequence[Size], axis: int = 0) -> tuple[Tensor, ...]:
+    """The parts of x along `axis`, of the given sizes: the reverse of `concat`."""
+    axis = normalize_axis(axis, x.ndim)
+    message = f"cannot split {x.shape[axis]} elements into parts of {list(sizes)}"
+    for size in sizes:
+        lect.require(size, message)
+    lect.require_equal(sum(sizes), x.shape[axis], message)
+    starts = itertools.accumulate(sizes, initial=0)
+    return tuple(narrowed(x, axis, start, size) for size, start in zip(sizes, starts, strict=False))
+
+
+@NnDialect.op
+def tile(x: Tensor, *, repeats: Sequence[Size]) -> Tensor:
+    """Copies of x, end to end: `repeats[k]` of them along axis k."""
+    if len(repeats) != x.ndim:
+        raise LectError(f"needs {x.ndim} repeats, not {list(repeats)}")
+    for count in repeats:
+        lect.require(count, f"the repeats {list(repeats)} must not be negative")
+    pairs = list(zip(repeats, x.shape, strict=True))
+    spaced = reshape(x, shape=[n for extent in x.shape for n in (1, extent)])
+    copies = broadcast_to(spaced, shape=[n for pair in pairs for n in pair])
+    return reshape(copies, shape=[count * extent for count, extent in pairs])  # type: ignore[no-any-return]
+
+
+@NnDialect.op
+def identity(x: Tensor) -> Tensor:
+    """x itself."""
+    return x
 
 
 def slice_bounds(part: slice, extent: Size) -> tuple[Size, Size, int]:

@@ -1,0 +1,77 @@
+"""Pooling, on tensors whose axes are batch, channel and then those of space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect_kernel
+from lect import Size, Tensor
+from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.ops.windows import Slide, positions, slides
+from lect_nn_ops.shapes import common_element
+
+
+def _pooled_shape(x: Tensor, window: Sequence[Slide], ceil_mode: bool) -> list[Size]:
+    return [*x.shape[:2], *(slide.places(ceil_mode) for slide in window)]
+
+
+@NnDialect.op
+def max_pool(
+    x: Tensor,
+    *,
+    kernel: Sequence[Size],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[Size] | None = None,
+    dilations: Sequence[int] | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The largest element of each window, or NaN if one is. Padding never wins.
+
+    Strides default to 1. `pads` holds the begins, then the ends. With `ceil_mode` a last window
+    may overhang the end.
+    """
+    common_element(x, kinds="iuf")
+    lowest = -math.inf if x.element_type.kind == "f" else np.iinfo(x.dtype).min
+    source, window = lect_kernel.padded(x, lowest), slides(x, kernel, strides, pads, dilations)
+
+    def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
+        return lect_kernel.max(kernel, lambda *taps: source[n, c, *positions(window, places, taps)])
+
+    return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)
+
+
+@NnDialect.op
+def avg_pool(
+    x: Tensor,
+    *,
+    kernel: Sequence[Size],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[Size] | None = None,
+    dilations: Sequence[int] | None = None,
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+) -> Tensor:
+    """The mean of each window of `max_pool`. Padding may count as zeros; an overhang never does."""
+    common_element(x, kinds="f")
+    source, window = lect_kernel.padded(x), slides(x, kernel, strides, pads, dilations)
+
+    def counted(slide: Slide, place: Any) -> Any:
+        def taps_below(limit: Size) -> Any:
+            taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
+            return np.clip(taps, 0, slide.taps)
+
+        if count_include_pad:
+            return taps_below(slide.extent + slide.after)
+        return taps_below(slide.extent) - taps_below(0)
+
+    def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
+        total = lect_kernel.sum(
+            kernel, lambda *taps: source[n, c, *positions(window, places, taps)]
+        )
+        return total / math.prod(map(counted, window, places))
+
+    return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)

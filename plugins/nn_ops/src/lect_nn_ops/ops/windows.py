@@ -1,0 +1,87 @@
+"""The geometry of a window that slides over the axes after batch and channel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import lect
+from lect import LectError, Size, Tensor, sizes
+from lect_nn_ops.shapes import require_rank
+
+
+@dataclass(frozen=True)
+class Slide:
+    """How a window of `taps` elements moves along one axis of `extent`, with its padding."""
+
+    extent: Size
+    taps: Size
+    stride: int
+    dilation: int
+    before: Size
+    after: Size
+
+    @property
+    def span(self) -> Size:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def room(self) -> Size:
+        """How far the window can move."""
+        return self.before + self.extent + self.after - self.span
+
+    def places(self, ceil_mode: bool = False) -> Size:
+        """With `ceil_mode` the last may overhang the end, if it starts before the end's padding."""
+        lect.require(sizes.minimum(self.before, self.after), "the pads must not be negative")
+        steps = self.room // self.stride
+        if ceil_mode:
+            last_start = (self.before + self.extent - 1) // self.stride
+            steps = sizes.minimum((self.room + self.stride - 1) // self.stride, last_start)
+        lect.require(
+            steps + 1, f"a window that spans {self.span} does not fit into {self.extent} elements"
+        )
+        return steps + 1
+
+    def position(self, place: Any, tap: Any) -> Any:
+        """The index that a tap reads. In the padding it is out of range."""
+        return place * self.stride + tap * self.dilation - self.before
+
+
+def slides(
+    x: Tensor,
+    taps: Sequence[Size],
+    strides: Sequence[int] | None,
+    pads: Sequence[Size] | None,
+    dilations: Sequence[int] | None,
+) -> list[Slide]:
+    """A slide for each spatial axis of x. `pads` holds all the begins, then all the ends."""
+    require_rank(x, 3)
+    rank = x.ndim - 2
+    pads = per_axis("pads", pads, 2 * rank, 0)
+    columns = (
+        x.shape[2:],
+        per_axis("kernel", taps, rank, 1, least=1),
+        per_axis("strides", strides, rank, 1, least=1),
+        per_axis("dilations", dilations, rank, 1, least=1),
+        pads[:rank],
+        pads[rank:],
+    )
+    return [Slide(*row) for row in zip(*columns, strict=True)]
+
+
+def per_axis(
+    name: str, values: Sequence[Size] | None, count: int, default: int, least: int | None = None
+) -> Sequence[Any]:
+    if values is None:
+        return [default] * count
+    if len(values) != count:
+        raise LectError(f"the {name} must have {count} entries, not {list(values)}")
+    if least is not None:
+        for value in values:
+            lect.require(value - least, f"the {name} must be {least} or more, not {list(values)}")
+    return values
+
+
+def positions(window: Sequence[Slide], places: Sequence[Any], taps: Sequence[Any]) -> list[Any]:
+    return [slide.position(*at) for slide, *at in zip(window, places, taps, strict=True)]
