@@ -39,7 +39,9 @@ def with_random_weights(name, seed=0):
     def weight(name):
         shape, (node, at) = shapes[name], role(name)
         if (node.op_type, at) in _SCALES:
-            return random.uniform(0.5, 1, shape).astype(np.float32)
+            # A residual branch at full strength would double the variance in each block.
+            gain = 0.3 if at == 1 and role(node.output[0])[0].op_type == "Sum" else 1
+            return random.uniform(0.75, 1.25, shape).astype(np.float32) * gain
         spread = 0.05
         if (node.op_type, at) in _MATRICES:
             spread = math.sqrt(2 / (math.prod(shape[1:]) if node.op_type == "Conv" else shape[-1]))
