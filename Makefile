@@ -2,8 +2,9 @@
 
 PYTHON ?= python3
 UV ?= .tools/bin/uv
-BIN := .venv/bin
+VENV ?= .venv
 MARKS ?= not slow
+BIN := $(VENV)/bin
 
 .PHONY: test demo lint docs environment
 
@@ -24,7 +25,7 @@ docs: environment
 
 # --inexact keeps what was added by hand, such as torch.
 environment: $(UV)
-	$(UV) sync --quiet --inexact --python $(PYTHON)
+	UV_PROJECT_ENVIRONMENT=$(VENV) $(UV) sync --quiet --inexact --python $(PYTHON)
 
 # Debian's Python may lack either venv or pip, so both are tried.
 .tools/bin/uv:

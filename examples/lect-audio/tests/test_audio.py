@@ -37,4 +37,6 @@ def test_find_snake():
 
 
 def test_both_ops_compile_together(target):
-    run_and_check(lambda x, a: frame_energy(snake(x, a).ravel(), width=8), X, ALPHA, target=target)
+    run_and_check(
+        lambda x, a: frame_energy(snake(x, a).reshape(-1), width=8), X, ALPHA, target=target
+    )
