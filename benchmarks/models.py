@@ -40,8 +40,8 @@ def with_random_weights(name, seed=0):
         shape, (node, at) = shapes[name], role(name)
         if (node.op_type, at) in _SCALES:
             # A residual branch at full strength would double the variance in each block.
-            gain = 0.3 if at == 1 and role(node.output[0])[0].op_type == "Sum" else 1
-            return random.uniform(0.75, 1.25, shape).astype(np.float32) * gain
+            gain = 0.4 if at == 1 and role(node.output[0])[0].op_type == "Sum" else 1
+            return random.uniform(0.6, 1.1, shape).astype(np.float32) * gain
         spread = 0.05
         if (node.op_type, at) in _MATRICES:
             spread = math.sqrt(2 / (math.prod(shape[1:]) if node.op_type == "Conv" else shape[-1]))
