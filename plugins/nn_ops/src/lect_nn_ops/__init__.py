@@ -19,6 +19,7 @@ from lect_nn_ops.ops.activations import (
     softsign,
 )
 from lect_nn_ops.ops.convolution import conv, conv_transpose
+from lect_nn_ops.ops.dynamic import define_sizes, nonzero, unique
 from lect_nn_ops.ops.elementwise import (
     absolute,
     acos,
@@ -146,6 +147,7 @@ __all__ = [
     "cosh",
     "cumprod",
     "cumsum",
+    "define_sizes",
     "divide",
     "elementwise_add",
     "elementwise_add_grad",
@@ -191,6 +193,7 @@ __all__ = [
     "mish",
     "multiply",
     "negative",
+    "nonzero",
     "norm",
     "not_equal",
     "one_hot",
@@ -234,4 +237,5 @@ __all__ = [
     "trilu",
     "trunc",
     "trunc_divide",
+    "unique",
 ]

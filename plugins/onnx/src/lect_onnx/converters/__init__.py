@@ -1,0 +1,1 @@
+"""The converters, by family. `importing.registry` loads every module here, and says their form."""

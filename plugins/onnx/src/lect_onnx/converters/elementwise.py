@@ -1,0 +1,143 @@
+"""Arithmetic, logic and comparisons."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import lect_nn_ops as nn
+from lect import LectError, Tensor
+from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.registry import Node, converter
+
+_UNARY: dict[str, Callable[[Tensor], Any]] = {
+    "Abs": nn.absolute,
+    "Acos": nn.acos,
+    "Acosh": nn.acosh,
+    "Asin": nn.asin,
+    "Asinh": nn.asinh,
+    "Atan": nn.atan,
+    "Atanh": nn.atanh,
+    "BitwiseNot": nn.invert,
+    "Ceil": nn.ceil,
+    "Cos": nn.cos,
+    "Cosh": nn.cosh,
+    "Erf": nn.erf,
+    "Exp": nn.exp,
+    "Floor": nn.floor,
+    "IsNaN": nn.isnan,
+    "Log": nn.log,
+    "Neg": nn.negative,
+    "Not": nn.invert,
+    "Reciprocal": lambda x: nn.divide(1, x),
+    "Round": nn.rint,
+    "Sign": nn.sign,
+    "Sin": nn.sin,
+    "Sinh": nn.sinh,
+    "Sqrt": nn.sqrt,
+    "Tan": nn.tan,
+    "Tanh": nn.tanh,
+}
+
+_BINARY = {
+    "Add": nn.add,
+    "And": nn.bitwise_and,
+    "BitwiseAnd": nn.bitwise_and,
+    "BitwiseOr": nn.bitwise_or,
+    "BitwiseXor": nn.bitwise_xor,
+    "Equal": nn.equal,
+    "Greater": nn.greater,
+    "GreaterOrEqual": nn.greater_equal,
+    "Less": nn.less,
+    "LessOrEqual": nn.less_equal,
+    "Mul": nn.multiply,
+    "Or": nn.bitwise_or,
+    "Sub": nn.subtract,
+    "Xor": nn.bitwise_xor,
+}
+
+_VARIADIC = {"Max": nn.maximum, "Min": nn.minimum, "Sum": nn.add}
+
+
+@converter(*_UNARY)
+def unary(x: Tensor, *, node: Node) -> Any:
+    return _UNARY[node.op_type](x)
+
+
+@converter(*_BINARY)
+def binary(a: Tensor, b: Tensor, *, node: Node) -> Any:
+    return _BINARY[node.op_type](a, b)
+
+
+@converter(*_VARIADIC)
+def variadic(*operands: Tensor, node: Node) -> Any:
+    return functools.reduce(_VARIADIC[node.op_type], operands)
+
+
+@converter("Mean")
+def mean(*operands: Tensor) -> Any:
+    return nn.divide(functools.reduce(nn.add, operands), len(operands))
+
+
+@converter("Div")
+def divide(a: Tensor, b: Tensor) -> Any:
+    return nn.trunc_divide(a, b) if a.element_type.kind in "iu" else nn.divide(a, b)
+
+
+@converter("Mod")
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Any:
+    return nn.fmod(a, b) if fmod else nn.remainder(a, b)
+
+
+@converter("Pow")
+def power(base: Tensor, exponent: Operand) -> Any:
+    element = base.element_type
+    if element.kind == "f":
+        return nn.power(base, exponent.cast(element))
+    if exponent.element.kind == "f":
+        return nn.power(base.astype(np.float64), exponent.tensor.astype(np.float64)).astype(element)
+    return _integer_power(base, exponent.tensor.astype(np.int64))
+
+
+def _integer_power(base: Tensor, exponent: Tensor) -> Any:
+    """By repeated squaring, since a float would round results beyond 2 ** 53."""
+    result = nn.select(exponent & 1, base, 1)
+    square = base
+    for bit in range(1, 6):  # A higher power overflows, unless the base is -1, 0 or 1.
+        square = square * square
+        result = nn.select(exponent & (1 << bit), result * square, result)
+    vanishes = ((exponent < 0) & (abs(base) != 1)) | ((exponent > 0) & (base == 0))
+    return nn.select(vanishes, 0, result)
+
+
+@converter("BitShift")
+def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Any:
+    if direction not in ("LEFT", "RIGHT"):
+        raise LectError(f"there is no direction {direction!r}")
+    return nn.left_shift(x, amount) if direction == "LEFT" else nn.right_shift(x, amount)
+
+
+@converter("IsInf")
+def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+    infinite = nn.isinf(x)
+    if not detect_negative:
+        infinite &= x > 0
+    if not detect_positive:
+        infinite &= x < 0
+    return infinite
+
+
+@converter("Where")
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Any:
+    return nn.select(condition, a, b)
+
+
+@converter("Clip")
+def clip(x: Tensor, min: Operand | None, max: Operand | None) -> Any:
+    for bound, limit in (min, nn.maximum), (max, nn.minimum):
+        if bound is not None:
+            x = limit(x, bound.cast(x.element_type))
+    return x

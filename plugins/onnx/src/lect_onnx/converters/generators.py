@@ -1,0 +1,95 @@
+"""Ops that make a tensor from a description of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+import lect_nn_ops as nn
+from lect import LectError, Tensor, sizes
+from lect_onnx.converters.axes import normalized
+from lect_onnx.importing.operand import Operand, sizes_of
+from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.shape_arithmetic import MOST_ELEMENTS
+
+
+@converter("Constant")
+def constant(
+    *,
+    value: Operand | None = None,
+    sparse_value: Operand | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Operand:
+    for given, dtype in [
+        (value or sparse_value, None),
+        (value_float, np.float32),
+        (value_floats, np.float32),
+        (value_int, np.int64),
+        (value_ints, np.int64),
+    ]:
+        if given is not None:
+            return Operand.of(given, dtype)
+    raise LectError("needs a value")
+
+
+@converter("ConstantOfShape")
+def constant_of_shape(shape: Operand, *, value: Operand | None = None) -> Any:
+    value = value or Operand.of(np.float32(0))
+    fill, extents = value.required_constant("the value").reshape(()), shape.integers()
+    if extents is not None and math.prod(extents) <= MOST_ELEMENTS:
+        return Operand(np.full(extents, fill), value.element)
+    return nn.broadcast_to(lect.constant(fill, value.element), shape=shape.sizes())
+
+
+@converter("Range")
+def range_(start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Any:
+    element = start.element
+    steps = delta.integers() if element.kind == "i" else None
+    if steps and start.known is not None and limit.known is not None:
+        if steps == [0]:
+            raise LectError("its step cannot be zero")
+        (first,), (last,), (step,) = start.sizes(), limit.sizes(), steps
+        span = last - first if step > 0 else first - last
+        values = nn.iota(count=sizes.maximum((span + abs(step) - 1) // abs(step), 0))
+        values = values if step == 1 else values * step
+        return (values if first == 0 else values + first).astype(element)
+    wide = element.carrier if element.kind == "f" else np.int64
+    begin, end, stride = (x.tensor.reshape(()).astype(wide) for x in (start, limit, delta))
+    exact = nn.ceil((end - begin) / stride) if element.kind == "f" else -((begin - end) // stride)
+    length = Operand.of(nn.maximum(exact.astype(np.int64), 0))
+    length.from_constants = all(x.from_constants for x in (start, limit, delta))
+    (count,) = length.sizes()
+    return (begin + nn.iota(count=count).astype(wide) * stride).astype(element)
+
+
+@converter("EyeLike")
+def eye_like(x: Operand, *, dtype: int | None = None, k: int = 0, node: Node) -> Any:
+    rows, columns = x.shape
+    diagonal = nn.iota(count=rows)[:, None] + k == nn.iota(count=columns)
+    return diagonal.astype(x.element if dtype is None else node.element_type(dtype))
+
+
+@converter("Trilu")
+def trilu(x: Tensor, k: Tensor | None, *, upper: int = 1) -> Any:
+    rows, columns = x.shape[-2:]
+    offset = nn.iota(count=columns) - nn.iota(count=rows)[:, None]
+    limit = 0 if k is None else k.reshape(())
+    zero = lect.constant(0, x.element_type)
+    return nn.select(offset >= limit if upper else offset <= limit, x, zero)
+
+
+@converter("OneHot")
+def one_hot(indices: Tensor, depth: Operand, values: Tensor, *, axis: int = -1) -> Any:
+    is_size = depth.known is not None or depth.element.kind in "iu"
+    (count,) = depth.sizes() if is_size else sizes_of(depth.tensor.astype(np.int64))
+    axis = normalized(axis, indices.ndim + 1)
+    wanted = indices.astype(np.int64).reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
+    classes = nn.iota(count=count).reshape([count, *[1] * (indices.ndim - axis)])
+    return nn.select(nn.select(wanted < 0, wanted + count, wanted) == classes, values[1], values[0])

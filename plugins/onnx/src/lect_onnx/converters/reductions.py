@@ -1,0 +1,68 @@
+"""The Reduce family."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import lect_nn_ops as nn
+from lect import Tensor
+from lect_onnx.converters.axes import axis_mask, without_axes
+from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
+from lect_onnx.importing.registry import Node, converter
+
+
+def _in_floats(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a reduction of several steps, which must not round or overflow in between."""
+
+    def reduce(x: Tensor, **where: Any) -> Any:
+        element = x.element_type
+        wide = x.astype(element.carrier if element.kind == "f" else np.float64)
+        return function(wide, **where).astype(element)
+
+    return reduce
+
+
+def _mean(x: Tensor, **where: Any) -> Any:
+    is_float = x.element_type.kind == "f"
+    return (nn.reduce_mean if is_float else _in_floats(nn.reduce_mean))(x, **where)
+
+
+def _log_sum_exp(x: Tensor, **where: Any) -> Any:
+    largest = nn.reduce_max(x, axes=where["axes"], keepdims=True)
+    shift = nn.select(nn.isinf(largest), 0, largest)
+    total = nn.reduce_sum(nn.exp(x - shift), **where)
+    return nn.log(total) + shift.reshape(total.shape)
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "ReduceL1": lambda x, **where: nn.reduce_sum(abs(x), **where),
+    "ReduceL2": _in_floats(lambda x, **where: nn.sqrt(nn.reduce_sum(x * x, **where))),
+    "ReduceLogSum": _in_floats(lambda x, **where: nn.log(nn.reduce_sum(x, **where))),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+    "ReduceMax": nn.reduce_max,
+    "ReduceMean": _mean,
+    "ReduceMin": nn.reduce_min,
+    "ReduceProd": nn.reduce_prod,
+    "ReduceSum": nn.reduce_sum,
+    "ReduceSumSquare": lambda x, **where: nn.reduce_sum(x * x, **where),
+}
+
+
+@converter(*_REDUCTIONS)
+def reduce(
+    x: Tensor, axes: Operand | None, *, keepdims: int = 1, noop_with_empty_axes: int = 0, node: Node
+) -> Any:
+    function = _REDUCTIONS[node.op_type]
+    if axes is None or axes.size == 0:
+        everything = () if noop_with_empty_axes else range(x.ndim)
+        return function(x, axes=everything, keepdims=bool(keepdims))
+    if (known := axes.integers()) is not None:
+        return function(x, axes=known, keepdims=bool(keepdims))
+    # Each axis becomes two, one kept and one reduced, and the run makes one of them 1.
+    is_kept = axis_mask(axes, x.ndim)[:, None] != np.array([True, False])
+    pairs = x.reshape(sizes_of(nn.select(is_kept, sizes_tensor(x.shape)[:, None], 1)))
+    result = function(pairs, axes=range(1, pairs.ndim, 2), keepdims=False)
+    return result if keepdims else result.reshape(without_axes(x.shape, axes))

@@ -1,0 +1,139 @@
+"""Ops that read a shape, or give the same elements another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+import lect_nn_ops as nn
+from lect import Size, Tensor, sizes
+from lect_onnx.converters.axes import axis_mask, count_before, length_of, normalized, without_axes
+from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
+from lect_onnx.importing.registry import converter
+
+
+@converter("Identity")
+def identity(x: Operand) -> Operand:
+    return x
+
+
+@converter("Shape")
+def shape_of(x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
+    return Operand.of(np.array(x.shape[start:end], object))
+
+
+@converter("Size")
+def size_of(x: Operand) -> Operand:
+    return Operand.of(np.array(x.size, object))
+
+
+@converter("Reshape")
+def reshape(x: Tensor, shape: Operand, *, allowzero: int = 0) -> Any:
+    if shape.known is not None:
+        extents = enumerate(shape.sizes())
+        return x.reshape([x.shape[k] if n == 0 and not allowzero else n for k, n in extents])
+    wanted, rank = shape.tensor, length_of(shape)
+    if not allowzero:
+        wanted = nn.select(wanted == 0, sizes_tensor([*x.shape, *[0] * rank][:rank]), wanted)
+    rest = nn.floor_divide(lect.constant(x.size, np.int64), nn.reduce_prod(abs(wanted)))
+    return x.reshape(sizes_of(nn.select(wanted == -1, rest, wanted)))
+
+
+@converter("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Any:
+    axis = axis if axis == x.ndim else normalized(axis, x.ndim)
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))  # type: ignore[type-var]
+
+
+@converter("Squeeze")
+def squeeze(x: Tensor, axes: Operand | None) -> Any:
+    if axes is None:
+        for extent in x.shape:
+            if extent != 1:
+                message = f"Squeeze without axes needs the size {extent} not to be 1"
+                lect.require(sizes.maximum(extent - 2, -extent), message)
+        return x.reshape([extent for extent in x.shape if extent != 1])
+    if (known := axes.integers()) is None:
+        return x.reshape(without_axes(x.shape, axes))
+    dropped = {normalized(axis, x.ndim) for axis in known}
+    for axis in sorted(dropped):
+        lect.require_equal(x.shape[axis], 1, f"cannot squeeze axis {axis} of {list(x.shape)}")
+    return x.reshape([extent for axis, extent in enumerate(x.shape) if axis not in dropped])
+
+
+@converter("Unsqueeze")
+def unsqueeze(x: Tensor, axes: Operand) -> Any:
+    rank = x.ndim + length_of(axes)
+    if (known := axes.integers()) is None:
+        is_new = axis_mask(axes, rank)
+        old = nn.gather(sizes_tensor([*x.shape, 1]), count_before(~is_new))
+        return x.reshape(sizes_of(nn.select(is_new, 1, old)))
+    shape = list(x.shape)
+    for axis in sorted(normalized(axis, rank) for axis in known):
+        shape.insert(axis, 1)
+    return x.reshape(shape)
+
+
+@converter("Transpose")
+def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Any:
+    return nn.transpose(x, axes=range(x.ndim)[::-1] if perm is None else perm)
+
+
+@converter("Expand")
+def expand(x: Tensor, shape: Operand) -> Any:
+    rank = max(x.ndim, length_of(shape))
+    own = (1,) * (rank - x.ndim) + x.shape
+    wanted = (1,) * (rank - length_of(shape)) + shape.sizes()
+    result = [_stretched(a, b) for a, b in zip(own, wanted, strict=True)]
+    return x if tuple(result) == x.shape else nn.broadcast_to(x, shape=result)
+
+
+def _stretched(extent: Size, wanted: Size) -> Size:
+    if extent == 1:
+        return wanted
+    if wanted != extent:
+        message = f"cannot expand the size {extent} to {wanted}"
+        off = sizes.minimum(_distance(wanted, 1), _distance(wanted, extent))
+        lect.require(-off, message)
+    return extent
+
+
+def _distance(a: Size, b: Size) -> Size:
+    return sizes.maximum(a - b, b - a)
+
+
+@converter("Tile")
+def tile(x: Tensor, repeats: Operand) -> Any:
+    pairs = list(zip(repeats.sizes(), x.shape, strict=True))
+    spaced = x.reshape([size for extent in x.shape for size in (1, extent)])
+    repeated = nn.broadcast_to(spaced, shape=[size for pair in pairs for size in pair])
+    return repeated.reshape([count * extent for count, extent in pairs])
+
+
+@converter("Concat")
+def concat(*parts: Tensor, axis: int) -> Any:
+    return parts[0] if len(parts) == 1 else nn.concat(*parts, axis=axis)
+
+
+@converter("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+    batch, channels, height, width = x.shape
+    block, depth = (blocksize, blocksize), channels // blocksize**2
+    if mode == "DCR":
+        blocks = x.reshape(batch, *block, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, depth, *block, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, depth, height * blocksize, width * blocksize)
+
+
+@converter("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+    batch, channels, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize)
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return blocks.transpose(order).reshape(batch, channels * blocksize**2, rows, columns)

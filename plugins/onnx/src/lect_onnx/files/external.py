@@ -1,0 +1,88 @@
+"""The data of tensors that lies outside their messages. It is mapped, never copied."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from pathlib import Path, PureWindowsPath
+
+import onnx
+
+from lect import LectError
+
+# The location of data in the model's own file. No real file has such a name.
+OWN_FILE = "\0"
+
+
+def map_file(path: Path) -> memoryview:
+    """The bytes of a file, read-only. The mapping lasts while any array points into it."""
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            return memoryview(b"")
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+class ExternalData:
+    """The files in `folder` that a model refers to. `path` and `content` are the model's own."""
+
+    def __init__(
+        self, folder: Path | None, path: Path | None = None, content: memoryview | None = None
+    ) -> None:
+        self._folder = folder
+        self._path = path
+        self._files = {} if content is None else {OWN_FILE: content}
+
+    def read(self, tensor: onnx.TensorProto, size: int) -> memoryview:
+        """The `size` bytes that a tensor refers to."""
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        offset, length = _count(entries, "offset", 0), _count(entries, "length", size)
+        if length != size:
+            raise LectError(f"its data has a length of {length} bytes, but its type needs {size}")
+        if location not in self._files:
+            self._files[location] = self._map(location)
+        content = self._files[location]
+        if offset + length > len(content):
+            raise LectError(
+                f"its data is at the bytes {offset} to {offset + length} of {location!r}, "
+                f"which has only {len(content)}{_pointer_hint(content)}"
+            )
+        return content[offset : offset + length]
+
+    def _map(self, location: str) -> memoryview:
+        if self._folder is None:
+            raise LectError(f"its data is in the file {location!r}, but no folder was given")
+        path = self._folder / location
+        # Read as a Windows path, a location shows drives and both kinds of slash.
+        written = PureWindowsPath(location)
+        if written.anchor or ".." in written.parts or "\0" in location or not self._owns(path):
+            raise LectError(f"its data is in {location!r}, outside the model's folder")
+        try:
+            if not path.is_file():  # Opening a pipe would wait for ever.
+                raise LectError(f"its data is in {location!r}, but there is no file {path}")
+            return map_file(path)
+        except OSError as error:
+            raise LectError(f"cannot read its data in {path}: {error.strerror}") from None
+
+    def _owns(self, path: Path) -> bool:
+        """Whether links lead no further than into the folder, or beside the model's real file.
+
+        In a Hugging Face cache, the model and its data are both links into one folder of blobs.
+        """
+        assert self._folder is not None
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(self._folder.resolve()):
+            return True
+        return self._path is not None and real.parent == self._path.resolve().parent
+
+
+def _count(entries: dict[str, str], key: str, default: int) -> int:
+    text = entries.get(key, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) < 20):
+        raise LectError(f"its data has the {key} {text!r:.40}, which is no count of bytes")
+    return int(text)
+
+
+def _pointer_hint(content: memoryview) -> str:
+    is_pointer = bytes(content[:64]).startswith(b"version https://git-lfs.")
+    return "; it is a Git LFS pointer, so run `git lfs pull`" if is_pointer else ""

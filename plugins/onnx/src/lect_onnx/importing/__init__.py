@@ -1,0 +1,1 @@
+"""From a graph of ONNX nodes to a program."""

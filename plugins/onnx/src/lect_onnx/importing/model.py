@@ -1,0 +1,69 @@
+"""A whole model as a program."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+
+import onnx
+
+import lect
+from lect import LectError, Size
+from lect_onnx.errors import UnsupportedError
+from lect_onnx.files.external import ExternalData
+from lect_onnx.files.tensors import element_type
+from lect_onnx.importing.library import Library, opsets_of
+from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.scope import Scope
+
+
+def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext) -> lect.Program:
+    graph, opsets, library = model.graph, opsets_of(model.opset_import), Library(model, ctx)
+    library.check(graph, opsets)
+    for output in graph.output:
+        _require_tensor(output, "output")
+    program = lect.Program.create(ctx, _input_types(graph, ctx))
+    with program.builder() as builder:
+        builder.location = lect.Location(name=graph.name)
+        inputs = {name: Operand.of(lect.Tensor(value)) for name, value in program.inputs.items()}
+        scope = Scope(library, data, opsets, ChainMap({**inputs}), names_values=True)
+        names = [output.name for output in graph.output]
+        outputs = dict(zip(names, scope.run_graph(graph), strict=True))
+        program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))
+    return program
+
+
+def _input_types(graph: onnx.GraphProto, ctx: lect.IrContext) -> dict[str, lect.Type]:
+    # Early versions of the format list every weight among the inputs.
+    weights = {tensor.name for tensor in graph.initializer}
+    weights |= {sparse.values.name for sparse in graph.sparse_initializer}
+    types: dict[str, lect.Type] = {}
+    for value in graph.input:
+        if value.name in weights:
+            continue
+        _require_tensor(value, "input")
+        declared = value.type.tensor_type
+        try:
+            if not declared.HasField("shape"):
+                raise UnsupportedError("its rank is not stated")
+            shape = [_size(dim, value.name, axis) for axis, dim in enumerate(declared.shape.dim)]
+            element = element_type(declared.elem_type, ctx)
+            types[value.name] = ctx.foundation.tensor_type(shape, element)
+        except LectError as error:
+            error.message = f"the input {value.name!r}: {error.message}"
+            raise
+    return types
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension, input: str, axis: int) -> Size:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    # Some exporters write one of these for every unknown size, without meaning that they are equal.
+    is_named = dim.dim_param not in ("", "?", "-1", "None", "*")
+    return lect.sizes.symbol(dim.dim_param if is_named else f"{input}.shape[{axis}]")
+
+
+def _require_tensor(value: onnx.ValueInfoProto, role: str) -> None:
+    kind = value.type.WhichOneof("value")
+    if kind not in (None, "tensor_type"):
+        what = str(kind).removesuffix("_type").replace("_", " ")
+        raise UnsupportedError(f"the {role} {value.name!r}: the type {what} is not supported")

@@ -1,0 +1,139 @@
+"""Converters, by op type and opset.
+
+A converter is a function that builds `nn` ops, and its signature says what it takes of the node:
+
+    @converter("Gather")
+    def gather(data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor: ...
+
+- Positional parameters are the inputs. One annotated `Operand` can ask what is known of its
+  elements, and any other gets a `Tensor`. An input that is left out gets the default, or None.
+- An attribute with the name of a positional parameter is taken for that input, since ONNX has
+  made many attributes into inputs over time.
+- Keyword-only parameters are the attributes: numbers, strings, lists of them, an `Operand` for a
+  tensor, a `Subgraph`. A node with any other attribute is refused, lest it be ignored.
+- The keyword-only parameter `node` gets the `Node`.
+- It gives a tensor, an operand or an array, or a tuple of them. Those not asked for are dropped.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+import lect
+from lect import LectError
+from lect_onnx import converters
+from lect_onnx.errors import UnsupportedError
+from lect_onnx.files.tensors import element_type
+from lect_onnx.importing.operand import Operand
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OLDEST_OPSET = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """What a converter may need beside inputs and attributes. An unwanted output has no name."""
+
+    op_type: str
+    opset: int
+    outputs: Sequence[str]
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.outputs) and bool(self.outputs[output])
+
+    @staticmethod
+    def element_type(code: int) -> lect.ElementType:
+        """The type that an attribute such as `to` or `dtype` names."""
+        return element_type(code, lect.Builder.current().ir_context)
+
+
+class Converter:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    @functools.cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    def __call__(
+        self, node: Node, inputs: Sequence[Operand | None], attributes: Mapping[str, Any]
+    ) -> Any:
+        waiting, unused = list(inputs), dict(attributes)
+        arguments: list[Any] = []
+        keywords: dict[str, Any] = {}
+        for name, parameter in self._parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                arguments += [_as_annotated(parameter, operand) for operand in waiting]
+                waiting = []
+            elif parameter.kind is not parameter.KEYWORD_ONLY:
+                operand = waiting.pop(0) if waiting else None
+                if operand is None and name in unused:
+                    operand = _as_input(unused.pop(name))
+                arguments.append(_as_annotated(parameter, operand))
+            elif name == "node":
+                keywords[name] = node
+            elif name in unused:
+                keywords[name] = unused.pop(name)
+            elif parameter.default is parameter.empty:
+                raise LectError(f"needs the attribute {name!r}")
+        if any(waiting):
+            raise UnsupportedError(f"{len(inputs)} inputs are not supported")
+        if unused:
+            raise UnsupportedError(f"the attribute {next(iter(unused))!r} is not supported")
+        return self.function(*arguments, **keywords)
+
+
+def _as_input(attribute: Any) -> Operand:
+    if isinstance(attribute, Operand):
+        return attribute
+    array = np.asarray(attribute)
+    return Operand.of(array, np.float32 if array.size and array.dtype.kind == "f" else np.int64)
+
+
+def _as_annotated(parameter: inspect.Parameter, operand: Operand | None) -> Any:
+    annotation = str(parameter.annotation)
+    if operand is not None:
+        return operand if "Operand" in annotation else operand.tensor
+    if parameter.default is not parameter.empty:
+        return parameter.default
+    if "None" not in annotation:
+        raise LectError(f"needs the input {parameter.name!r}")
+    return None
+
+
+_CONVERTERS: dict[str, dict[int, Converter]] = {}
+
+
+def converter(*op_types: str, since: int = 1) -> Callable[[F], F]:
+    """Declares the converter of standard ops, from an opset on until that of a later converter."""
+
+    def declare(function: F) -> F:
+        for op_type in op_types:
+            versions = _CONVERTERS.setdefault(op_type, {})
+            assert since not in versions, f"{op_type} has two converters"
+            versions[since] = Converter(function)
+        return function
+
+    return declare
+
+
+@functools.cache
+def all_converters() -> Mapping[str, Mapping[int, Converter]]:
+    for module in pkgutil.iter_modules(converters.__path__):
+        importlib.import_module(f"{converters.__name__}.{module.name}")
+    return _CONVERTERS
+
+
+def find_converter(op_type: str, opset: int) -> Converter | None:
+    versions = all_converters().get(op_type, {})
+    since = max((since for since in versions if since <= opset), default=None)
+    return None if since is None else versions[since]
