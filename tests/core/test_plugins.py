@@ -84,6 +84,12 @@ def test_a_left_out_plugin_cannot_be_used_by_importing_it(install):
         ctx.get_or_register_dialect(importlib.import_module("demo_bad").Mine)
 
 
+def test_a_plugin_that_makes_a_context_while_it_is_imported_is_told_so(install):
+    install("early", "import lect; lect.IrContext()" + dialect("audio"))
+    with pytest.warns(PluginWarning, match="'early'.*its own import made a context"):
+        importlib.import_module("demo_early")
+
+
 @pytest.mark.parametrize("base", ["a", "z"])
 def test_what_requires_a_broken_plugin_is_left_out_too_even_in_a_cycle(install, base):
     install(base, dialect("base") + "LECT_REQUIRES = ['m', 'absent']")

@@ -170,7 +170,7 @@ class PluginSet:
         self._plugins[key] = plugin  # First, so that plugins may require each other.
         try:
             if plugin.entry_point:
-                plugin.module = plugin.entry_point.load()
+                plugin.module = _import(plugin.entry_point)
             plugin.hooks = _hooks_of(plugin.module)
             for name in getattr(plugin.module, "LECT_REQUIRES", ()):
                 plugin.requires.append(required := self._by_name(name))
@@ -194,6 +194,14 @@ class PluginSet:
                 raise _failure(plugin) from plugin.error
             if plugin.error:
                 warnings.warn(_failure(plugin).message, PluginWarning, stacklevel=4)
+
+
+def _import(entry: metadata.EntryPoint) -> Any:
+    module = entry.load()
+    # Half a module would pass for a plugin that has no hooks.
+    if getattr(getattr(module, "__spec__", None), "_initializing", False):
+        raise LectError("its own import made a context, before its hooks were all defined")
+    return module
 
 
 def _hooks_of(module: Any) -> dict[str, Any]:
