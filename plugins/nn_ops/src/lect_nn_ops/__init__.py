@@ -19,7 +19,10 @@ from lect_nn_ops.ops.activations import (
     softsign,
 )
 from lect_nn_ops.ops.convolution import conv, conv_transpose
+from lect_nn_ops.ops.detection import non_max_suppression, roi_align
+from lect_nn_ops.ops.determinant import det
 from lect_nn_ops.ops.dynamic import define_sizes, nonzero, unique
+from lect_nn_ops.ops.einsum import einsum
 from lect_nn_ops.ops.elementwise import (
     absolute,
     acos,
@@ -95,7 +98,9 @@ from lect_nn_ops.ops.normalization import (
     softmax,
 )
 from lect_nn_ops.ops.padding import one_hot, pad, trilu
+from lect_nn_ops.ops.patches import col2im, deform_conv, max_pool_indices, max_unpool
 from lect_nn_ops.ops.pooling import avg_pool, max_pool
+from lect_nn_ops.ops.recurrent import recurrent
 from lect_nn_ops.ops.reductions import (
     argmax,
     argmin,
@@ -105,7 +110,10 @@ from lect_nn_ops.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
+from lect_nn_ops.ops.resize import resize
+from lect_nn_ops.ops.sampling import grid_sample, sample
 from lect_nn_ops.ops.scatter import scatter_elements, scatter_nd
+from lect_nn_ops.ops.signal import dft, stft
 from lect_nn_ops.ops.sorting import argsort, sort, top_k
 from lect_nn_ops.ops.sums import add_n, cumprod, cumsum, elementwise_add
 from lect_nn_ops.ops.views import broadcast_to, identity, reshape, slice_, split, tile, transpose
@@ -138,6 +146,7 @@ __all__ = [
     "ceil",
     "celu",
     "clip",
+    "col2im",
     "concat",
     "conv",
     "conv2d_grad",
@@ -148,7 +157,11 @@ __all__ = [
     "cumprod",
     "cumsum",
     "define_sizes",
+    "deform_conv",
+    "det",
+    "dft",
     "divide",
+    "einsum",
     "elementwise_add",
     "elementwise_add_grad",
     "elu",
@@ -167,6 +180,7 @@ __all__ = [
     "gelu",
     "greater",
     "greater_equal",
+    "grid_sample",
     "group_norm",
     "hard_sigmoid",
     "hard_swish",
@@ -188,11 +202,14 @@ __all__ = [
     "lrn",
     "matmul",
     "max_pool",
+    "max_pool_indices",
+    "max_unpool",
     "maximum",
     "minimum",
     "mish",
     "multiply",
     "negative",
+    "non_max_suppression",
     "nonzero",
     "norm",
     "not_equal",
@@ -200,6 +217,7 @@ __all__ = [
     "pad",
     "power",
     "prelu",
+    "recurrent",
     "reduce_max",
     "reduce_mean",
     "reduce_min",
@@ -209,9 +227,12 @@ __all__ = [
     "relu_grad",
     "remainder",
     "reshape",
+    "resize",
     "right_shift",
     "rint",
     "rms_norm",
+    "roi_align",
+    "sample",
     "scatter_elements",
     "scatter_nd",
     "select",
@@ -228,6 +249,7 @@ __all__ = [
     "sort",
     "split",
     "sqrt",
+    "stft",
     "subtract",
     "tan",
     "tanh",

@@ -1,0 +1,152 @@
+"""Resizing, one axis at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+import lect
+from lect import LectError, Size, Tensor, sizes
+from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.ops.indexing import gather, iota
+from lect_nn_ops.ops.sampling import SUPPORT, Interpolation, filter_weight, interpolated_dtype
+from lect_nn_ops.shapes import common_element, normalize_axes, replaced
+
+Coordinates: TypeAlias = Literal[
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
+]
+Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_ROUNDINGS: dict[str, Any] = {
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@NnDialect.op
+def resize(
+    x: Tensor,
+    scales: Tensor | None = None,
+    crop: Tensor | None = None,
+    *,
+    shape: Sequence[Size],
+    axes: Sequence[int] | None = None,
+    mode: Interpolation = "nearest",
+    coordinates: Coordinates = "half_pixel",
+    rounding: Rounding = "round_prefer_floor",
+    antialias: bool = False,
+    exclude_outside: bool = False,
+    cubic_coefficient: float = -0.75,
+    fill: float = 0.0,
+) -> Tensor:
+    """x with the sizes `shape` along `axes`, which are the last ones by default. As in ONNX.
+
+    `scales` gives the factor for each of them where it is not the ratio of the sizes. `crop` holds
+    their starts, then their ends, from 0 to 1: it takes the place of `coordinates`, and what falls
+    outside x is `fill`.
+    """
+    element = common_element(x, kinds="biufc" if mode == "nearest" else "iuf")
+    count = len(shape)
+    axes = normalize_axes(range(-count, 0) if axes is None else axes, x.ndim)
+    lect.require_equal(len(axes), count, f"needs a size for each of the axes {list(axes)}")
+    for name, operand, length in (("scales", scales, count), ("crop bounds", crop, 2 * count)):
+        if operand is not None and operand.shape != (length,):
+            raise LectError(f"needs {length} {name}, not {operand.type}")
+
+    y: Any = x if mode == "nearest" else x.astype(interpolated_dtype(x))
+    outside: Any = None
+    # The last axis needs single loads where the others move rows, so it goes while x is smallest.
+    for k in sorted(range(count), key=lambda k: -axes[k]):
+        axis, old, new = axes[k], x.shape[axes[k]], shape[k]
+        if scales is None and crop is None:
+            if old == new:
+                continue
+            if mode == "nearest" and _only_repeats(old, new, coordinates, rounding):
+                y = _repeat(y, axis, new // old)
+                continue
+        span = _real(new) if scales is None else scales[k].astype(np.float64) * old
+        if crop is None:
+            at = _source_positions(old, new, span, coordinates)
+        else:
+            at = _crop_positions(old, new, crop[k], crop[count + k])
+            beyond = _along((at < 0) | (at > old - 1), axis, x.ndim)
+            outside = beyond if outside is None else outside | beyond
+        if mode == "nearest":
+            y = gather(y, _clamped(_ROUNDINGS[rounding](at), old), axis=axis)
+            continue
+        reach: Size = SUPPORT[mode]
+        stretch: Any = 1.0
+        if antialias:
+            # `new` is within a half of `span`, which bounds the reach without knowing the scale.
+            reach = sizes.maximum(reach, 2 * reach * old // sizes.maximum(2 * new - 1, 1) + 1)
+            stretch = np.minimum(span / old, 1.0)
+        taps = np.floor(at) + (iota(count=2 * reach) + 1 - reach)[:, None]
+        weights = filter_weight((taps - at) * stretch, mode, cubic_coefficient)
+        if exclude_outside:
+            weights = np.where((taps < 0) | (taps > old - 1), 0, weights)
+        if exclude_outside or antialias:
+            weights = weights / weights.sum(axis=0)
+        weights = _along(weights.astype(y.dtype), axis, x.ndim)
+        terms = gather(y, _clamped(taps, old), axis=axis) * weights
+        y = np.where(weights == 0, 0, terms).sum(axis=axis)
+    if outside is not None:
+        y = np.where(outside, lect.constant(fill).astype(y.element_type), y)
+    if element.kind in "iu" and mode != "nearest":
+        y = np.rint(y)
+    return y.astype(element)
+
+
+def _real(size: Size) -> Tensor:
+    return lect.constant(size, np.float64)
+
+
+def _along(values: Any, axis: int, rank: int) -> Any:
+    """`values`, with its last axis where `axis` is among `rank` of them."""
+    return values.reshape(*values.shape, *[1] * (rank - 1 - axis))
+
+
+def _clamped(positions: Any, extent: Size) -> Any:
+    return np.clip(positions.astype(np.int64), 0, extent - 1)
+
+
+def _source_positions(old: Size, new: Size, span: Tensor, coordinates: Coordinates) -> Any:
+    """Where each new element lies among the old ones, which together cover `span` new ones.
+
+    Each formula divides last, so that a position exactly between two elements comes out exact.
+    """
+    i = iota(count=new).astype(np.float64)
+    if coordinates == "align_corners":
+        return i * (old - 1) / sizes.maximum(new - 1, 1)
+    if coordinates == "asymmetric":
+        return i * old / span
+    if coordinates == "half_pixel_symmetric":
+        i = i + (span - new) / 2
+    centred = (i + 0.5) * old / span - 0.5
+    return np.where(_real(new) > 1, centred, 0) if coordinates == "pytorch_half_pixel" else centred
+
+
+def _crop_positions(old: Size, new: Size, start: Tensor, end: Tensor) -> Any:
+    start, end = start.astype(np.float64), end.astype(np.float64)
+    steps = np.where(_real(new) > 1, iota(count=new).astype(np.float64), 0.5)
+    return steps * (end - start) * (old - 1) / sizes.maximum(new - 1, 1) + start * (old - 1)
+
+
+def _only_repeats(old: Size, new: Size, coordinates: Coordinates, rounding: Rounding) -> bool:
+    """Whether the nearest element to `i` is always `i // factor`, for a whole factor."""
+    factor = new // old if old != 0 else None
+    if not isinstance(factor, int) or factor * old != new:
+        return False
+    if coordinates == "asymmetric":
+        return rounding == "floor"
+    return coordinates != "align_corners" and rounding.startswith("round")
+
+
+def _repeat(x: Any, axis: int, factor: Size) -> Any:
+    extent = x.shape[axis]
+    column = x.reshape(replaced(x.shape, axis, extent, 1))
+    copies = np.broadcast_to(column, replaced(x.shape, axis, extent, factor))
+    return copies.reshape(replaced(x.shape, axis, extent * factor))

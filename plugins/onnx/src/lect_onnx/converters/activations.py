@@ -1,0 +1,100 @@
+"""Activations, and Dropout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import lect
+import lect_nn_ops as nn
+from lect import Tensor
+from lect_onnx.errors import UnsupportedError
+from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.registry import Node, converter
+
+_PLAIN = {
+    "HardSwish": nn.hard_swish,
+    "Mish": nn.mish,
+    "Relu": nn.relu,
+    "Sigmoid": nn.sigmoid,
+    "Softplus": nn.softplus,
+    "Softsign": nn.softsign,
+}
+
+
+@converter(*_PLAIN)
+def plain(x: Tensor, *, node: Node) -> Any:
+    return _PLAIN[node.op_type](x)
+
+
+@converter("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Any:
+    return nn.leaky_relu(x, alpha=alpha)
+
+
+@converter("PRelu")
+def prelu(x: Tensor, slope: Tensor) -> Any:
+    return nn.prelu(x, slope)
+
+
+@converter("Elu")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return nn.elu(x, alpha=alpha)
+
+
+@converter("Celu")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return nn.celu(x, alpha=alpha)
+
+
+@converter("Selu")
+def selu(x: Tensor, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Any:
+    return nn.selu(x, alpha=alpha, gamma=gamma)
+
+
+@converter("Gelu")
+def gelu(x: Tensor, *, approximate: str = "none") -> Any:
+    return nn.gelu(x, approximate=approximate)
+
+
+@converter("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
+    return nn.hard_sigmoid(x, alpha=alpha, beta=beta)
+
+
+@converter("Swish")
+def swish(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return nn.silu(x) if alpha == 1 else x * nn.sigmoid(x * alpha)
+
+
+@converter("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return nn.select(x > alpha, x, 0)
+
+
+@converter("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Any:
+    return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.element_type)
+
+
+@converter("Dropout")
+def dropout(
+    x: Operand, ratio: Operand | None, training: Operand | None, *, seed: int = 0, node: Node
+) -> Any:
+    if training is not None and training.integers() != [0]:
+        _require_nothing_dropped(ratio or Operand.of(np.float32(0.5)), training)
+    if not node.wants(1):
+        return x
+    # Before opset 10 the mask has the type of the data.
+    kept = lect.constant(1, np.bool_ if node.opset >= 10 else x.element)
+    return x, nn.broadcast_to(kept, shape=x.shape)
+
+
+def _require_nothing_dropped(ratio: Operand, training: Operand) -> None:
+    message = "Dropout in training mode draws random numbers, which is not supported"
+    drops = Operand.of((training.tensor.reshape(()) & (ratio.tensor != 0)).astype(np.int64))
+    drops.from_constants = ratio.from_constants and training.from_constants
+    if drops.integers() == [1]:
+        raise UnsupportedError(message)
+    lect.require(-drops.sizes()[0], message)

@@ -1,0 +1,140 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import lect_nn_ops as nn
+from lect import Tensor, sizes
+from lect_onnx.converters.convolution import padding
+from lect_onnx.converters.normalization import p_norm
+from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.registry import Node, converter
+
+
+def _window(
+    x: Tensor,
+    kernel: Sequence[int],
+    auto_pad: str,
+    pads: Sequence[int] | None,
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    ceil_mode: int,
+) -> dict[str, Any]:
+    return {
+        "kernel": kernel,
+        "strides": strides,
+        "pads": padding(x.shape[2:], kernel, auto_pad, pads, strides, dilations),
+        "dilations": dilations,
+        # The sizes that ONNX gives for automatic padding are the same in both modes.
+        "ceil_mode": bool(ceil_mode) and auto_pad in ("", "NOTSET"),
+    }
+
+
+@converter("MaxPool")
+def max_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    storage_order: int = 0,
+    strides: Sequence[int] | None = None,
+    node: Node,
+) -> Any:
+    window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    largest = nn.max_pool(x, **window)
+    if not node.wants(1):
+        return largest
+    batch, channels, *extents = x.shape
+    found, size = nn.max_pool_indices(x, **window), math.prod(extents)
+    if storage_order:
+        by_columns = nn.iota(count=size).reshape(extents[::-1]).transpose()
+        found = nn.gather(by_columns.reshape(size), found)
+    planes = nn.iota(count=batch * channels).reshape(batch, channels, *[1] * len(extents))
+    return largest, planes * size + found
+
+
+@converter("AveragePool")
+def average_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Any:
+    window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    return nn.avg_pool(x, count_include_pad=bool(count_include_pad), **window)
+
+
+@converter("LpPool")
+def lp_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] | None = None,
+    p: int = 2,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Any:
+    window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    powers = abs(x.astype(x.element_type.carrier)) ** p
+    # A mean leaves out the taps that overhang the end, so make them padding, which it counts.
+    margins = window["pads"] or [0] * (2 * len(kernel_shape))
+    if window["ceil_mode"]:
+        places = nn.avg_pool(powers, **window).shape[2:]
+        rank, ones = len(places), [1] * len(places)
+        axes = zip(
+            x.shape[2:], places, kernel_shape, strides or ones, dilations or ones, strict=True
+        )
+        ends = [
+            sizes.maximum((n - 1) * stride + (taps - 1) * gap + 1 - extent - before, 0)
+            for (extent, n, taps, stride, gap), before in zip(axes, margins[:rank], strict=True)
+        ]
+        window |= {"pads": [*margins[:rank], *ends], "ceil_mode": False}
+    total = nn.avg_pool(powers, count_include_pad=True, **window) * math.prod(kernel_shape)
+    return (total ** (1 / p)).astype(x.element_type)
+
+
+@converter("GlobalAveragePool")
+def global_average_pool(x: Tensor) -> Any:
+    return nn.reduce_mean(x, axes=range(2, x.ndim), keepdims=True)
+
+
+@converter("GlobalMaxPool")
+def global_max_pool(x: Tensor) -> Any:
+    return nn.reduce_max(x, axes=range(2, x.ndim), keepdims=True)
+
+
+@converter("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Any:
+    return p_norm(x, p, range(2, x.ndim)).astype(x.element_type)
+
+
+@converter("MaxUnpool")
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Operand | None,
+    *,
+    kernel_shape: Sequence[int],
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Any:
+    if output_shape is not None:
+        return nn.max_unpool(x, indices, shape=output_shape.sizes())
+    rank = len(kernel_shape)
+    pads, strides = pads or [0] * (2 * rank), strides or [1] * rank
+    axes = zip(x.shape[2:], strides, kernel_shape, pads[:rank], pads[rank:], strict=True)
+    extents = [(n - 1) * stride + taps - before - after for n, stride, taps, before, after in axes]
+    return nn.max_unpool(x, indices, shape=[*x.shape[:2], *extents])

@@ -1,0 +1,74 @@
+"""RNN, GRU and LSTM."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import lect
+import lect_nn_ops as nn
+from lect import Tensor
+from lect_onnx.importing.registry import Node, converter
+
+# The defaults of the activations that take an alpha, and then a beta.
+_PARAMETERS = {
+    "affine": (1.0, 0.0),
+    "elu": (1.0,),
+    "hardsigmoid": (0.2, 0.5),
+    "leakyrelu": (0.01,),
+    "scaledtanh": (1.0, 1.0),
+    "thresholdedrelu": (1.0,),
+}
+
+
+@converter("RNN", "GRU", "LSTM")
+def recurrent(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    hidden: Tensor | None,
+    memory: Tensor | None,
+    peepholes: Tensor | None,
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+    layout: int = 0,
+    linear_before_reset: int = 0,
+    node: Node,
+) -> Any:
+    if hidden_size is not None:
+        lect.require_equal(r.shape[-1], hidden_size, f"the weights are not {hidden_size} wide")
+    if node.op_type == "RNN" and direction != "bidirectional":
+        activations = activations[:1]  # The default has two, and exporters copy it.
+
+    def swapped(tensor: Tensor | None) -> Any:
+        return tensor.transpose(1, 0, 2) if layout and tensor is not None else tensor
+
+    history, *states = nn.recurrent(
+        *(swapped(x), w, r, bias, lengths, swapped(hidden), swapped(memory), peepholes),
+        cell=node.op_type.lower(),
+        direction=direction,
+        activations=_with_parameters(activations, activation_alpha, activation_beta) or None,
+        clip=clip,
+        coupled_gates=bool(input_forget),
+        linear_before_reset=bool(linear_before_reset),
+    )
+    return history.transpose(2, 0, 1, 3) if layout else history, *map(swapped, states)
+
+
+def _with_parameters(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> list[tuple[Any, ...]]:
+    """An activation takes from the alphas and the betas only if it has such a parameter."""
+    supplies = iter(alphas), iter(betas)
+    return [
+        (name, *map(next, supplies, _PARAMETERS.get(name, ())), 0.0, 0.0)[:3]
+        for name in map(str.lower, names)
+    ]
