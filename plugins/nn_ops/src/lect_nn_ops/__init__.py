@@ -18,6 +18,7 @@ from lect_nn_ops.ops.activations import (
     softplus,
     softsign,
 )
+from lect_nn_ops.ops.control_flow import if_, loop
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.detection import non_max_suppression, roi_align
 from lect_nn_ops.ops.determinant import det
@@ -100,6 +101,7 @@ from lect_nn_ops.ops.normalization import (
 from lect_nn_ops.ops.padding import one_hot, pad, trilu
 from lect_nn_ops.ops.patches import col2im, deform_conv, max_pool_indices, max_unpool
 from lect_nn_ops.ops.pooling import avg_pool, max_pool
+from lect_nn_ops.ops.random import random_normal, random_uniform
 from lect_nn_ops.ops.recurrent import recurrent
 from lect_nn_ops.ops.reductions import (
     argmax,
@@ -185,6 +187,7 @@ __all__ = [
     "hard_sigmoid",
     "hard_swish",
     "identity",
+    "if_",
     "instance_norm",
     "invert",
     "iota",
@@ -199,6 +202,7 @@ __all__ = [
     "log1p",
     "log2",
     "log_softmax",
+    "loop",
     "lrn",
     "matmul",
     "max_pool",
@@ -217,6 +221,8 @@ __all__ = [
     "pad",
     "power",
     "prelu",
+    "random_normal",
+    "random_uniform",
     "recurrent",
     "reduce_max",
     "reduce_mean",

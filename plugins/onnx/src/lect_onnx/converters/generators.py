@@ -11,7 +11,6 @@ import numpy as np
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor, sizes
-from lect_onnx.converters.axes import normalized
 from lect_onnx.importing.operand import Operand, sizes_of
 from lect_onnx.importing.registry import Node, converter
 from lect_onnx.importing.shape_arithmetic import MOST_ELEMENTS
@@ -77,19 +76,12 @@ def eye_like(x: Operand, *, dtype: int | None = None, k: int = 0, node: Node) ->
 
 
 @converter("Trilu")
-def trilu(x: Tensor, k: Tensor | None, *, upper: int = 1) -> Any:
-    rows, columns = x.shape[-2:]
-    offset = nn.iota(count=columns) - nn.iota(count=rows)[:, None]
-    limit = 0 if k is None else k.reshape(())
-    zero = lect.constant(0, x.element_type)
-    return nn.select(offset >= limit if upper else offset <= limit, x, zero)
+def trilu(x: Tensor, k: Operand | None, *, upper: int = 1) -> Any:
+    return nn.trilu(x, k=k.signed_sizes()[0] if k else 0, upper=bool(upper))
 
 
 @converter("OneHot")
 def one_hot(indices: Tensor, depth: Operand, values: Tensor, *, axis: int = -1) -> Any:
-    is_size = depth.known is not None or depth.element.kind in "iu"
-    (count,) = depth.sizes() if is_size else sizes_of(depth.tensor.astype(np.int64))
-    axis = normalized(axis, indices.ndim + 1)
-    wanted = indices.astype(np.int64).reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
-    classes = nn.iota(count=count).reshape([count, *[1] * (indices.ndim - axis)])
-    return nn.select(nn.select(wanted < 0, wanted + count, wanted) == classes, values[1], values[0])
+    (count,) = depth.sizes() if depth.known is not None else sizes_of(depth.tensor.astype(np.int64))
+    hot = nn.one_hot(indices.astype(np.int64), depth=count, axis=axis)
+    return nn.select(hot, values[1], values[0])

@@ -16,3 +16,51 @@ def gather(x: Tensor, indices: Operand, *, axis: int = 0) -> Any:
     if indices.ndim == 0 and (known := indices.integers()):
         return x[(slice(None),) * normalized(axis, x.ndim) + (known[0],)]
     return nn.gather(x, indices.tensor, axis=axis)
+
+
+@converter("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Any:
+    return nn.gather_elements(x, indices, axis=axis)
+
+
+@converter("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Any:
+    return nn.gather_nd(x, indices, batch_dims=batch_dims)
+
+
+@converter("Scatter", "ScatterElements")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Any:
+    return nn.scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
+
+
+@converter("ScatterND")
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Any:
+    return nn.scatter_nd(x, indices, updates, reduction=reduction)
+
+
+@converter("TensorScatter")
+def tensor_scatter(
+    cache: Tensor, update: Tensor, starts: Tensor | None, *, axis: int = -2, mode: str = "linear"
+) -> Any:
+    axis = normalized(axis, cache.ndim)
+    positions = _along(nn.iota(count=update.shape[axis]), axis, cache.ndim)
+    if starts is not None:
+        positions += _along(starts, 0, cache.ndim)
+    if mode == "circular":
+        positions %= cache.shape[axis]
+    indices = nn.broadcast_to(positions, shape=update.shape)
+    return nn.scatter_elements(cache, indices, update, axis=axis)
+
+
+@converter("ReverseSequence")
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
+    time = _along(nn.iota(count=x.shape[time_axis]), time_axis, x.ndim)
+    length = _along(lengths, batch_axis, x.ndim)
+    source = nn.select(time < length, length - 1 - time, time)
+    return nn.gather_elements(x, nn.broadcast_to(source, shape=x.shape), axis=time_axis)
+
+
+def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    return vector.reshape([vector.size if k == axis else 1 for k in range(rank)])

@@ -1,4 +1,4 @@
-"""The Reduce family."""
+"""Ops that combine the elements along axes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_onnx.converters.axes import axis_mask, without_axes
+from lect_onnx.converters.axes import around_axis, axis_mask, without_axes
 from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
 from lect_onnx.importing.registry import Node, converter
 
@@ -66,3 +66,14 @@ def reduce(
     pairs = x.reshape(sizes_of(nn.select(is_kept, sizes_tensor(x.shape)[:, None], 1)))
     result = function(pairs, axes=range(1, pairs.ndim, 2), keepdims=False)
     return result if keepdims else result.reshape(without_axes(x.shape, axes))
+
+
+@converter("CumSum", "CumProd")
+def cumulative(
+    x: Tensor, axis: Operand, *, exclusive: int = 0, reverse: int = 0, node: Node
+) -> Any:
+    op = nn.cumsum if node.op_type == "CumSum" else nn.cumprod
+    options = {"exclusive": bool(exclusive), "reverse": bool(reverse)}
+    if known := axis.integers():
+        return op(x, axis=known[0], **options)
+    return op(x.reshape(around_axis(x.shape, axis)), axis=1, **options).reshape(x.shape)

@@ -108,10 +108,7 @@ def _distance(a: Size, b: Size) -> Size:
 
 @converter("Tile")
 def tile(x: Tensor, repeats: Operand) -> Any:
-    pairs = list(zip(repeats.sizes(), x.shape, strict=True))
-    spaced = x.reshape([size for extent in x.shape for size in (1, extent)])
-    repeated = nn.broadcast_to(spaced, shape=[size for pair in pairs for size in pair])
-    return repeated.reshape([count * extent for count, extent in pairs])
+    return nn.tile(x, repeats=repeats.sizes())
 
 
 @converter("Concat")

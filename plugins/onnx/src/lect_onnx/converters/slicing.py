@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import lect_nn_ops as nn
 from lect import Dim, Size, Tensor, sizes
 from lect_onnx.converters.axes import by_axis, length_of, normalized
 from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
-from lect_onnx.importing.registry import converter
+from lect_onnx.importing.registry import Node, converter
 
 # From here on, a number is how an exporter says "to the end".
 _FAR = (1 << 31) - 1
@@ -61,3 +63,36 @@ def _slice_by_data(x: Tensor, starts: Tensor, ends: Tensor, axes: Operand, steps
     for axis, count in zip(sliced, sizes_of(nn.gather(counts, np.array(sliced))), strict=True):
         x = nn.gather(x, start[axis] + step[axis] * nn.iota(count=count), axis=axis)
     return x
+
+
+@converter("Split")
+def split(
+    x: Tensor, split: Operand | None, *, axis: int = 0, num_outputs: int | None = None, node: Node
+) -> Any:
+    if split is not None and split.size != 0:
+        return nn.split(x, sizes=split.sizes(), axis=axis)
+    count, extent = len(node.outputs), x.shape[normalized(axis, x.ndim)]
+    if num_outputs is None:
+        return nn.split(x, sizes=[extent // count] * count, axis=axis)
+    chunk = (extent + count - 1) // count
+    ends = [sizes.minimum(chunk * k, extent) for k in range(1, count)]
+    parts = [end - start for start, end in itertools.pairwise([0, *ends, extent])]
+    return nn.split(x, sizes=parts, axis=axis)
+
+
+@converter("Pad")
+def pad(
+    x: Tensor, pads: Operand, value: Operand | None, axes: Operand | None, *, mode: str = "constant"
+) -> Any:
+    fill = None if value is None or value.size == 0 else value.cast(x.element_type)
+    amounts = pads.signed_sizes() if axes is None else _pads_of_all_axes(pads, axes, x.ndim)
+    return nn.pad(x, fill, pads=amounts, mode=mode)
+
+
+def _pads_of_all_axes(pads: Operand, axes: Operand, rank: int) -> Sequence[Size]:
+    if (known := axes.integers()) is None:
+        sides = [by_axis(side, axes, rank, 0) for side in pads.tensor.reshape(2, length_of(axes))]
+        return Operand.of(nn.concat(*sides)).signed_sizes()
+    places = [side + normalized(axis, rank) for side in (0, rank) for axis in known]
+    amounts = dict(zip(places, pads.signed_sizes(), strict=True))
+    return [amounts.get(place, 0) for place in range(2 * rank)]

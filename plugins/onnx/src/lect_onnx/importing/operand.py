@@ -120,6 +120,14 @@ class Operand:
             self._sizes[block] = sizes_of(self.tensor)
         return self._sizes[block]
 
+    def signed_sizes(self) -> tuple[Size, ...]:
+        """As `sizes`, for elements that may be negative: each is a difference of two symbols."""
+        if self.known is not None:
+            return self.sizes()
+        values = self.tensor.reshape(self.size)
+        parts = sizes_of(nn.maximum(nn.concat(values, -values), 0))
+        return tuple(a - b for a, b in zip(parts, parts[len(values) :], strict=False))
+
 
 def sizes_of(values: Tensor) -> tuple[Size, ...]:
     """A symbol for each element of a tensor of integers, which a host step reads at run time."""
