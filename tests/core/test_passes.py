@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 import pytest
-from core import toy
 from core.toy import context, names, run, trace
 
 import lect
+from core import toy
 from lect import LectError, Tensor
 
 X = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)

@@ -4,10 +4,11 @@ from lect import sizes
 from lect.context import IrContext
 from lect.dialect import Dialect
 from lect.errors import DeclarationError, InputError, LectError, VerificationError
+from lect.execution.arrays import match_shapes
 from lect.execution.compiler import compile
 from lect.execution.executable import BoundCall, Executable
-from lect.execution.host import HostRegion, check_assertion, run_on_host
-from lect.execution.kernels import Kernel, traced
+from lect.execution.host import HostRegion, run_on_host
+from lect.execution.kernels import Kernel, prepared, traced
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
 from lect.foundation import Foundation
@@ -118,14 +119,15 @@ __all__ = [
     "VerificationError",
     "apply_passes",
     "available_passes",
-    "check_assertion",
     "compile",
     "constant",
     "get_type_name",
     "hookimpl",
     "jit",
     "load",
+    "match_shapes",
     "parse",
+    "prepared",
     "require",
     "require_equal",
     "run_on_host",

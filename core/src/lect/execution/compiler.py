@@ -26,8 +26,9 @@ def compile(
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
-    program.verify()
     working = program.clone()
     if chosen.optimizes:
         apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
+    else:
+        working.verify()
     return chosen.compile(working, options)

@@ -12,9 +12,7 @@ from lect.ops.definition import SEGMENTS, OpDefinition
 from lect.ops.instance import Instance, instantiate
 
 
-class traced:
-    """Marks a kernel's function as one that is traced, like an op's body, and not run on arrays."""
-
+class _Marked:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
         self.__module__ = function.__module__
@@ -22,6 +20,14 @@ class traced:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*arguments, **keywords)
+
+
+class traced(_Marked):
+    """Marks a kernel's function as one that is traced, like an op's body, and not run on arrays."""
+
+
+class prepared(_Marked):
+    """Marks a kernel's function as one that gets the `Operation`, and gives the one for arrays."""
 
 
 @dataclass(frozen=True)
@@ -85,4 +91,4 @@ class KernelTable:
                         LectError,
                     )
                 best = kernel
-        return best
+        return Kernel(best.op, best.fn(op)) if best and isinstance(best.fn, prepared) else best

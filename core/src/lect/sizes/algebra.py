@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any, TypeVar
 
@@ -86,6 +86,10 @@ def maximum(a: Size, b: Size) -> Size:
     if nonnegative(a - b):
         return a
     return b if nonnegative(b - a) else Atom("max", tuple(sorted((a, b), key=str))).as_size()
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    return reduce(operator.mul, sizes, 1)
 
 
 def symbols(*sizes: Size) -> frozenset[str]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from lect import sizes
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.interfaces import ElementType, ShapedType
@@ -70,7 +70,7 @@ class Tensor:
 
     @property
     def size(self) -> Size:
-        return math.prod(self.type.shape)  # type: ignore[type-var,return-value,unused-ignore]
+        return sizes.product(self.type.shape)
 
     @property
     def element_type(self) -> ElementType:

@@ -1,8 +1,29 @@
 """Loop kernels, and what a target is built from. Nothing here is promised to stay."""
 
 from lect_kernel.cache import cached
+from lect_kernel.compiler.buffers import ALIGNMENT, slot_offsets, typical
+from lect_kernel.compiler.code import KernelCode
+from lect_kernel.compiler.executable import Backend, PlanExecutable, Runner, plan_for
+from lect_kernel.compiler.formula import own_indices
+from lect_kernel.compiler.graph import Buffer
+from lect_kernel.compiler.grouping import Group, Member, Operand
+from lect_kernel.compiler.machine import Machine, machine
+from lect_kernel.compiler.nests import (
+    Nest,
+    extent_indices,
+    make_nest,
+    nested_reductions,
+    pinned_indices,
+)
+from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
+from lect_kernel.compiler.replay import Replay
+from lect_kernel.compiler.storage import Stored
+from lect_kernel.language import ops
+from lect_kernel.language.emitter import LANE_PREFIX, TASK, Emitter
+from lect_kernel.language.functions import FUNCTIONS, identity_of
 from lect_kernel.language.loops import (
     Variable,
+    fault,
     first_lanes,
     intrinsic,
     lanes,
@@ -14,22 +35,57 @@ from lect_kernel.language.loops import (
     when,
 )
 from lect_kernel.language.memory import Memory, as_size, fold, memory, scratch
+from lect_kernel.language.scalar import apply
 
 __all__ = [
+    "ALIGNMENT",
+    "FUNCTIONS",
+    "LANE_PREFIX",
+    "TASK",
+    "Backend",
+    "Buffer",
+    "Emitter",
+    "Group",
+    "HostStep",
+    "KernelCode",
+    "Launch",
+    "Machine",
+    "Member",
     "Memory",
+    "Nest",
+    "Operand",
+    "Plan",
+    "PlanExecutable",
+    "Replay",
+    "Runner",
+    "Segment",
+    "Stored",
     "Variable",
+    "apply",
     "as_size",
     "cached",
+    "extent_indices",
+    "fault",
     "first_lanes",
     "fold",
+    "identity_of",
     "intrinsic",
     "lanes",
     "launch",
     "loop",
+    "machine",
+    "make_nest",
     "materialize",
     "memory",
+    "nested_reductions",
+    "ops",
+    "own_indices",
+    "pinned_indices",
+    "plan_for",
     "scratch",
     "shuffle",
+    "slot_offsets",
+    "typical",
     "vectors",
     "when",
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ def launch(
     run inside its writes. `work` is a rough count of cycles on one thread.
     """
     emitter = Emitter(lect.Builder.current().ir_context)
-    count: Size = math.prod(tasks)  # type: ignore[type-var,assignment,unused-ignore]
+    count = sizes.product(tasks)
     with emitter:
         outputs = [Memory(lect.Value(type, emitter.block)) for type in results]
         body(*outputs, *map(index, unflatten(sizes.symbol(TASK, count), tasks)))
@@ -131,3 +130,10 @@ def intrinsic(name: str, *operands: Any, dtype: Any = None, lanes: int = 1) -> A
     types = [] if dtype is None else [emitter.type(emitter.element(dtype), lanes)]
     op = emitter.emit(ops.intrinsic, [scalar(o).value for o in operands], types, {"name": name})
     return Scalar(op.result) if types else None
+
+
+def fault(condition: Any, code: int = 1) -> None:
+    """Fails the call with "an index is out of range", once this kernel ends, if any lane holds."""
+    test = scalar(condition, np.bool_)
+    if test.literal is None or test.literal:
+        test.emitter.emit(ops.fault, [test.value], (), {"code": code})

@@ -1,5 +1,6 @@
 """Loop kernels for the `cpu` target."""
 
 import lect
+from lect_nn_ops.cpu import matmul
 
-KERNELS: list[lect.Kernel] = []
+KERNELS: list[lect.Kernel] = [*matmul.KERNELS]

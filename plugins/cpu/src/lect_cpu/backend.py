@@ -1,0 +1,62 @@
+"""The CPU as a backend of the kernel compiler: schedule, compile, cache and load."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import lect
+from lect_cpu import jit
+from lect_cpu.codegen import generate
+from lect_cpu.processor import Processor, default_threads
+from lect_cpu.schedule import schedule
+from lect_cpu.segment import SegmentRunner
+from lect_kernel.experimental import Backend, Group, KernelCode, Machine, Runner, Segment, cached
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self, options: lect.CompileOptions, processor: Processor | None = None) -> None:
+        self.processor = processor = processor or Processor.current()
+        self.threads = options.threads or default_threads()
+        self.machine = Machine(
+            processor.vector_bytes,
+            processor.vector_registers,
+            processor.l1_bytes,
+            processor.l2_bytes,
+            processor.features,
+            options.precision,
+        )
+
+    def schedule(self, group: Group) -> KernelCode:
+        return schedule(group, self.machine)
+
+    def source(self, code: KernelCode) -> str:
+        """The kernel as LLVM IR."""
+        return generate(code, _name(code), self.processor)
+
+    def object_code(self, code: KernelCode) -> bytes:
+        key = [code.text, _generator_version(), *jit.fingerprint(self.processor)]
+        return cached(key, lambda: jit.compile_object(self.source(code), self.processor))
+
+    def load(self, segments: Sequence[Segment]) -> list[Runner]:
+        names = {launch.code: _name(launch.code) for s in segments for launch in s.launches}
+        distinct = {name: code for code, name in names.items()}
+        objects = [self.object_code(code) for code in distinct.values()]
+        library = jit.load(objects, list(distinct)) if objects else None
+        addresses = {code: library[name] for code, name in names.items()} if library else {}
+        return [SegmentRunner(segment, addresses, library, self.threads) for segment in segments]
+
+
+def _name(code: KernelCode) -> str:
+    return "kernel_" + hashlib.sha256(code.text.encode()).hexdigest()[:24]
+
+
+@functools.cache
+def _generator_version() -> str:
+    """A digest of this package, so that no change to it can meet a stale entry of the cache."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -1,0 +1,166 @@
+"""Indices as integers, and reads and writes as the cheapest access that their stride allows."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from lect import Dim, Size, sizes
+from lect_cpu.codegen.arithmetic import divide
+from lect_cpu.codegen.values import (
+    I1,
+    I32,
+    I64,
+    POINTER,
+    VectorBuilder,
+    lane_list,
+    lanes_of,
+    uniform,
+    with_lanes,
+)
+from lect_kernel.experimental import LANE_PREFIX
+
+_LONGEST_SHUFFLED_STRIDE = 4  # Up to here, reading the gaps too beats a gather.
+
+
+@dataclass(frozen=True)
+class Flat:
+    """A buffer in memory."""
+
+    pointer: ir.Value
+    element: ir.Type
+
+
+class Addressing:
+    """`spare` is memory for a scalar access whose mask is off, which then needs no branch."""
+
+    def __init__(self, builder: VectorBuilder, spare: ir.Value) -> None:
+        self.builder = builder
+        self.symbols: dict[str, ir.Value] = {}
+        self._spare = spare
+
+    def index(self, size: Size) -> ir.Value:
+        if isinstance(size, int):
+            return I64((size + 2**63) % 2**64 - 2**63)
+        terms = []
+        for atoms, coefficient in size.terms:
+            factors = [self._atom(atom.as_size()) for atom in atoms]
+            if coefficient != 1 or not factors:
+                factors.append(self.index(coefficient))
+            terms.append(self._combine(self.builder.mul, factors))
+        return self._combine(self.builder.add, terms)
+
+    def _combine(self, instruction: ir.Value, values: list[ir.Value]) -> ir.Value:
+        values = sorted(values, key=lanes_of)  # Scalars first, so that they are spread only once.
+        return functools.reduce(
+            lambda a, b: instruction(self.builder.spread(a, lanes_of(b)), b), values
+        )
+
+    def _atom(self, size: Dim) -> ir.Value:
+        builder, atom = self.builder, size.atom
+        assert atom is not None
+        if atom.kind == "symbol":
+            if atom.name.startswith(LANE_PREFIX):
+                return lane_list(range(int(atom.name.removeprefix(LANE_PREFIX))), I64)
+            return self.symbols[atom.name]
+        values = [self.index(argument) for argument in atom.arguments]
+        a, b = [builder.spread(value, max(map(lanes_of, values))) for value in values]
+        if atom.kind in ("min", "max"):
+            return builder.overloaded(f"s{atom.kind}", a, b)
+        signed = not all(map(sizes.nonnegative, atom.arguments))
+        return divide(builder, "floordiv" if atom.kind == "//" else "mod", signed, a, b)
+
+    def address(self, memory: Flat, offset: Size) -> ir.Value:
+        return self.builder.gep(memory.pointer, [self.index(offset)], source_etype=memory.element)
+
+    def read(self, memory: Flat, offset: Size, lanes: int, mask: ir.Value | None) -> ir.Value:
+        builder, type = self.builder, with_lanes(memory.element, lanes)
+        zero = uniform(type, 0)
+        if lanes == 1:
+            value = builder.load(self._guarded(memory, offset, mask), align=1, typ=type)
+            return value if mask is None else builder.select(mask, value, zero)
+        mask = mask and builder.spread(mask, lanes)
+        stride, start = self._stride(offset)
+        if stride == 1:
+            return self._read_span(self.address(memory, start), type, mask)
+        if stride == 0:
+            one = builder.spread(self.read(memory, start, 1, mask and builder.any(mask)), lanes)
+            return one if mask is None else builder.select(mask, one, zero)
+        if isinstance(stride, int) and -1 <= stride <= _LONGEST_SHUFFLED_STRIDE:
+            lowest = min(0, (lanes - 1) * stride)
+            places = [lane * stride - lowest for lane in range(lanes)]
+            span = max(places) + 1
+            if mask is not None:
+                picks = [
+                    places.index(k) if k in places else lanes for k in range(lanes * abs(stride))
+                ]
+                mask, span = builder.pick([mask, uniform(mask.type, 0)], picks), len(picks)
+            wide = ir.VectorType(memory.element, span)
+            return builder.pick(
+                [self._read_span(self.address(memory, start + lowest), wide, mask)], places
+            )
+        pointers = self._pointers(memory, offset, lanes)
+        mask = mask or uniform(with_lanes(I1, lanes), 1)
+        return builder.overloaded("masked.gather", pointers, mask, zero, on=[type, pointers.type])
+
+    def write(self, memory: Flat, offset: Size, value: ir.Value, mask: ir.Value | None) -> None:
+        builder, lanes = self.builder, self.lanes(offset)
+        if lanes == 1:
+            if lanes_of(value) > 1:
+                value = builder.pick([value], [0])
+            builder.store(value, self._guarded(memory, offset, mask and builder.any(mask)), align=1)
+            return
+        value, mask = builder.spread(value, lanes), mask and builder.spread(mask, lanes)
+        stride, start = self._stride(offset)
+        if stride == 1 and mask is None:
+            builder.store(value, self.address(memory, start), align=1)
+            return
+        name = "masked.store" if stride == 1 else "masked.scatter"
+        place = (
+            self.address(memory, start) if stride == 1 else self._pointers(memory, offset, lanes)
+        )
+        mask = mask or uniform(with_lanes(I1, lanes), 1)
+        builder.overloaded(
+            name, value, place, mask, on=[value.type, place.type], result=ir.VoidType()
+        )
+
+    def lanes(self, offset: Size) -> int:
+        counts = [
+            int(name.removeprefix(LANE_PREFIX))
+            if name.startswith(LANE_PREFIX)
+            else lanes_of(self.symbols[name])
+            for name in sizes.symbols(offset)
+        ]
+        return max(counts, default=1)
+
+    def _stride(self, offset: Size) -> tuple[Size | None, Size]:
+        """The distance between the lanes of an offset, if it is even, and the first lane."""
+        lane = next((n for n in sizes.symbols(offset) if n.startswith(LANE_PREFIX)), LANE_PREFIX)
+        parts = sizes.split(offset, lane)
+        return parts if parts and self.lanes(parts[0]) == self.lanes(parts[1]) == 1 else (None, 0)
+
+    def _guarded(self, memory: Flat, offset: Size, mask: ir.Value | None) -> ir.Value:
+        address = self.address(memory, offset)
+        return address if mask is None else self.builder.select(mask, address, self._spare)
+
+    def _read_span(self, address: ir.Value, type: ir.Type, mask: ir.Value | None) -> ir.Value:
+        if mask is None:
+            return self.builder.load(address, align=1, typ=type)
+        return self.builder.overloaded(
+            "masked.load", address, mask, uniform(type, 0), on=[type, POINTER]
+        )
+
+    def _pointers(self, memory: Flat, offset: Size, lanes: int) -> ir.Value:
+        stride, start = self._stride(offset)
+        if isinstance(stride, int) and abs(stride) * lanes < 2**31:
+            base, steps = (
+                self.address(memory, start),
+                lane_list([k * stride for k in range(lanes)], I32),
+            )
+        else:
+            base, steps = memory.pointer, self.index(offset)
+        pointers = self.builder.gep(base, [steps], source_etype=memory.element)
+        pointers.type = ir.VectorType(POINTER, lanes)  # llvmlite takes every address for a scalar.
+        return pointers

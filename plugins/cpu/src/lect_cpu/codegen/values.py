@@ -1,0 +1,105 @@
+"""LLVM's types and intrinsics, for scalars and vectors alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+import lect
+from lect_kernel.experimental import ops
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+POINTER = ir.PointerType()
+
+
+def scalar_type(dtype: np.dtype[Any]) -> ir.Type:
+    if dtype.kind == "f":
+        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    return I1 if dtype.kind == "b" else ir.IntType(8 * dtype.itemsize)
+
+
+def with_lanes(element: ir.Type, lanes: int) -> ir.Type:
+    return element if lanes == 1 else ir.VectorType(element, lanes)
+
+
+def llvm_type(type: lect.Type) -> ir.Type:
+    element, lanes = ops.unpack(type)
+    return with_lanes(scalar_type(element.dtype), lanes)
+
+
+def lanes_of(value: ir.Value) -> int:
+    return value.type.count if isinstance(value.type, ir.VectorType) else 1  # type: ignore[no-any-return]
+
+
+class _Splat(ir.FormattedConstant):  # type: ignore[misc]
+    """Spelled once and not for each lane, which keeps the IR short."""
+
+    def __init__(self, type: ir.VectorType, number: Any) -> None:
+        self.type, self.constant = type, f"splat ({ir.Constant(type.element, number)})"
+
+
+def uniform(type: ir.Type, number: Any) -> ir.Value:
+    """A constant with `number` in every lane."""
+    return _Splat(type, number) if isinstance(type, ir.VectorType) else ir.Constant(type, number)
+
+
+def lane_list(numbers: Sequence[int], element: ir.Type = I32) -> ir.Value:
+    return ir.Constant(ir.VectorType(element, len(numbers)), list(numbers))
+
+
+def _suffix(type: ir.Type) -> str:
+    if isinstance(type, ir.VectorType):
+        return f"v{type.count}{_suffix(type.element)}"
+    return "p0" if type.is_pointer else type.intrinsic_name  # type: ignore[no-any-return]
+
+
+class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
+    def call_named(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+        function = self.module.globals.get(name)
+        if function is None:
+            signature = ir.FunctionType(result, [operand.type for operand in operands])
+            function = ir.Function(self.module, signature, name)
+        return self.call(function, operands)
+
+    def overloaded(
+        self, name: str, *operands: ir.Value, on: Sequence[ir.Type] = (), result: ir.Type = None
+    ) -> ir.Value:
+        """Calls an intrinsic of LLVM's, which by default is on and gives its operands' type."""
+        types = on or [operands[0].type]
+        full = ".".join(["llvm", name, *map(_suffix, types)])
+        return self.call_named(full, types[0] if result is None else result, *operands)
+
+    def spread(self, value: ir.Value, lanes: int) -> ir.Value:
+        return value if lanes_of(value) == lanes else self.pick([value], [0] * lanes)
+
+    def pick(self, sources: Sequence[ir.Value], picks: Sequence[int]) -> ir.Value:
+        """The lanes `picks` of the sources, put end to end."""
+        parts = [self._as_vector(source) for source in sources]
+        while len(parts) > 2 or (len(parts) == 2 and parts[0].type != parts[1].type):
+            pairs = [self._join(*parts[k : k + 2]) for k in range(0, len(parts) - 1, 2)]
+            parts = [*pairs, *parts[2 * len(pairs) :]]
+        picked = self.shuffle_vector(parts[0], parts[-1], lane_list(picks))
+        return picked if len(picks) > 1 else self.extract_element(picked, I32(0))
+
+    def any(self, mask: ir.Value) -> ir.Value:
+        if lanes_of(mask) == 1:
+            return mask
+        bits = self.bitcast(mask, ir.IntType(lanes_of(mask)))
+        return self.icmp_unsigned("!=", bits, bits.type(0))
+
+    def _as_vector(self, value: ir.Value) -> ir.Value:
+        if isinstance(value.type, ir.VectorType):
+            return value
+        return self.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
+
+    def _join(self, first: ir.Value, second: ir.Value) -> ir.Value:
+        a, b = first.type.count, second.type.count
+        wide = max(a, b)
+        padded = [
+            v if n == wide else self.shuffle_vector(v, v, lane_list([k % n for k in range(wide)]))
+            for v, n in ((first, a), (second, b))
+        ]
+        return self.shuffle_vector(*padded, lane_list([*range(a), *range(wide, wide + b)]))

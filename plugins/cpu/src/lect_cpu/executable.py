@@ -1,0 +1,66 @@
+"""The CPU's executable. A plan of one segment is called with as little Python as possible."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from numpy import ndarray
+
+import lect
+from lect_cpu.backend import CpuBackend
+from lect_cpu.segment import Arena, Array, SegmentRunner
+from lect_kernel.experimental import PlanExecutable, Segment
+
+
+class CpuExecutable(PlanExecutable):
+    def __init__(self, program: lect.Program, backend: CpuBackend) -> None:
+        super().__init__(program, backend)
+        self._only: SegmentRunner | None = None
+        plan = self.plan
+        takes_any_values = all(
+            isinstance(t, lect.ShapedType)
+            and type(t.element_type).check_values is lect.ElementType.check_values
+            for t in self.inputs.values()
+        )
+        if len(plan.steps) == 1 and isinstance(plan.steps[0], Segment) and takes_any_values:
+            segment, runner = plan.steps[0], self.runners[plan.steps[0]]
+            if len(segment.outputs) == len(plan.outputs) and isinstance(runner, SegmentRunner):
+                self._only = runner
+
+    def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        runner = self._only
+        if runner is None:
+            return super().execute(inputs)
+        # Arrays that are laid out like some which were accepted before need no second look.
+        key = tuple([(a.dtype, a.shape, a.strides) if type(a) is ndarray else None for a in inputs])
+        arena = runner.take_arena()
+        try:
+            call = arena.calls.get(key) if key else None
+            if call is None:
+                arrays, symbols = self.accept(inputs)
+                call = runner.call_for(arena, symbols)
+                if key and all(a is b for a, b in zip(arrays, inputs, strict=True)):
+                    arena.calls[key] = call
+                inputs = arrays
+            outputs = [make() for make in call.makers]
+            if failed := call.frame.run((*inputs, *outputs)):
+                runner.fail(call.frame, failed)
+            return outputs
+        finally:
+            runner.idle.append(arena)
+
+    def prepare(
+        self, inputs: tuple[Array, ...], outputs: tuple[Array, ...], symbols: Mapping[str, int]
+    ) -> Callable[[], None]:
+        runner, arena = self._only, Arena()
+        if runner is None:
+            return super().prepare(inputs, outputs, symbols)
+        frame, arrays = runner.call_for(arena, symbols).frame, (*inputs, *outputs)
+        native = frame.run
+
+        def run(arena: Arena = arena) -> None:  # The default keeps the arena alive.
+            if failed := native(arrays):
+                runner.fail(frame, failed)
+
+        return run

@@ -1,0 +1,228 @@
+"""Gives a group of formulas its loops: tasks over the outer axes, and vectors along memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import lect
+import lect_kernel as kernel
+from lect import Operation, Size, sizes
+from lect_kernel import Scalar
+from lect_kernel import experimental as kx
+from lect_kernel.experimental import Group, Member, Nest, ops
+
+_TASK_ELEMENTS = 4096  # Long rows are cut into tasks of about this many elements.
+_SHORTEST_VECTOR = 4
+
+
+def schedule(group: Group, machine: kx.Machine) -> kx.KernelCode:
+    with kx.Emitter(group.operands[0].type.ir_context) as emitter:
+        memories = [_memory(operand) for operand in group.operands]
+        plans = [_StageLoops(member, memories, machine) for member in group.members]
+        if group.row_shape:
+            tasks = sizes.product(group.row_shape)
+            row = kernel.unflatten(sizes.symbol(kx.TASK, tasks), group.row_shape)
+            for plan in plans:
+                plan.emit_row(row)
+        else:
+            tasks = plans[0].emit_task()
+    work = sum(sizes.product(plan.stage.shape) * _cost(plan.stage.block) for plan in plans)
+    return kx.KernelCode(emitter.block, tasks, work * 8 // machine.vector_bytes)
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A local tensor, of which one row exists at a time."""
+
+    stored: kx.Stored
+    rows: tuple[int, ...]
+
+    @property
+    def shape(self) -> list[Size]:
+        return list(self.stored.shape)
+
+    def within(self, key: Sequence[Size]) -> list[Size]:
+        return [index for axis, index in enumerate(key) if axis not in self.rows]
+
+    def read(self, key: Sequence[Size], mask: Scalar | None = None) -> Scalar:
+        return self.stored.read(self.within(key), mask)
+
+    def write(self, key: Sequence[Size], value: Scalar, mask: Scalar | None = None) -> None:
+        self.stored.write(self.within(key), value, mask)
+
+
+def _memory(operand: kx.Operand) -> kx.Stored | _Row:
+    if not operand.is_local:
+        return kx.Stored.argument(operand.type, operand.is_constant)
+    shape = [n for axis, n in enumerate(operand.type.shape) if axis not in operand.rows]
+    return _Row(kx.Stored.scratch(shape, operand.type.element_type), operand.rows)
+
+
+def _offset(memory: kx.Stored | _Row, key: Sequence[Size]) -> Size:
+    return sizes.flat_index(memory.within(key) if isinstance(memory, _Row) else key, memory.shape)
+
+
+def _cost(block: lect.Block) -> Size:
+    """Rough cycles for one vector of a block."""
+    total: Size = 1
+    for op in block:
+        if op.definition is ops.reduce:
+            extent = op.attribute("extent")
+            is_ragged = any(name.startswith("$") for name in sizes.symbols(extent))
+            total += (kx.typical(extent) if is_ragged else extent) * _cost(op.regions[0].block)
+        elif op.definition in ops.FUNCTION_NAMES:
+            total += kx.FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
+        elif op.definition is ops.read:
+            total += 2
+    return total
+
+
+def _lanes_for(extent: Size, most: int) -> int:
+    return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
+
+
+class _StageLoops:
+    """The loops of one stage. Vectors run along its last loop, or else along its reductions."""
+
+    def __init__(self, member: Member, memories: Sequence[Any], machine: kx.Machine) -> None:
+        self.member, self.stage = member, member.stage
+        self.result = memories[member.result]
+        block, own = self.stage.block, kx.own_indices(self.stage.shape)
+        self.arguments = {
+            a: memories[k] for a, k in zip(block.arguments, member.operands, strict=True)
+        }
+        self.offsets = {
+            read: _offset(self.arguments[read.operands[0]], read.attribute("indices"))
+            for read in self.stage.reads
+        }
+        self.pinned = kx.pinned_indices(block)
+        axes = [(f"${a}", n) for a, n in enumerate(self.stage.shape) if a not in member.rows]
+        self.nest = kx.make_nest(
+            axes, [*self.offsets.values(), _offset(self.result, own)], self.pinned
+        )
+        elements = [self.stage.element, *(read.result.type for read in self.stage.reads)]
+        varying = [e for e, o in zip(elements[1:], self.offsets.values(), strict=True) if o != 0]
+        widest = max(e.carrier.dtype.itemsize for e in (elements[0], *varying))
+        # Two registers at a time give the processor independent work.
+        self.lanes = min(64, 2 * machine.vector_bytes // widest)
+        self.is_vertical = bool(self.nest.loops) and self._prefers_vertical()
+
+    def reduction_nest(self, chain: Sequence[Operation]) -> tuple[Nest, list[Size]]:
+        """The loops of nested reductions, and the offsets that are read in them."""
+        offsets = [self.offsets[op] for op in chain[-1].walk() if op in self.offsets]
+        axes = [(op.attribute("symbol"), op.attribute("extent")) for op in chain]
+        return kx.make_nest(axes, offsets, self.pinned), offsets
+
+    def _prefers_vertical(self) -> bool:
+        last = self.nest.loops[-1].name
+        ragged = [self.nest.indices.get(name, 0) for name in kx.extent_indices(self.stage.block)]
+        if last in sizes.symbols(*ragged):
+            return False
+        vertical = horizontal = 0.0
+        for op in self.stage.block:
+            if op.definition is ops.reduce:
+                nest, offsets = self.reduction_nest(kx.nested_reductions(op))
+                vertical += _read_cost(self.nest, offsets, self.lanes // 2)
+                horizontal += _read_cost(nest, offsets, self.lanes // 2) * 1.25
+        return vertical <= horizontal
+
+    def emit_row(self, row: Sequence[Size]) -> None:
+        fixed = {f"${axis}": index for axis, index in zip(self.member.rows, row, strict=True)}
+        for values, mask in _iterate(self.nest.extents, self.lanes if self.is_vertical else 1):
+            self._emit_element(self.nest.at(values) | fixed, mask)
+
+    def emit_task(self) -> Size:
+        """Emits one task, and gives the number of them."""
+        extents = self.nest.extents
+        if not self.is_vertical:
+            tasks = sizes.product(extents)
+            task = sizes.symbol(kx.TASK, tasks)
+            self._emit_element(self.nest.at(kernel.unflatten(task, extents)), None)
+            return tasks
+        *outer, length = extents
+        lanes = _lanes_for(length, self.lanes)
+        cost = kx.typical(_cost(self.stage.block)) if self.stage.reduces else 1
+        step = max(1, _TASK_ELEMENTS // cost // lanes) * lanes
+        is_short = isinstance(length, int) and length <= step
+        grid = [*outer, 1 if is_short else (length + step - 1) // step]
+        tasks = sizes.product(grid)
+        *values, part = kernel.unflatten(sizes.symbol(kx.TASK, tasks), grid)
+        count = length if is_short else sizes.minimum(step, length - part * step)
+        for i, mask in _along(count, lanes, is_whole=length % lanes == 0):
+            self._emit_element(self.nest.at([*values, part * step + i]), mask)
+        return tasks
+
+    def _emit_element(self, indices: Mapping[str, Size], mask: Scalar | None) -> None:
+        replay = _Reducing(self, indices, mask)
+        value = replay.run(self.stage.block)
+        self.result.write([indices[f"${a}"] for a in range(len(self.stage.shape))], value, mask)
+
+
+def _read_cost(nest: Nest, offsets: Sequence[Size], lanes: int) -> float:
+    """Rough cycles an element, where vectors run along the last loop of `nest`."""
+    if not nest.loops:
+        return len(offsets) + 1
+    filled = min(lanes, max(1, kx.typical(nest.extents[-1])))
+    strides = [nest.stride(offset) for offset in offsets]
+    costs = [1 if stride in (0, 1) else 3 if stride in (-1, 2) else lanes for stride in strides]
+    return (sum(costs) + 1) / filled
+
+
+def _along(
+    extent: Size, lanes: int, is_whole: bool = False
+) -> Iterator[tuple[Size, Scalar | None]]:
+    if is_whole:
+        for i in kx.loop(extent // lanes):
+            yield kx.as_size(i * lanes + kx.lanes(lanes)), None
+    else:
+        for i, mask in kx.vectors(extent, lanes):
+            yield kx.as_size(i), mask
+
+
+def _iterate(extents: Sequence[Size], lanes: int) -> Iterator[tuple[list[Size], Scalar | None]]:
+    """Nested loops, the last of which takes up to `lanes` indices at a time."""
+    if not extents:
+        yield [], None
+    elif len(extents) == 1:
+        for i, mask in _along(extents[0], _lanes_for(extents[0], lanes)):
+            yield [i], mask
+    else:
+        for outer in kx.loop(extents[0]):
+            for inner, mask in _iterate(extents[1:], lanes):
+                yield [kx.as_size(outer), *inner], mask
+
+
+class _Reducing(kx.Replay):
+    """Replays a stage, with loops and accumulators for its reductions."""
+
+    def __init__(
+        self, loops: _StageLoops, indices: Mapping[str, Size], tail: Scalar | None
+    ) -> None:
+        super().__init__(loops.arguments, indices, tail, loops.member.first_fault)
+        self._loops = loops
+        self._lanes = kx.Emitter.current().lanes_of(*indices.values())
+
+    def on_reduce(self, op: Operation) -> Scalar:
+        chain = kx.nested_reductions(op)
+        nest, _ = self._loops.reduction_nest(chain)
+        extents = [self.size(extent) for extent in nest.extents]
+        term, function = chain[-1].regions[0].block, op.attribute("function")
+        identity = kx.identity_of(function, op.result.type.dtype)
+        across = 1
+        is_innermost = not any(inner.definition is ops.reduce for inner in term)
+        if self._lanes == 1 and is_innermost and extents:
+            across = _lanes_for(extents[-1], min(64, 2 * self._loops.lanes))
+            across = across if across >= _SHORTEST_VECTOR else 1
+        total, outer_tail = kx.Variable(identity, lanes=max(across, self._lanes)), self.tail
+        for values, mask in _iterate(extents, across):
+            self.symbols.update(nest.at(values))
+            self.tail = outer_tail if mask is None else mask
+            value = self.run(term)
+            combined = kx.apply(function, total.value, value)
+            total.value = combined if mask is None else np.where(mask, combined, total.value)
+        self.tail = outer_tail
+        return kx.fold(function, total.value) if across > 1 else total.value

@@ -1,0 +1,154 @@
+"""Runs a plan, through a backend that knows the device."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import lect
+from lect_kernel.compiler.code import KernelCode
+from lect_kernel.compiler.graph import Buffer
+from lect_kernel.compiler.grouping import Group
+from lect_kernel.compiler.lowering import lower
+from lect_kernel.compiler.machine import Machine, lowering_for
+from lect_kernel.compiler.plan import HostStep, Plan, Segment
+from lect_kernel.compiler.planning import make_plan
+
+Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int]], Sequence[Any]]
+"""Runs a segment on its inputs and the values of the symbols, and gives new outputs."""
+
+
+class Backend(ABC):
+    """The part of a target that is the device's own."""
+
+    name: str
+    machine: Machine
+
+    @abstractmethod
+    def schedule(self, group: Group) -> KernelCode:
+        """Gives a group of formulas its loops."""
+
+    @abstractmethod
+    def load(self, segments: Sequence[Segment]) -> list[Runner]:
+        """Compiles the segments' kernels. Static buffers get their `data` before it is needed."""
+
+    def to_device(self, array: np.ndarray[Any, Any]) -> Any:
+        return np.asarray(array, order="C")
+
+    def to_host(self, tensor: Any) -> np.ndarray[Any, Any]:
+        return tensor  # type: ignore[no-any-return]
+
+    def copy(self, tensor: Any) -> Any:
+        return np.array(tensor, order="C")
+
+
+def plan_for(program: lect.Program, backend: Backend) -> Plan:
+    token = lowering_for.set(backend.machine)
+    try:
+        return make_plan(lower(program.main.block, backend.name), backend.schedule)
+    finally:
+        lowering_for.reset(token)
+
+
+class PlanExecutable(lect.Executable):
+    def __init__(self, program: lect.Program, backend: Backend) -> None:
+        super().__init__(program)
+        self.backend = backend
+        self.plan = plan_for(program, backend)
+        plans = list(self.plan.nested())
+        steps = [step for plan in plans for step in plan.steps]
+        self.host_ops = tuple({s.node.source.name: None for s in steps if isinstance(s, HostStep)})
+        setups = [plan.setup for plan in plans if plan.setup.launches]
+        segments = [*setups, *(step for step in steps if isinstance(step, Segment))]
+        self.runners = dict(zip(segments, backend.load(segments), strict=True))
+        for setup in setups:
+            for buffer, data in zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True):
+                buffer.data = data
+        self._dying = {step: dying for plan in plans for step, dying in _last_uses(plan).items()}
+
+    def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        arrays, symbols = self.accept(inputs)
+        return self.run_on_host(self.plan, symbols, [], arrays)
+
+    def run_on_host(
+        self, plan: Plan, symbols: Mapping[str, int], captured: list[Any], arguments: Sequence[Any]
+    ) -> list[Any]:
+        """`run_plan` from the host's arrays to the host's arrays."""
+        given = [self._to_device(b, a) for b, a in zip(plan.inputs, arguments, strict=False)]
+        results = self.run_plan(plan, [*given, *captured], symbols)
+        return [self._to_host(b, r) for b, r in zip(plan.outputs, results, strict=True)]
+
+    def run_plan(self, plan: Plan, inputs: Sequence[Any], outer: Mapping[str, int]) -> list[Any]:
+        """The outputs, on the device. They share no memory with anything."""
+        values = dict(zip(plan.inputs, inputs, strict=True))
+        symbols = dict(outer)
+        if plan is not self.plan:  # A region's arguments come from a kernel that nothing checks.
+            lect.match_shapes({str(k): b.type for k, b in enumerate(plan.inputs)}, inputs, symbols)
+        fresh: set[Buffer] = set()
+        for step in plan.steps:
+            if isinstance(step, Segment):
+                results = self.runners[step]([values[b] for b in step.inputs], symbols)
+                fresh.update(step.outputs)
+            else:
+                results = self._run_host_step(step, values, symbols)
+            values.update(zip(step.outputs, results, strict=True))
+            for buffer in self._dying[step]:
+                del values[buffer]
+        outputs = []
+        for buffer in plan.outputs:
+            value = self._value(buffer, values)
+            is_shared = _is_tensor(buffer) and buffer not in fresh
+            outputs.append(self.backend.copy(value) if is_shared else value)
+            fresh.discard(buffer)
+        return outputs
+
+    def _run_host_step(
+        self, step: HostStep, values: Mapping[Buffer, Any], symbols: dict[str, int]
+    ) -> list[Any]:
+        op, kernel = step.node.op, step.node.host_kernel
+        assert kernel is not None
+        regions = []
+        for region, plan in zip(op.regions, step.regions, strict=True):
+            captured = [self._value(buffer, values) for buffer in (plan.captured if plan else ())]
+            run = functools.partial(self.run_on_host, plan, symbols, captured)  # type: ignore[arg-type]
+            regions.append(lect.HostRegion(region, symbols, run))
+        operands = [
+            b.constant.value if b.constant else self._to_host(b, self._value(b, values))
+            for b in step.inputs[: len(op.operands)]
+        ]
+        try:
+            results = lect.run_on_host(op, kernel, operands, symbols, regions)
+        except lect.LectError as error:
+            if error.location:
+                raise
+            raise step.node.source.error(error.message, lect.LectError) from error.__cause__
+        return [self._to_device(b, r) for b, r in zip(step.outputs, results, strict=True)]
+
+    def _value(self, buffer: Buffer, values: Mapping[Buffer, Any]) -> Any:
+        if buffer.constant:
+            return self._to_device(buffer, buffer.constant.value)
+        return buffer.data if buffer.is_static else values[buffer]
+
+    def _to_device(self, buffer: Buffer, value: Any) -> Any:
+        return self.backend.to_device(value) if _is_tensor(buffer) else value
+
+    def _to_host(self, buffer: Buffer, value: Any) -> Any:
+        return self.backend.to_host(value) if _is_tensor(buffer) else value
+
+
+def _is_tensor(buffer: Buffer) -> bool:
+    return isinstance(buffer.type, lect.ShapedType)
+
+
+def _last_uses(plan: Plan) -> dict[Segment | HostStep, set[Buffer]]:
+    """The values that each step is the last to need."""
+    alive, dying = set(plan.outputs), {}
+    for step in reversed(plan.steps):
+        used = {b for b in (*step.inputs, *step.outputs) if not b.is_static and not b.constant}
+        dying[step] = used - alive
+        alive |= used
+    return dying

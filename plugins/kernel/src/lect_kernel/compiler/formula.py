@@ -1,0 +1,128 @@
+"""What the compiler needs to know of a formula: how it reads, and which reads are proved safe."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import lect
+from lect import Size, sizes
+from lect_kernel.language import ops
+from lect_kernel.language.functions import FUNCTIONS
+from lect_kernel.language.loops import unflatten
+
+
+class Pattern(Enum):
+    IDENTITY = auto()
+    RESHAPE = auto()
+    PERMUTATION = auto()
+    PARTIAL = auto()
+    """Reads no more elements than the operand has."""
+    REPEATING = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One load. `doubts` are the axes where its index, or None if computed, may be out of range."""
+
+    formula: Formula
+    operand: int
+    shape: tuple[Size, ...]
+    indices: tuple[Size | None, ...]
+    doubts: tuple[int, ...]
+    pattern: Pattern
+
+    @property
+    def is_invertible(self) -> bool:
+        return self.pattern in (Pattern.IDENTITY, Pattern.RESHAPE, Pattern.PERMUTATION)
+
+    def invert(self, indices: Sequence[Size]) -> list[Size]:
+        """The element of the formula that reads the operand's element at `indices`."""
+        if self.pattern is Pattern.RESHAPE:
+            return unflatten(sizes.flat_index(indices, self.shape), self.formula.shape)
+        return [0 if i == 0 else indices[self.indices.index(i)] for i in self.formula.indices]
+
+
+def own_indices(shape: Sequence[Size]) -> tuple[Size, ...]:
+    """The symbols that stand for the indices of a formula's element."""
+    return tuple(0 if n == 1 else sizes.symbol(f"${axis}", n) for axis, n in enumerate(shape))
+
+
+def binding(indices: Sequence[Size]) -> dict[str, Size]:
+    """The values of those symbols for one element."""
+    return {f"${axis}": index for axis, index in enumerate(indices)}
+
+
+class Formula:
+    """A `kernel.compute`. `facts` are sizes that are known not to be negative where it runs."""
+
+    def __init__(self, op: lect.Operation, facts: Collection[Size]) -> None:
+        self.block = op.regions[0].block
+        self.shape: tuple[Size, ...] = op.result.type.shape
+        self.element: lect.ElementType = op.result.type.element_type
+        self.indices = own_indices(self.shape)
+        self.accesses: dict[lect.Operation, Access] = {}
+        self.symbols = set(sizes.symbols(*self.shape))
+        self.cost = 0
+        self.reduces = self.is_complex = False
+        self._facts = facts
+        if any(name.startswith("$") for name in self.symbols):
+            raise op.error("the names of sizes cannot start with '$'")
+        self._read(self.block, binding(self.indices), sizes.product(self.shape))
+        only = next(iter(self.accesses.values()), None)
+        self.view = only if len(self.block) == 2 and only and not only.doubts else None
+        """The one load, if the formula is nothing more and is proved in range."""
+        if self.view and op.operands[self.view.operand].type.element_type is not self.element:
+            self.view = None
+
+    def _read(self, block: lect.Block, bound: dict[str, Size], runs: Size) -> None:
+        def resolved(size: Size) -> Size:
+            free = sizes.symbols(size) - bound.keys()
+            if any(name.startswith("$") for name in free):
+                raise op.error(f"uses the index {min(free)} outside its loop")
+            self.symbols |= free
+            return sizes.substitute(size, bound)
+
+        for op in block:
+            self.is_complex |= any(result.type.kind == "c" for result in op.results)
+            if op.definition is ops.load:
+                indices = [i if i is None else resolved(i) for i in op.attribute("indices")]
+                self.accesses[op] = self._access(op, tuple(indices), runs, block is self.block)
+            elif op.definition is ops.reduce:
+                name, extent = op.attribute("symbol"), resolved(op.attribute("extent"))
+                if name in bound or not name.startswith("$"):
+                    raise op.error(f"cannot use {name!r} as its index")
+                self.reduces = True
+                inner = bound | {name: sizes.symbol(name, extent)}
+                self._read(op.regions[0].block, inner, runs * extent)
+            elif op.definition is ops.index:
+                resolved(op.attribute("size"))
+            elif op.definition in ops.FUNCTION_NAMES:
+                self.cost += FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
+
+    def _access(
+        self, load: lect.Operation, indices: tuple[Size | None, ...], runs: Size, is_outermost: bool
+    ) -> Access:
+        shape = load.operands[0].type.shape
+        self.symbols |= sizes.symbols(*shape)
+        doubts = tuple(
+            axis
+            for axis, (index, extent) in enumerate(zip(indices, shape, strict=True))
+            if index is None
+            or not sizes.nonnegative(index, self._facts)
+            or not sizes.nonnegative(extent - 1 - index, self._facts)
+        )
+        count = sizes.product(shape)
+        pattern = Pattern.PARTIAL if sizes.nonnegative(count - runs) else Pattern.REPEATING
+        if is_outermost and not doubts and count == runs:
+            known = [index for index in indices if index is not None]
+            if indices == self.indices:
+                pattern = Pattern.IDENTITY
+            elif set(known) - {0} == set(self.indices) - {0} and len(set(known) - {0}) == sum(
+                extent != 1 for extent in shape
+            ):
+                pattern = Pattern.PERMUTATION
+            elif sizes.flat_index(known, shape) == sizes.flat_index(self.indices, self.shape):
+                pattern = Pattern.RESHAPE
+        return Access(self, load.operands[0].index, shape, indices, doubts, pattern)
