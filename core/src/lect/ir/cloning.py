@@ -12,6 +12,8 @@ from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.types import Attribute, Type
 from lect.sizes import Dim, Size
 
+_NO_SYMBOLS: frozenset[str] = frozenset()
+
 
 class Cloner:
     """Copies ops, and remembers in `values` which copy stands for which value.
@@ -67,7 +69,8 @@ class Cloner:
         for block, twin in zip(region.blocks, copy.blocks, strict=True):
             for op in block:
                 twin.insert(self.op(op))
-        if len(region.blocks) > 1:  # A block may use values of one that is listed after it.
+        # A value may be used ahead of its definition: in a later block, or in a foreign graph.
+        if len(region.blocks) > 1 or (region.parent and not region.parent.definition):
             for user in (inner for block in copy.blocks for op in block for inner in op.walk()):
                 user.set_operands([self.values.get(value, value) for value in user.operands])
         return copy
@@ -76,7 +79,7 @@ class Cloner:
         return with_symbols(type, self._symbols) if self._symbols else type
 
     def _attribute(self, attribute: Attribute) -> Attribute:
-        old = attribute.to_python()
+        old = attribute.to_python() if attribute.interned else None
         if not symbols_in(old):
             return attribute
         return attribute.ir_context.foundation.attribute(with_symbols(old, self._symbols or {}))
@@ -98,7 +101,10 @@ def symbols_in(value: Any) -> frozenset[str]:
     if isinstance(value, Dim):
         return value.symbols
     if isinstance(value, ShapedType):
-        return sizes.symbols(*value.shape)
+        value = value.shape
+    found = _NO_SYMBOLS
     if isinstance(value, tuple):
-        return frozenset().union(*map(symbols_in, value))
-    return frozenset()
+        for item in value:
+            if type(item) is not int and (more := symbols_in(item)):
+                found |= more
+    return found

@@ -45,9 +45,10 @@ _line = lru_cache(maxsize=1024)(Location)
 def caller_frame() -> FrameType | None:
     """The innermost frame of the user's code."""
     frame: FrameType | None = sys._getframe(2)
-    while frame and (
-        frame.f_globals.get("__name__", "").startswith(_LIBRARIES) or _MARK in frame.f_globals
-    ):
+    while frame:
+        scope = frame.f_globals
+        if not (_MARK in scope or scope.get("__name__", "").startswith(_LIBRARIES)):
+            break
         frame = frame.f_back
     return frame
 

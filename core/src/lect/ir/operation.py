@@ -67,18 +67,27 @@ class Value(Generic[TypeT]):
         """Makes all users use `other`, which also takes over this value's names."""
         if other is self:
             return
-        for user in self.users:
-            user.set_operands([other if value is self else value for value in user.operands])
+        uses, self._uses = self._uses, ()
+        for user in uses:
+            if self in user.operands:
+                operands = list(user.operands)
+                for at, value in enumerate(operands):
+                    if value is self:
+                        operands[at] = other
+                        other._add_use(user)
+                user.operands = tuple(operands)
         if self.names:
             other.names += self.names
             self.names = ()
 
     def _add_use(self, op: Operation) -> None:
         uses = self._uses
-        if isinstance(uses, dict):
+        if not uses:
+            self._uses = (op,)
+        elif isinstance(uses, dict):
             uses[op] = uses.get(op, 0) + 1
         elif len(uses) < _FEW_USES:
-            self._uses = (*uses, op)
+            self._uses = uses + (op,)  # noqa: RUF005 (unpacking takes twice as long)
         else:
             self._uses = {user: uses.count(user) for user in uses}
             self._add_use(op)
@@ -128,7 +137,11 @@ class Operation:
     ) -> None:
         self.kind = kind
         self.operands: tuple[Value[Any], ...] = tuple(operands)
-        self.results: tuple[Value[Any], ...] = tuple([Value(t, self) for t in result_types])
+        self.results: tuple[Value[Any], ...] = (
+            (Value(result_types[0], self),)
+            if len(result_types) == 1
+            else tuple([Value(t, self) for t in result_types])
+        )
         self.attributes = attributes or NO_ATTRIBUTES
         self.regions = tuple(regions)
         self.successors = tuple(successors)
@@ -213,7 +226,9 @@ class Operation:
                 raise self.error("cannot be erased while its results are used")
         self.detach()
         for op in self.walk() if self.regions else (self,):
-            op.set_operands(())
+            for operand in op.operands:
+                operand._remove_use(op)
+            op.operands = ()
 
     def replace_with(self, values: Sequence[Value]) -> None:
         """Erases the op, and has `values` stand for its results."""
@@ -266,6 +281,8 @@ class Block:
 
     def insert(self, op: Operation, before: Operation | None = None) -> Operation:
         """Puts `op` in front of `before`, or at the end, taking it from wherever it was."""
+        if before is not None and (before.parent is not self or before is op):
+            raise op.error("can be put only in front of another op of the same block", LectError)
         if op.parent is not None:
             op.detach()
         previous = self.last if before is None else before.previous

@@ -115,6 +115,12 @@ class Program:
     def __str__(self) -> str:
         return self.to_text()
 
+    def __repr__(self) -> str:
+        return f"<Program of {', '.join(f'@{name}' for name in self.functions) or 'no functions'}>"
+
+    def __bool__(self) -> bool:
+        return True
+
     def __iter__(self) -> Iterator[Operation]:
         block = self.main.block
         terminator = block.terminator

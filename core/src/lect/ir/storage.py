@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,7 @@ def get_type_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-@dataclass(frozen=True, slots=True)
-class TypeId:
+class TypeId(NamedTuple):
     """The identity of a class. Two classes have different ones even if they share a name."""
 
     cls: type
@@ -63,8 +62,9 @@ class TypeStorage:
     `__init__` or to choose its own `key`.
     """
 
+    __slots__ = ("abstract_type", "parameters")
+
     abstract_type: AbstractType
-    parameters: tuple[Any, ...] = ()
 
     def __init__(self, *parameters: Any) -> None:
         self.parameters = parameters
@@ -80,6 +80,8 @@ def exact_key(value: Any) -> Hashable:
         return value  # type: ignore[no-any-return]
     if kind is tuple or kind is list:
         return tuple([exact_key(item) for item in value])
+    if kind.__hash__ is object.__hash__:  # Equal only to itself, as types and attributes are.
+        return value  # type: ignore[no-any-return]
     if isinstance(value, (np.ndarray, np.generic)):
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, (float, complex)):

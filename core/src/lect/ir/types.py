@@ -63,12 +63,14 @@ class Uniqued:
                 raise
             raise LectError(f"{cls.__name__}.get takes a context first, not {ctx!r}") from None
         if found is None:
+            given = storage.parameters = getattr(storage, "parameters", ())
             found = cls._create(ctx, storage)
-            if cls.interned:
-                # Converting may have changed the key. setdefault is atomic, so threads that race
-                # here agree on one object.
+            # setdefault is atomic, so threads that race here agree on one object.
+            if cls.interned and storage.parameters is not given:
                 converted: Any = cls, storage.key()
-                found = ctx.uniqued[key] = ctx.uniqued.setdefault(converted, found)
+                found = ctx.uniqued.setdefault(converted, found)
+            if cls.interned:
+                found = ctx.uniqued.setdefault(key, found)
         return found  # type: ignore[no-any-return]
 
     @classmethod
@@ -86,18 +88,25 @@ class Uniqued:
 
     @classmethod
     def _create(cls, ctx: IrContext, storage: TypeStorage) -> Self:
-        if "dialect_class" not in cls.__dict__:
-            raise DeclarationError(f"{get_type_name(cls)} belongs to no dialect")
-        dialect = ctx.get_or_register_dialect(cls.dialect_class)
-        storage.abstract_type = AbstractType.get(TypeId(cls), dialect)
-        self = object.__new__(cls)
-        self.__dict__.update(storage=storage, ir_context=ctx)
-        if cls.fields:
-            given = zip(cls.fields.values(), storage.parameters, strict=False)
-            storage.parameters = tuple([field.checked(value, ctx) for field, value in given])
-            self.__dict__.update(zip(cls.fields, storage.parameters, strict=False))
+        storage.abstract_type = ctx.abstract_types.get(TypeId(cls)) or cls._register(ctx)
+        self, assign = object.__new__(cls), object.__setattr__
+        assign(self, "storage", storage)
+        assign(self, "ir_context", ctx)
+        converted = False
+        for (name, field), value in zip(cls.fields.items(), storage.parameters, strict=False):
+            checked = field.checked(value, ctx)
+            assign(self, name, checked)
+            converted |= checked is not value
+        if converted:
+            storage.parameters = tuple([getattr(self, name) for name in cls.fields])
         self.verify()
         return self
+
+    @classmethod
+    def _register(cls, ctx: IrContext) -> AbstractType:
+        if "dialect_class" not in cls.__dict__:
+            raise DeclarationError(f"{get_type_name(cls)} belongs to no dialect")
+        return AbstractType.get(TypeId(cls), ctx.get_or_register_dialect(cls.dialect_class))
 
     def verify(self) -> None:
         """Override this to raise a `LectError` for parameters that make no sense."""
@@ -161,7 +170,8 @@ class Uniqued:
         try:
             return self._text
         except AttributeError:
-            return self.__dict__.setdefault("_text", self.spelling())  # type: ignore[no-any-return]
+            object.__setattr__(self, "_text", self.spelling())
+            return self._text
 
 
 def _in_default_context(cls: type[Uniqued], parameters: tuple[Any, ...]) -> Uniqued:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
+import inspect
 import operator
 import re
 import typing
@@ -27,7 +28,7 @@ Converter: TypeAlias = Callable[[Any], Any]
 def converter_for(hint: Any, name: str) -> Converter:
     """A function that converts a value for `hint`, or raises a `TypeError` that says why not."""
     convert = _converter(hint, name)
-    wanted = hint.__name__ if isinstance(hint, type) else re.sub(r"(\w+\.)+\b", "", str(hint))
+    wanted = name_of(hint)
     if isinstance(hint, type) and issubclass(hint, Enum):
         wanted = f"one of {', '.join(enum_words(hint))}"
 
@@ -40,12 +41,34 @@ def converter_for(hint: Any, name: str) -> Converter:
     return checked
 
 
+def name_of(hint: Any) -> str:
+    return hint.__name__ if isinstance(hint, type) else re.sub(r"(\w+\.)+\b", "", str(hint))
+
+
+def check_default(name: str, hint: Any, default: Any) -> None:
+    # A dtype becomes an element type only within a context, and there is none yet.
+    if default is not inspect.Parameter.empty and ElementType not in classes_in(hint):
+        try:
+            converter_for(hint, name)(default)
+        except TypeError as error:
+            raise LectError(f"the default of {name!r} {error}") from None
+
+
+def classes_in(hint: Any) -> list[type]:
+    inner = [cls for argument in typing.get_args(hint) for cls in classes_in(argument)]
+    return [hint, *inner] if isinstance(hint, type) else inner
+
+
 def _converter(hint: Any, name: str) -> Converter:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, UnionType):
         return _first_of([_converter(option, name) for option in arguments])
     if origin is Literal:
         return lambda value: arguments[arguments.index(value)]
+    if not arguments and (origin or hint) in (tuple, list, collections.abc.Sequence):
+        return lambda value: tuple(_items(value))
+    if not arguments and (origin or hint) in (dict, collections.abc.Mapping):
+        return _instance(Mapping, dict)
     if origin is tuple and Ellipsis not in arguments:
         parts = [_converter(item, name) for item in arguments]
         return lambda value: tuple(c(v) for c, v in zip(parts, _items(value), strict=True))
@@ -55,8 +78,6 @@ def _converter(hint: Any, name: str) -> Converter:
     if origin in (dict, collections.abc.Mapping):
         entry = _converter(arguments[1], name)
         return lambda value: {k: entry(v) for k, v in _instance(Mapping)(value).items()}
-    if hint in (tuple, list):
-        return lambda value: tuple(_items(value))
     if hint in _SIMPLE:
         return _SIMPLE[hint]
     if origin is np.ndarray:
@@ -66,7 +87,7 @@ def _converter(hint: Any, name: str) -> Converter:
         return lambda value: members[value] if value in members else hint(value)
     if isinstance(hint, type) and issubclass(hint, Uniqued):
         return _instance(hint)
-    raise LectError(f"{name!r} is annotated {hint}, which the IR cannot hold")
+    raise LectError(f"{name!r} is annotated {name_of(hint)}, which the IR cannot hold")
 
 
 def _first_of(options: list[Converter]) -> Converter:
@@ -99,6 +120,13 @@ def _integer(value: Any) -> int:
     return operator.index(value)
 
 
+def _bytes(value: Any) -> bytes:
+    """The text form has them as a string."""
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape")
+    return _instance(bytes)(value)  # type: ignore[no-any-return]
+
+
 def _element_type(value: Any) -> ElementType:
     if isinstance(value, ElementType):
         return value
@@ -114,6 +142,7 @@ _SIMPLE: dict[Any, Converter] = {
     int: _integer,
     float: _instance(Real, float),
     str: _instance(str),
+    bytes: _bytes,
     Dim: _instance(Dim),
     np.ndarray: _instance((np.ndarray, np.generic, list, tuple), np.asarray),
     ElementType: _element_type,

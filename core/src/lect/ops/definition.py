@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lect.errors import LectError, VerificationError, suggestion
+from lect.errors import DeclarationError, LectError, VerificationError, suggestion
 from lect.ir.builder import Builder, active_builder
 from lect.ir.interfaces import Interface, Pure, ShapedType
 from lect.ir.location import caller_location
@@ -24,6 +25,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 SEGMENTS = "operandSegmentSizes"
 _MAX_INSTANCES = 512  # For each op, so that a long-lived context does not grow without bound.
+
+
+def _is_trait(candidate: object) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Interface)
 
 
 class OpDefinition:
@@ -45,6 +50,11 @@ class OpDefinition:
         self.function = function
         self.name = f"{dialect.name}.{mnemonic}"
         self.signature = Signature(function)
+        if not re.fullmatch(r"\w[\w.$]*", mnemonic):
+            raise DeclarationError(f"{mnemonic!r} cannot be the name of an op", caller_location())
+        if not isinstance(traits, (list, tuple)) or not all(map(_is_trait, traits)):
+            message = f"op {mnemonic}: traits must be a list of subclasses of lect.Interface"
+            raise DeclarationError(message, caller_location())
         self.traits = [Pure, *traits] if self.signature.results is Results.BODY else list(traits)
         self.verifiers: list[Callable[[Operation], None]] = []
         self.folders: list[Callable[..., Any]] = []
@@ -66,20 +76,44 @@ class OpDefinition:
         return function
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        builder = active_builder.get()
+        if builder and not keywords and (op := self._build_again(builder, arguments)):
+            return self._returned(op)
         flat, segments = self._flatten(arguments, keywords)
         for operand in flat:
             if type(operand) is not Tensor and hasattr(operand, "__lect_op__"):
                 return operand.__lect_op__(self, arguments, keywords)
-        builder = active_builder.get()
         if builder is None:
             from lect.tracing.eager import compute_now
 
             return compute_now(self, flat, segments, keywords)
-        op = self.build(builder, flat, segments, keywords)
+        return self._returned(self.build(builder, flat, segments, keywords))
+
+    def _build_again(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
+        """The short way, for a plain op on operands of types that it has already accepted."""
+        if not self.signature.is_plain:
+            return None
+        values, types = [], []
+        for argument in arguments:
+            value = argument.value if type(argument) is Tensor else argument
+            if type(value) is not Value:
+                return None
+            values.append(value)
+            types.append(value.type)
+        kind = builder.ir_context.op_kind(self)
+        instance = kind.instances.get(tuple(types))
+        if instance is None or instance.own_symbols:
+            return None
+        location = caller_location() if builder.location is None else builder.location
+        op = Operation(kind, values, instance.result_types, NO_ATTRIBUTES, (), (), location)
+        return builder.block.insert(op, builder.before)
+
+    def _returned(self, op: Operation) -> Any:
+        if op.results and not self.signature.many_results:
+            result = op.results[0]
+            return Tensor(result) if isinstance(result.type, ShapedType) else result
         results = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.results]
-        if self.signature.many_results:
-            return tuple(results)
-        return results[0] if results else op
+        return tuple(results) if self.signature.many_results else op
 
     def _flatten(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -177,18 +211,20 @@ class OpDefinition:
         attributes: Mapping[str, Attribute],
         regions: Sequence[Region],
     ) -> Instance:
-        types = [operand.type for operand in operands]
-        key = (*types, *attributes.items()) if self.signature.takes_attributes else (*types,)
+        signature, types = self.signature, [operand.type for operand in operands]
+        if len(regions) != len(signature.regions):
+            raise LectError(f"takes {len(signature.regions)} regions, not {len(regions)}")
+        attributes = attributes if signature.takes_attributes else NO_ATTRIBUTES
+        key = (*types, *attributes.items())
         instance = None if regions else kind.instances.get(key)
         if instance is None:
-            if len(regions) != len(self.signature.regions):
-                raise LectError(f"takes {len(self.signature.regions)} regions, not {len(regions)}")
             given = self._declared(attributes)
-            segments = self.signature.segments(len(types), given.get(SEGMENTS))
+            segments = signature.segments(len(types), given.get(SEGMENTS))
             instance = instantiate(
-                kind.ir_context, self.function, self.signature, types, segments, given, regions
+                kind.ir_context, self.function, signature, types, segments, given, regions
             )
-            if not regions:
+            # A key must not keep a program's weights alive.
+            if not regions and all(attribute.interned for attribute in attributes.values()):
                 if len(kind.instances) >= _MAX_INSTANCES:
                     kind.instances.clear()
                 kind.instances[key] = instance
@@ -200,12 +236,15 @@ class OpDefinition:
 
     def arguments(self, op: Operation, operands: Sequence[Any]) -> list[Any]:
         """`operands`, which stand for those of `op`, grouped as the op's function takes them."""
+        if not self.signature.flexible:
+            return list(operands)
         segments = self.signature.segments(len(operands), op.attribute(SEGMENTS))
         return self.signature.arguments(operands, segments)
 
     def keywords(self, op: Operation) -> dict[str, Any]:
         """The attributes of `op` as the op's function takes them, defaults included."""
-        return self.signature.keywords(self._declared(op.attributes))
+        signature = self.signature
+        return signature.keywords(self._declared(op.attributes)) if signature.attributes else {}
 
     def _declared(self, attributes: Mapping[str, Attribute]) -> dict[str, Any]:
         """Other attributes may be weights, which cost time to unpack."""
@@ -216,6 +255,8 @@ class OpDefinition:
         instance = self.instance(op)
         if self.signature.results is not Results.GIVEN:
             instance.check_results(op)
+        else:
+            self.signature.check_result_count(len(op.results))
         for model in op.kind.checked_interfaces:
             model(op).verify()
         for check in self.verifiers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Iterator
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from lect.ir.interfaces import ElementType
 from lect.ir.location import caller_frame, caller_location
 from lect.ir.operation import Block
 from lect.ir.types import Attribute, Uniqued
-from lect.ops.conversion import converter_for
+from lect.ops.conversion import check_default, classes_in, converter_for
 from lect.text.spelling import enum_words
 
 if TYPE_CHECKING:
@@ -35,9 +34,12 @@ class Field:
         )
         self._title = f"{owner.__name__}: the parameter {name!r}"
         self._convert = converter_for(hint, name)
-        classes = list(_classes_in(hint))
+        classes = classes_in(hint)
         self._attributes = tuple(cls for cls in classes if issubclass(cls, Attribute))
         self._takes_dtypes = ElementType in classes
+        # Most values are of the annotated class already, and need no converting.
+        self._plain = hint if hint in (int, str, bytes, bool, float) else None
+        self._uniqued = hint if isinstance(hint, type) and issubclass(hint, Uniqued) else ()
         self.is_attribute = hint in self._attributes
         self.is_enum = isinstance(hint, type) and issubclass(hint, Enum)
         self.words = {
@@ -47,18 +49,18 @@ class Field:
             for word, member in {**enum_words(cls), **cls.__members__}.items()
         }
         """The members of enums that a text may name by a bare word here."""
-        if default is not _REQUIRED and not self._takes_dtypes:
-            try:
-                self._convert(default)
-            except TypeError as error:
-                raise LectError(f"the default of {name!r} {error}") from None
+        check_default(name, hint, default)
 
     def takes(self, attribute: Attribute) -> bool:
         """Whether this holds such an attribute as it is, and not its Python value."""
         return isinstance(attribute, self._attributes)
 
     def checked(self, value: Any, ctx: IrContext) -> Any:
+        if type(value) is self._plain:
+            return value
         try:
+            if isinstance(value, self._uniqued):
+                return _frozen(value, ctx)
             if self._takes_dtypes and not isinstance(value, ElementType):
                 with Builder(ctx, Block()):  # Says which context has the type for a dtype.
                     return _frozen(self._convert(value), ctx)
@@ -67,19 +69,13 @@ class Field:
             raise LectError(f"{self._title} {error}") from None
 
 
-def _classes_in(hint: Any) -> Iterator[type]:
-    if isinstance(hint, type):
-        yield hint
-    for argument in typing.get_args(hint):
-        yield from _classes_in(argument)
-
-
 def _frozen(value: Any, ctx: IrContext) -> Any:
-    if type(value) in (list, tuple):
+    if isinstance(value, Uniqued):
+        if value.ir_context is not ctx:
+            raise LectError(f"{value} belongs to another context")
+    elif type(value) in (list, tuple):
         return tuple([_frozen(item, ctx) for item in value])
-    if isinstance(value, Uniqued) and value.ir_context is not ctx:
-        raise LectError(f"{value} belongs to another context")
-    if isinstance(value, np.ndarray) and value.flags.writeable:
+    elif isinstance(value, np.ndarray) and value.flags.writeable:
         value = value.copy()
         value.flags.writeable = False
     return value

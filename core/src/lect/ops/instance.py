@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from lect.ir.interfaces import LowLevel, ShapedType
 from lect.ir.location import UNKNOWN
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.types import Type
+from lect.ops.conversion import name_of
 from lect.ops.signature import Results, Signature
 from lect.sizes import Dim, Size
 from lect.tracing.tensor import Tensor, wrap
@@ -93,13 +95,20 @@ def instantiate(
         if value.type.ir_context is not ctx:
             raise LectError(f"the operand {operand.name!r} belongs to another context")
         if not isinstance(value.type, operand.type):
-            wanted = "tensor" if operand.is_tensor else operand.type.__name__
+            wanted = "tensor" if operand.is_tensor else name_of(operand.type)
             raise LectError(f"the operand {operand.name!r} must be a {wanted}, not {value.type}")
         flat.append(Tensor(value) if operand.is_tensor else value)
     with Builder(ctx, block, location=UNKNOWN) as builder:
         keywords = signature.keywords(attributes)
         named_regions = dict(zip(signature.regions, regions, strict=True))
-        returned = function(*signature.arguments(flat, segments), **keywords, **named_regions)
+        try:
+            returned = function(*signature.arguments(flat, segments), **keywords, **named_regions)
+        except (LectError, MemoryError):
+            raise
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"raised at {line.filename}:{line.lineno}"
+            raise LectError(f"its function raised {error!r:.200}", notes=[where]) from error
         items = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         if signature.results is Results.GIVEN or (returned is None and not signature.many_results):
             items = []
@@ -111,6 +120,8 @@ def instantiate(
             items = [value.type for value in values]
         elif signature.results is Results.BODY and not items:
             raise LectError("its function returned no tensor")
+        if signature.results is not Results.GIVEN:
+            signature.check_result_count(len(items))
     outer = [v.type for region in regions for v in region.captures()]
     known = symbols_in((*operand_types, *keywords.values(), *outer))
     made = (*items, *(result.type for op in body or () for result in op.results))

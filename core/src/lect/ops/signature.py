@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 from lect.errors import DeclarationError, LectError
 from lect.ir.interfaces import ShapedType
-from lect.ir.location import Location
+from lect.ir.location import Location, caller_frame, caller_location
 from lect.ir.operation import Region, Value
 from lect.ir.types import Type
-from lect.ops.conversion import Converter, converter_for
+from lect.ops.conversion import Converter, check_default, converter_for
 from lect.tracing.tensor import Tensor
 
 REQUIRED = inspect.Parameter.empty
@@ -52,18 +52,25 @@ class Signature:
     """Positional parameters are operands, and keyword-only ones are attributes or regions."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        code = inspect.unwrap(function).__code__
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code is None or isinstance(function, type):
+            raise DeclarationError(f"an op must be a function, not {function!r}", caller_location())
         self.location = Location(code.co_filename, code.co_firstlineno)
         self.python = inspect.signature(function)
         self.operands: list[Operand] = []
         self.attributes: dict[str, AttributeParameter] = {}
         self.regions: list[str] = []
         try:
-            hints = typing.get_type_hints(function)
+            frame = caller_frame()  # Annotations kept as strings may name the author's locals.
+            hints = typing.get_type_hints(function, localns=frame.f_locals if frame else None)
             for parameter in self.python.parameters.values():
                 self._add(parameter, hints.get(parameter.name, REQUIRED))
-            self.results, self.many_results = _read_results(hints.get("return", REQUIRED))
-        except (LectError, NameError) as error:
+            returned = hints.get("return", REQUIRED)
+            self.results, self.many_results = _read_results(returned)
+            self.result_count = _count_results(returned)
+            if self.results is Results.GIVEN and "results" in self.python.parameters:
+                raise LectError("'results' names its result types, and cannot be a parameter")
+        except (LectError, NameError, AttributeError, SyntaxError, TypeError) as error:
             raise DeclarationError(f"op {function.__name__}: {error}", self.location) from None
         if self.results is Results.BODY and self.regions:
             raise DeclarationError(
@@ -72,6 +79,9 @@ class Signature:
             )
         self.flexible = sum(operand.arity != "one" for operand in self.operands)
         self.takes_attributes = bool(self.attributes) or self.flexible > 1
+        self.is_plain = self.results is not Results.GIVEN and not (
+            self.attributes or self.regions or self.flexible
+        )
 
     def _add(self, parameter: inspect.Parameter, hint: Any) -> None:
         name = parameter.name
@@ -85,13 +95,15 @@ class Signature:
             self.regions.append(name)
         else:
             convert = converter_for(hint, name)
+            check_default(name, hint, parameter.default)
             self.attributes[name] = AttributeParameter(name, hint, convert, parameter.default)
 
     def segments(self, count: int, recorded: Sequence[int] | None) -> Sequence[int]:
         """How many of `count` operands each parameter takes."""
         fixed = len(self.operands) - self.flexible
         if self.flexible > 1:
-            lengths = list(recorded or ())
+            valid = isinstance(recorded, tuple) and all(type(n) is int for n in recorded)
+            lengths = list(recorded or ()) if valid else []
         else:
             lengths = [1 if operand.arity == "one" else count - fixed for operand in self.operands]
         if len(lengths) != len(self.operands) or sum(lengths) != count:
@@ -100,6 +112,10 @@ class Signature:
             if length < (operand.arity == "one") or (length > 1 and operand.arity != "many"):
                 raise LectError(f"takes the operands ({self.describe_operands()}), but has {count}")
         return lengths
+
+    def check_result_count(self, count: int) -> None:
+        if self.result_count not in (None, count):
+            raise LectError(f"is declared with {self.result_count} results, but has {count}")
 
     def describe_operands(self) -> str:
         marks = {"one": "", "optional": "?", "many": "..."}
@@ -138,14 +154,19 @@ def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
     arguments = typing.get_args(hint)
     if starred:
         arity = "many"
-    elif typing.get_origin(hint) in _SEQUENCES:
+    elif typing.get_origin(hint) in _SEQUENCES and arguments:
         arity, hint = "many", arguments[0]
-    elif typing.get_origin(hint) in (typing.Union, UnionType) and arguments[1:] == (NoneType,):
-        arity, hint = "optional", arguments[0]
+    elif typing.get_origin(hint) in (typing.Union, UnionType) and NoneType in arguments[:2]:
+        given = [option for option in arguments if option is not NoneType]
+        arity, hint = "optional", given[0] if len(given) == 1 else hint
     if hint is Tensor:
         return Operand(parameter.name, arity, ShapedType, True, starred)
     if hint is Value or typing.get_origin(hint) is Value:
         (constraint,) = typing.get_args(hint) or (Type,)
+        constraint = Type if constraint is Any else constraint
+        allowed = typing.get_args(constraint) or (constraint,)
+        if not all(isinstance(cls, type) and issubclass(cls, Type) for cls in allowed):
+            raise LectError(f"the operand {parameter.name!r} must be a Value of a class of types")
         return Operand(parameter.name, arity, constraint, False, starred)
     raise LectError(
         f"the operand {parameter.name!r} must be annotated Tensor, Value or Value[SomeType]; "
@@ -154,7 +175,7 @@ def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
 
 
 def _read_results(hint: Any) -> tuple[Results, bool]:
-    many = typing.get_origin(hint) in _SEQUENCES
+    many = typing.get_origin(hint) in _SEQUENCES and bool(typing.get_args(hint))
     item = typing.get_args(hint)[0] if many else hint
     if item is Tensor:
         return Results.BODY, many
@@ -163,3 +184,11 @@ def _read_results(hint: Any) -> tuple[Results, bool]:
     if item is NoneType or (isinstance(item, type) and issubclass(item, Type)):
         return Results.RULE, many
     raise LectError("the return annotation must be Tensor, Type, Value, a tuple of them, or None")
+
+
+def _count_results(hint: Any) -> int | None:
+    """None where there may be any number."""
+    origin, items = typing.get_origin(hint), typing.get_args(hint)
+    if origin in _SEQUENCES:
+        return len(items) if origin is tuple and Ellipsis not in items else None
+    return 0 if hint is NoneType else 1

@@ -15,8 +15,10 @@ UNNAMED = sizes.symbol("?")
 
 
 class _TensorStorage(lect.TypeStorage):
+    __slots__ = ()
+
     def __init__(self, shape: Sequence[Size | str], element_type: lect.ElementType) -> None:
-        super().__init__(tuple([_size(extent) for extent in shape]), element_type)
+        self.parameters = tuple(map(_size, shape)), element_type
 
     def key(self) -> tuple[Any, ...]:
         return self.parameters

@@ -37,10 +37,11 @@ def read_dense(parser: lect.Parser, type: TensorType) -> ElementsAttr:
         flat = _from_literals(parser, shape, element)
     parser.expect(">")
     is_small = count * flat.itemsize <= LARGEST_INTERNED
-    if flat.size != count and not is_small:
-        return SplatAttr.get(ctx, type, flat.reshape(()))
-    data = flat.reshape(shape) if flat.size == count else np.full(shape, flat.reshape(()))
-    return (DenseAttr if is_small else LargeDenseAttr).get(ctx, type, data)
+    if flat.size == count:
+        return (DenseAttr if is_small else LargeDenseAttr).get(ctx, type, flat.tobytes())
+    if is_small:
+        return DenseAttr.get(ctx, type, flat.tobytes() * count)
+    return SplatAttr.get(ctx, type, flat.tobytes())
 
 
 def _from_bytes(raw: Array, count: int, type: TensorType) -> Array:

@@ -24,38 +24,59 @@ _LARGEST_SPLAT = 1 << 32
 
 
 class ElementsAttr(lect.Attribute):
-    """A constant tensor. `data` is a read-only array, or its bytes if the elements are packed."""
+    """A constant tensor."""
 
     type: TensorType
-    data: Array
 
     @property
     def stored(self) -> Array:
-        """The elements as kernels and files hold them."""
-        return self.data
+        """The elements as kernels and files hold them: a read-only array, or packed bytes."""
+        raise NotImplementedError
 
     def to_python(self) -> Array:
-        element, shape = self.type.element_type, static_shape(self.type)
+        element = self.type.element_type
         if not is_packed(element):
             return self.stored
+        shape = static_shape(self.type)
         return _read_only(unpack(self.stored, math.prod(shape), element).reshape(shape))
 
 
+class _InlineStorage(lect.TypeStorage):
+    __slots__ = ()
+
+    def key(self) -> tuple[Any, ...]:
+        return self.parameters
+
+
+class _InlineAttr(ElementsAttr):
+    """A constant that is written out in the text."""
+
+    Storage = _InlineStorage
+
+    raw: bytes
+
+    @property
+    def stored(self) -> Array:
+        element = self.type.element_type
+        if is_packed(element):
+            return np.frombuffer(self.raw, np.uint8)
+        return np.ndarray(self.type.shape, element.dtype, self.raw)  # type: ignore[arg-type]
+
+
 @BuiltinDialect.attribute
-class DenseAttr(ElementsAttr):
-    """A small constant of a builtin element type, written out in the text."""
+class DenseAttr(_InlineAttr):
+    """A small constant of a builtin element type."""
 
     def spelling(self) -> str:
-        flat = self.data.reshape(-1)
-        bytes_ = flat.view(np.uint8).reshape(flat.size, flat.itemsize)
+        flat = self.stored.reshape(-1)
         if flat.size == 0:
             literal = ""
-        elif (bytes_ == bytes_[0]).all():
+        elif self.raw == self.raw[: flat.itemsize] * flat.size:
             literal = spell_number(flat[0])
         elif flat.size <= _MOST_LISTED or flat.dtype == bool:
-            literal = _listed(self.data)
+            literal = _listed(self.stored)
         else:
-            literal = _hexadecimal(flat)
+            literal = _hexadecimal(self.raw)
         return f"dense<{literal}> : {self.type}"
 
 
@@ -67,29 +88,36 @@ class LargeDenseAttr(DenseAttr):
 
 
 @BuiltinDialect.attribute
-class SplatAttr(ElementsAttr):
-    """A large constant whose elements all equal `data`. It takes no memory until it is used."""
+class SplatAttr(_InlineAttr):
+    """A large constant whose elements are all `raw`. It takes no memory until it is used."""
+
+    def to_python(self) -> Array:
+        return np.broadcast_to(self._element, static_shape(self.type))
 
     @property
     def stored(self) -> Array:
-        shape = static_shape(self.type)
-        if math.prod(shape) * self.data.itemsize > _LARGEST_SPLAT:
+        repeated = self.to_python()
+        if repeated.nbytes > _LARGEST_SPLAT:
             raise LectError(f"the constant {self} would take more than 4 GiB")
         try:
-            return _read_only(np.full(shape, self.data))
+            return _read_only(repeated.copy())
         except MemoryError:
             raise LectError(f"there is not enough memory for the constant {self}") from None
 
+    @property
+    def _element(self) -> Any:
+        return np.frombuffer(self.raw, self.type.element_type.dtype)[0]
+
     def spelling(self) -> str:
-        return f"dense<{spell_number(self.data[()])}> : {self.type}"
+        return f"dense<{spell_number(self._element)}> : {self.type}"
 
 
 @LectDialect.attribute
-class BytesAttr(ElementsAttr):
+class BytesAttr(_InlineAttr):
     """A small constant of a plugin's element type, which MLIR's `dense` cannot hold."""
 
     def spelling(self) -> str:
-        return f"#lect.bytes<{_hexadecimal(self.data)}, {self.type}>"
+        return f"#lect.bytes<{_hexadecimal(self.raw)}, {self.type}>"
 
     @classmethod
     def parse(cls, parser: lect.Parser) -> ElementsAttr:
@@ -112,7 +140,7 @@ class ResourceAttr(ElementsAttr):
 
     interned = False
 
-    data: Array | None  # type: ignore[assignment]
+    data: Array | None
     name: str = ""
 
     @property
@@ -135,18 +163,18 @@ def elements(array: Array, element: lect.ElementType) -> ElementsAttr:
     type = TensorType.get(element.ir_context, array.shape, element)
     if is_packed(element):
         return _holding(type, _read_only(pack(array, element)))
-    usable = array.flags.c_contiguous and array.flags.aligned and array.dtype == element.dtype
-    if _may_change(array) or not usable:
-        array = _read_only(np.array(array, element.dtype, order="C"))
+    if array.dtype != element.dtype:
+        array = _read_only(array.astype(element.dtype, order="C"))
     return _holding(type, array)
 
 
 def _holding(type: TensorType, data: Array) -> ElementsAttr:
-    if data.nbytes > LARGEST_INTERNED:
-        return ResourceAttr.get(type.ir_context, type, data, "")
-    kind = DenseAttr if isinstance(type.element_type, ScalarType) else BytesAttr
-    # A small view would keep all of its base alive for as long as the context.
-    return kind.get(type.ir_context, type, data if data.base is None else _read_only(data.copy()))
+    if data.nbytes <= LARGEST_INTERNED:
+        kind = DenseAttr if isinstance(type.element_type, ScalarType) else BytesAttr
+        return kind.get(type.ir_context, type, data.tobytes())
+    if _may_change(data) or not (data.flags.c_contiguous and data.flags.aligned):
+        data = _read_only(np.array(data, order="C"))
+    return ResourceAttr.get(type.ir_context, type, data, "")
 
 
 def from_bytes(raw: Array, type: TensorType) -> Array:
@@ -183,8 +211,8 @@ def from_hexadecimal(text: str) -> Array:
     raise LectError('expected bytes in hexadecimal, as in "0x00FF"')
 
 
-def _hexadecimal(array: Array) -> str:
-    return f'"0x{array.tobytes().hex().upper()}"'
+def _hexadecimal(raw: bytes) -> str:
+    return f'"0x{raw.hex().upper()}"'
 
 
 def _listed(array: Array) -> str:

@@ -61,6 +61,8 @@ class BuiltinFoundation(lect.Foundation):
             return attributes.FloatAttr.get(ctx, np.float64(value), Float64Type.get(ctx))
         if isinstance(value, str):
             return attributes.StringAttr.get(ctx, value)
+        if isinstance(value, bytes):
+            return attributes.StringAttr.get(ctx, value.decode(errors="surrogateescape"))
         if isinstance(value, (tuple, list)):
             return attributes.ArrayAttr.get(ctx, [self.attribute(item) for item in value])
         if isinstance(value, lect.Dim):
@@ -104,7 +106,7 @@ class BuiltinFoundation(lect.Foundation):
         element: lect.ElementType | None = None,
     ) -> lect.Value[Any]:
         value = elements(array, element or self.element_type(array.dtype))
-        return builder.create(ops.constant, (), [value.type], {"value": value}).result
+        return builder.create(ops.constant, (), [value.type], {"value": value}).results[0]
 
     def assertion(self, builder: lect.Builder, size: Size, message: str) -> None:
         builder.create(ops.require, attributes={"size": size, "message": message})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import ml_dtypes
@@ -27,7 +28,7 @@ class NarrowFloatType(ScalarType):
     bias: ClassVar[int]
     special: ClassVar[Literal["ieee", "fn", "fnuz"]] = "ieee"
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(getattr(ml_dtypes, self.dtype_name, self.dtype_name))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +17,11 @@ class ScalarType(lect.ElementType):
     keyword: ClassVar[str]
     dtype_name: ClassVar[str]
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.dtype_name)
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return self.dtype.itemsize * 8
 
