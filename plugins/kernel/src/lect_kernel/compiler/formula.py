@@ -70,11 +70,15 @@ class Formula:
         if any(name.startswith("$") for name in self.symbols):
             raise op.error("the names of sizes cannot start with '$'")
         self._read(self.block, binding(self.indices), sizes.product(self.shape))
-        only = next(iter(self.accesses.values()), None)
-        self.view = only if len(self.block) == 2 and only and not only.doubts else None
-        """The one load, if the formula is nothing more and is proved in range."""
-        if self.view and op.operands[self.view.operand].type.element_type is not self.element:
-            self.view = None
+        self.view = self._as_view()
+
+    def _as_view(self) -> Access | None:
+        """The one load, if the formula gives just that and it is proved in range."""
+        load, end = self.block.first, self.block.last
+        if load is None or end is None or load not in self.accesses or load.next is not end:
+            return None
+        is_same = load.operands[0].type.element_type is self.element
+        return self.accesses[load] if is_same and not self.accesses[load].doubts else None
 
     def _read(self, block: lect.Block, bound: dict[str, Size], runs: Size) -> None:
         def resolved(size: Size) -> Size:
