@@ -111,6 +111,13 @@ class FunctionReference(Pure):
 class IndirectCallLike(Interface):
     """Calls the function that is its first operand with the others."""
 
+    @staticmethod
+    def result_types(signature: Type, arguments: Sequence[Type]) -> tuple[Type, ...]:
+        """What a function of that type gives. Its size symbols are bound by the arguments."""
+        from lect.ir.scopes import call_results
+
+        return call_results(signature, arguments)
+
 
 class FunctionLike(Symbol):
     """A function, with a name for each input and output."""

@@ -1,14 +1,16 @@
-"""Which ops give size symbols their values, and which only mention them."""
+"""What ops define and mention besides values: size symbols and functions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from lect.ir.cloning import symbols_in
-from lect.ir.interfaces import ShapedType
+from lect.errors import LectError
+from lect.ir.cloning import symbols_in, with_symbols
+from lect.ir.interfaces import CallLike, FunctionReference, ShapedType
 from lect.ir.operation import Operation
 from lect.ir.types import Type
-from lect.sizes import Dim, Size
+from lect.sizes import Dim, Size, fresh
 
 
 def defined_symbols(op: Operation) -> frozenset[str]:
@@ -41,3 +43,20 @@ def bind_symbols(declared: Sequence[Type], actual: Sequence[Type]) -> dict[str, 
                 if isinstance(size, Dim) and size.name is not None:
                     bound.setdefault(size.name, extent)
     return bound
+
+
+def call_results(signature: Any, arguments: Sequence[Type]) -> tuple[Type, ...]:
+    """The result types of a function type, in the sizes of the arguments that it is called with."""
+    symbols = bind_symbols(signature.inputs, arguments)
+    if with_symbols(signature.inputs, symbols) != tuple(arguments):
+        raise LectError(f"its operands do not match the type {signature} of its callee")
+    own = {name: fresh() for name in sorted(symbols_in(signature.results) - symbols.keys())}
+    return with_symbols(signature.results, symbols | own)  # type: ignore[no-any-return]
+
+
+def named_function(op: Operation) -> str | None:
+    """The function of the module that `op` calls, or gives as a value."""
+    if call := op.interface(CallLike):
+        return call.callee
+    reference = op.interface(FunctionReference)
+    return reference.function if reference else None

@@ -19,7 +19,7 @@ from lect.ir.interfaces import (
     Terminator,
 )
 from lect.ir.operation import Block, Operation, Region, Value
-from lect.ir.scopes import bind_symbols
+from lect.ir.scopes import bind_symbols, named_function
 from lect.ir.types import Uniqued
 
 
@@ -30,12 +30,12 @@ def verify(op: Operation) -> None:
     verifier.op(op)
 
 
-def check_call(op: Operation, arguments: Sequence[Value], signature: Any) -> None:
+def _check_call(op: Operation, signature: Any) -> None:
     """Checks a call against a function type, whose size symbols the call may bind as it likes."""
     inputs, results = signature.inputs, signature.results
-    actual = tuple([value.type for value in (*arguments, *op.results)])
+    actual = tuple([value.type for value in (*op.operands, *op.results)])
     declared = (*inputs, *results)
-    if len(arguments) != len(inputs) or actual != with_symbols(
+    if len(op.operands) != len(inputs) or actual != with_symbols(
         declared, bind_symbols(declared, actual)
     ):
         raise op.error(f"does not match the type {signature} of the function that it calls")
@@ -181,12 +181,11 @@ def _check_symbols(table: Operation, references: Sequence[Operation]) -> None:
         if symbol and symbols.setdefault(symbol.name, op) is not op:
             raise op.error(f"@{symbol.name} is defined twice")
     for op in references:
-        call, reference = op.interface(CallLike), op.interface(FunctionReference)
-        name = call.callee if call else reference.function if reference else ""
+        name = named_function(op) or ""
         function = symbols[name].interface(FunctionLike) if name in symbols else None
         if function is None:
             raise op.error(f"there is no function @{name}{suggestion(name, symbols)}")
-        if call:
-            check_call(op, op.operands, function.signature)
+        if op.has(CallLike):
+            _check_call(op, function.signature)
         elif op.result.type is not function.signature:
             raise op.error(f"must give {function.signature}, the type of @{name}")

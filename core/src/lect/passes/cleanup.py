@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from lect import sizes
-from lect.ir.interfaces import AssertionLike, CallLike, FunctionReference, Symbol
+from lect.ir.interfaces import AssertionLike, Symbol
 from lect.ir.operation import Operation
 from lect.ir.program import ENTRY, Program
-from lect.ir.scopes import defined_symbols, mentioned_symbols
+from lect.ir.scopes import defined_symbols, mentioned_symbols, named_function
 from lect.passes.base import Pass
 from lect.rewriting.editing import editable_ops, is_unused
 from lect.rewriting.folding import Folder
@@ -71,10 +71,8 @@ def remove_unused_functions(program: Program) -> bool:
 
 
 def _references(op: Operation, names: dict[str, Operation]) -> list[str]:
-    if call := op.interface(CallLike):
-        return [call.callee]
-    if reference := op.interface(FunctionReference):
-        return [reference.function]
+    if function := named_function(op):
+        return [function]
     # Any other op may name a function in a way that is not known here.
     texts = [text for a in op.attributes.values() if a.interned and "@" in (text := str(a))]
     return [name for text in texts for name in names if name in text]
