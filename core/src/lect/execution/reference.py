@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lect import sizes
 from lect.errors import LectError
 from lect.execution.arrays import learn_symbols
 from lect.execution.executable import Executable
 from lect.execution.host import HostRegion, check_assertion, run_on_host
+from lect.execution.kernels import Kernel
 from lect.execution.target import CompileOptions, Target
 from lect.ir.interfaces import AssertionLike, CallLike, ConstantLike, ShapedType
-from lect.ir.operation import Block, Operation, Value
+from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.program import Program
+
+Evaluator: TypeAlias = Callable[[Operation, list[Any]], Sequence[Any]]
 
 
 class ReferenceTarget(Target):
@@ -30,13 +34,27 @@ class ReferenceTarget(Target):
 class ReferenceExecutable(Executable):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self._block = program.main.block
+        self._body = program.main.subject.regions[0]
         self._interpreter = Interpreter(program)
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         arrays, symbols = self.accept(inputs)
-        results = self._interpreter.run_block(self._block, {}, symbols, arrays)
-        return [np.array(r, order="C") if isinstance(r, np.ndarray) else r for r in results]
+        results = self._interpreter.run_block(_only_block(self._body), {}, symbols, arrays)
+        return [_owned(result) for result in results]
+
+
+def _owned(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_owned, result))
+    return np.array(result, order="C") if isinstance(result, np.ndarray) else result
+
+
+class _Method(NamedTuple):
+    """How an op is run: by `kernel` if there is one, once `conditions` hold, or else by `body`."""
+
+    kernel: Kernel | None
+    body: Block | None
+    conditions: list[AssertionLike]
 
 
 class Interpreter:
@@ -45,6 +63,7 @@ class Interpreter:
     def __init__(self, program: Program) -> None:
         self._functions = program.functions
         self._kernels = program.ir_context.kernels(ReferenceTarget.name)
+        self._methods: dict[Operation, _Method] = {}
 
     def run_block(
         self,
@@ -67,8 +86,9 @@ class Interpreter:
                 return operands
             results = self.run_op(op, operands, values, symbols)
             for result, computed in zip(op.results, results, strict=True):
-                values[result] = computed
-                waiting[result] = len(result.users)
+                if result.is_used:
+                    values[result] = computed
+                    waiting[result] = len(result.users)
             for operand in waiting.keys() & op.operands:
                 waiting[operand] -= 1
                 if not waiting[operand]:
@@ -82,52 +102,97 @@ class Interpreter:
         values: MutableMapping[Value, Any],
         symbols: dict[str, int],
     ) -> Sequence[Any]:
+        """Gives the op's results, and adds the sizes that it defines to `symbols`."""
+        try:
+            results = self._results(op, operands, values, symbols)
+        except LectError as error:
+            # Ops in a body have no location of their own, so their errors become those of `op`.
+            if error.location or error.message.startswith(f"{op.name}: "):
+                raise
+            raise op.error(error.message, LectError) from error.__cause__
+        for result, computed in zip(op.results, results, strict=True):
+            if isinstance(result.type, ShapedType):
+                learn_symbols(result.type, np.shape(computed), symbols)
+        return results
+
+    def _results(
+        self,
+        op: Operation,
+        operands: list[Any],
+        values: MutableMapping[Value, Any],
+        symbols: dict[str, int],
+    ) -> Sequence[Any]:
         if constant := op.interface(ConstantLike):
             return [constant.value]
         if assertion := op.interface(AssertionLike):
             check_assertion(assertion, symbols)
             return []
         if call := op.interface(CallLike):
-            return self._run_body(op, self._functions[call.callee].block, operands, symbols)
-        kernel = self._kernels.select(op)
-        body = None
-        if op.definition:
-            body = (
-                kernel.trace(op) if kernel and kernel.is_traced else op.definition.instance(op)
-            ).body
-        if kernel is None or kernel.is_traced:
-            if body is None:
-                raise op.error("has neither a body nor a kernel for the reference", LectError)
-            return self._run_body(op, body, operands, symbols)
-        for inner in body or ():
-            stated = inner.interface(AssertionLike)
-            if (
-                stated
-                and not isinstance(stated.size, int)
-                and stated.size.symbols <= symbols.keys()
-            ):
-                self._located(op, functools.partial(check_assertion, stated, symbols))
+            return self._call(call.callee, operands)
+        method = self._methods.get(op) or self._methods.setdefault(op, self._method(op))
+        if method.kernel is None:
+            if method.body is None:
+                raise LectError("has neither a body nor a kernel for the reference")
+            return self.run_block(method.body, {}, symbols, operands)
+        for condition in method.conditions:
+            if sizes.symbols(condition.size) <= symbols.keys():
+                check_assertion(condition, symbols)
+        run = self.run_block
         regions = [
-            HostRegion(r, symbols, functools.partial(self.run_block, r.block, values, symbols))
+            HostRegion(r, symbols, functools.partial(run, _only_block(r), values, symbols))
             for r in op.regions
         ]
-        return run_on_host(op, kernel, operands, symbols, regions)
+        return run_on_host(op, method.kernel, operands, symbols, regions)
 
-    def _run_body(
-        self, op: Operation, body: Block, operands: list[Any], symbols: dict[str, int]
-    ) -> Sequence[Any]:
-        results = self._located(op, lambda: self.run_block(body, {}, symbols, operands))
-        for result, computed in zip(op.results, results, strict=True):
-            if isinstance(result.type, ShapedType):
-                learn_symbols(result.type, computed.shape, symbols)
-        return results  # type: ignore[no-any-return]
-
-    @staticmethod
-    def _located(op: Operation, action: Any) -> Any:
-        """Ops in a body have no location of their own, so their errors become those of `op`."""
+    def _call(self, callee: str, arguments: list[Any]) -> list[Any]:
+        block = _only_block(self._functions[callee].subject.regions[0])
         try:
-            return action()
-        except LectError as error:
-            if error.location:
-                raise
-            raise op.error(error.message, LectError) from error.__cause__
+            # The callee's sizes are its own, even where their names are the caller's.
+            return self.run_block(block, {}, {}, arguments)
+        except RecursionError:
+            raise LectError(f"the calls of @{callee} are nested too deeply") from None
+
+    def _method(self, op: Operation) -> _Method:
+        kernel = self._kernels.select(op)
+        if op.definition is None:
+            return _Method(None, None, [])
+        if kernel and kernel.is_traced:
+            return _Method(None, kernel.trace(op).body, [])
+        body = op.definition.instance(op).body
+        conditions = [found for inner in body or () if (found := inner.interface(AssertionLike))]
+        return _Method(kernel, body, conditions)
+
+    def evaluator(self, op: Operation) -> Evaluator:
+        """A quick way to run all ops that have the kind, attributes and static types of `op`."""
+
+        def in_full(op: Operation, operands: list[Any]) -> Sequence[Any]:
+            return self.run_op(op, operands, {}, {})
+
+        definition, kernel, select = op.definition, self._kernels.select(op), self._kernels.select
+        if definition is None or kernel is None or kernel.is_traced:
+            return in_full
+        if definition.signature.flexible or definition.signature.many_results:
+            return in_full
+        keywords, type = definition.keywords(op), op.result.type
+        expected = type.element_type.dtype, type.shape
+
+        @np.errstate(all="ignore")
+        def directly(op: Operation, operands: list[Any]) -> Sequence[Any]:
+            if select(op) is kernel:
+                try:
+                    array = np.asarray(kernel.fn(*operands, **keywords)).view()
+                except Exception:
+                    return in_full(op, operands)  # It words the error.
+                if (array.dtype, array.shape) == expected:
+                    array.setflags(write=False)
+                    return (array,)
+            return in_full(op, operands)
+
+        return directly
+
+
+def _only_block(region: Region) -> Block:
+    if len(region.blocks) != 1 and region.parent is not None:
+        count = len(region.blocks)
+        raise region.parent.error(f"has a region of {count} blocks; only one can run", LectError)
+    return region.block

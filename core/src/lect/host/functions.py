@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,14 @@ from lect.execution.executable import Executable
 from lect.host.containers import DenseHostTensor, TensorMap
 from lect.host.extraction import extract
 from lect.host.values import Value, ValueRef
+from lect.ir.builder import Builder
 from lect.ir.interfaces import ElementType, ShapedType
 from lect.ir.program import ENTRY, Program
+from lect.ir.scopes import call_results
 from lect.ir.types import Type
+from lect.passes.inline import splice
+from lect.passes.manager import apply_passes
+from lect.tracing.tensor import Tensor, wrap
 
 
 class Function:
@@ -58,16 +63,28 @@ class Function:
         """Takes values, or what they can hold. Gives one `ValueRef`, or a tuple of several.
 
         A `TensorMap` among the arguments gives the inputs that it names. The other arguments go,
-        in order, to the inputs that are left.
+        in order, to the inputs that are left. On traced tensors it builds its body in their place.
         """
+        types = self.program.inputs
+        given = self._by_name(types, [_held(a) for a in arguments], named)
+        if any(isinstance(argument, Tensor) for argument in given.values()):
+            return self._traced([wrap(given[name]).value for name in types])
         executable = self.executable
-        given = self._by_name(executable.inputs, [_held(a) for a in arguments], named)
         inputs = {name: _suited(name, executable.inputs[name], given[name]) for name in given}
         results = tuple(_handed(result) for result in executable.run(inputs).values())
         return results[0] if len(results) == 1 else results
 
+    def _traced(self, arguments: Sequence[Any]) -> Any:
+        results = call_results(self.type, [argument.type for argument in arguments])
+        flat = self.program.clone()  # Its callees are not in the module that is being traced.
+        apply_passes(flat, "inline")
+        if len(flat.functions) > 1:
+            raise LectError(f"@{self.name} needs other functions, so it cannot be traced")
+        values = splice(Builder.current(), flat.main.block, arguments, results)
+        return Tensor(values[0]) if len(values) == 1 else tuple(map(Tensor, values))
+
     def _by_name(
-        self, inputs: Mapping[str, Type], arguments: Sequence[Any], named: Mapping[str, Any]
+        self, inputs: Collection[str], arguments: Sequence[Any], named: Mapping[str, Any]
     ) -> dict[str, Any]:
         given: dict[str, Any] = {}
         for tensors in (a for a in arguments if isinstance(a, TensorMap)):

@@ -78,6 +78,11 @@ class ConstantLike(Pure):
         """The constant; for a tensor, a read-only array."""
         raise NotImplementedError
 
+    @property
+    def storage(self) -> Any:
+        """The constant as kernels read it: `value` itself, or its bytes if it is bit-packed."""
+        return self.value
+
 
 class AssertionLike(Interface):
     """States a condition on sizes, to be checked when they are known."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from lect.errors import LectError
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import CallLike, FunctionReference, ShapedType
+from lect.ir.interfaces import CallLike, ConstantLike, FunctionReference, ShapedType
 from lect.ir.operation import Operation
 from lect.ir.types import Type
 from lect.sizes import Dim, Size, fresh
@@ -31,7 +31,9 @@ def defined_symbols(op: Operation) -> frozenset[str]:
 def mentioned_symbols(op: Operation) -> frozenset[str]:
     """The symbols in the types and attributes of `op` itself."""
     types = [value.type for value in (*op.operands, *op.results)]
-    return symbols_in((*types, *[a.to_python() for a in op.attributes.values() if a.interned]))
+    # A constant mentions none, and reading it may mean unpacking it.
+    attributes = () if op.has(ConstantLike) else op.attributes.values()
+    return symbols_in((*types, *[a.to_python() for a in attributes if a.interned]))
 
 
 def bind_symbols(declared: Sequence[Type], actual: Sequence[Type]) -> dict[str, Size]:

@@ -60,7 +60,7 @@ class _Verifier:
                 self._control_flow(region, visible)
             elif region.blocks:
                 block = region.blocks[0]
-                if op.definition is None:  # It may be a graph, where order means nothing.
+                if op.definition is None or op.has(SymbolTable):  # A graph: order means nothing.
                     visible.update(_values(block))
                 self._block(block, visible)
                 if not op.has(IsolatedFromAbove):

@@ -18,12 +18,7 @@ class Fold(Pass):
     name = "fold"
 
     def run(self, program: Program, target: str | None) -> bool:
-        folder, changed = Folder(program), False
-        for op in editable_ops(program.module):
-            if op.parent is not None and (replacement := folder.propose(op)):
-                replacement.commit()
-                changed = True
-        return changed
+        return Folder(program).sweep(editable_ops(program.module))
 
 
 class DeadCode(Pass):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from lect.ir.interfaces import AssertionLike, Commutative, IsolatedFromAbove, LowLevel, Pure
+from lect.errors import LectError
+from lect.ir.interfaces import AssertionLike, Commutative, ConstantLike, IsolatedFromAbove, LowLevel, Pure
 from lect.ir.operation import Block, Operation
 from lect.ir.program import Program
-from lect.ir.types import Attribute
 from lect.passes.base import Pass
 
 
@@ -26,7 +26,7 @@ class CommonSubexpressions(Pass):
 
 class _Merger:
     def __init__(self) -> None:
-        self._resources = _Resources()
+        self._constants = _LargeConstants()
 
     def regions(self, op: Operation, known: dict[Hashable, Operation]) -> bool:
         if op.definition is None or op.has(IsolatedFromAbove):
@@ -50,7 +50,8 @@ class _Merger:
                 operands = operands[::-1]
             # With the result types in the key, ops that each define their own sizes stay apart.
             types = [result.type for result in op.results]
-            first = known.setdefault((kind, operands, self._attributes(op), *types), op)
+            attributes = self._attributes(op) if op.attributes else None
+            first = known.setdefault((kind, operands, attributes, *types), op)
             if first is not op:
                 op.replace_with(first.results)
                 changed = True
@@ -59,14 +60,10 @@ class _Merger:
         return changed
 
     def _attributes(self, op: Operation) -> Hashable:
-        if not op.attributes:
-            return None
-        attributes = op.attributes.items()
-        for _, attribute in attributes:
-            if not attribute.interned:
-                first = self._resources.first_equal
-                return frozenset([(n, a if a.interned else first(a, op)) for n, a in attributes])
-        return frozenset(attributes)
+        for attribute in op.attributes.values():
+            if not attribute.interned and (constant := op.interface(ConstantLike)):
+                return self._constants.first_equal(constant)
+        return frozenset(op.attributes.items())
 
 
 def _sample(array: np.ndarray[Any, Any]) -> bytes:
@@ -77,36 +74,24 @@ def _digest(array: np.ndarray[Any, Any]) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
 
 
-class _Resources:
-    """Finds equal large attributes, reading only as much of each as tells it from the others."""
-
-    _TESTS: tuple[Callable[[Any], bytes], ...] = (_sample, _digest)
+class _LargeConstants:
+    """Finds equal constants, and reads only as much of each as tells it from the others."""
 
     def __init__(self) -> None:
-        self._first: dict[Attribute, Attribute] = {}
-        self._tree: dict[Any, Any] = {}
-        """A leaf is an attribute. It becomes a branch by the next test when a second arrives."""
+        self._tree: dict[Hashable, Any] = {}
+        """A leaf is a constant. It becomes a branch, by the next test, when a second arrives."""
 
-    def first_equal(self, attribute: Attribute, op: Operation) -> Attribute:
-        if attribute not in self._first:
-            self._first[attribute] = self._insert(attribute, op)
-        return self._first[attribute]
-
-    def _insert(self, attribute: Attribute, op: Operation) -> Attribute:
-        branch = self._tree
-        key: Any = (type(attribute), *[result.type for result in op.results])
-        if key not in branch:
-            branch[key] = attribute
-            return attribute
-        array = attribute.to_python()
-        if not isinstance(array, np.ndarray):
-            return attribute
-        for test in self._TESTS:
-            if isinstance(leaf := branch[key], Attribute):
-                other = leaf.to_python()
-                branch[key] = {(other.dtype, other.shape, test(other)): leaf}
-            branch, key = branch[key], (array.dtype, array.shape, test(array))
+    def first_equal(self, constant: ConstantLike) -> Hashable:
+        """An object that stands for `constant` and all that equal it."""
+        branch, key = self._tree, constant.subject.result.type
+        for test in (_sample, _digest):
             if key not in branch:
-                branch[key] = attribute
-                return attribute
-        return branch[key]  # type: ignore[no-any-return]
+                break
+            try:
+                if isinstance(leaf := branch[key], ConstantLike):
+                    branch[key] = {test(leaf.storage): leaf}
+                branch, key = branch[key], test(constant.storage)
+            except LectError:  # The program came from a text without its weights.
+                return frozenset(constant.subject.attributes.items())
+        first: ConstantLike = branch.setdefault(key, constant)
+        return first

@@ -11,6 +11,7 @@ from lect.ir.interfaces import CallLike, FunctionLike, FunctionReference, Indire
 from lect.ir.operation import Block, Operation, Value
 from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import bind_symbols, mentioned_symbols
+from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.cleanup import remove_unused_functions
 from lect.rewriting.editing import editable_ops, erase_unused, ops_between
@@ -68,20 +69,27 @@ def _function_name(value: Value) -> str | None:
 
 
 def _expand(call: Operation, body: Block, arguments: Sequence[Value]) -> list[Operation]:
-    """Replaces `call` with a copy of `body` in the caller's sizes, and gives the new ops."""
-    assert call.parent is not None and body.last is not None
-    symbols = bind_symbols(
-        [value.type for value in (*body.arguments, *body.last.operands)],
-        [value.type for value in (*arguments, *call.results)],
-    )
-    inside = [mentioned_symbols(inner) for op in body for inner in op.walk()]
-    own = set[str]().union(*inside) - symbols.keys()
-    symbols.update({name: sizes.fresh() for name in sorted(own)})
+    """Replaces `call` with a copy of `body`, and gives the new ops. They keep their locations."""
+    assert call.parent is not None
     start, operands = call.previous, call.operands
-    values = Builder(call.ir_context, call.parent, call).inline(body, arguments, symbols)
+    builder = Builder(call.ir_context, call.parent, call)
+    values = splice(builder, body, arguments, [result.type for result in call.results])
     created = [op for new in ops_between(start, call) for op in (new, *editable_ops(new))]
     for op in created:
         op.location = op.location or call.location
     call.replace_with(values)
     erase_unused([operand for operand in operands if _function_name(operand)])
     return created
+
+
+def splice(
+    builder: Builder, body: Block, arguments: Sequence[Value], results: Sequence[Type]
+) -> list[Value]:
+    """Builds a function's body in the sizes of one call of it, and gives what it returns."""
+    symbols = bind_symbols(
+        [value.type for value in (*body.arguments, *(body.last.operands if body.last else ()))],
+        [*[value.type for value in arguments], *results],
+    )
+    inside = set[str]().union(*[mentioned_symbols(inner) for op in body for inner in op.walk()])
+    symbols.update({name: sizes.fresh() for name in sorted(inside - symbols.keys())})
+    return builder.inline(body, arguments, symbols)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lect.errors import LectError
 from lect.ir.builder import Builder
-from lect.ir.interfaces import AssertionLike, LowLevel, Pure, ShapedType, Terminator
+from lect.ir.interfaces import AssertionLike, ConstantLike, LowLevel, Pure, ShapedType, Terminator
 from lect.ir.operation import Operation, Value
 from lect.ir.scopes import defined_symbols
 from lect.tracing.tensor import Tensor, constant
@@ -28,6 +28,11 @@ def editable_ops(root: Operation) -> list[Operation]:
                         ops += editable_ops(op)
                     op = op.next
     return ops
+
+
+def is_constant(value: Value) -> bool:
+    owner = value.owner
+    return isinstance(owner, Operation) and ConstantLike in owner.kind.interfaces
 
 
 def is_unused(op: Operation) -> bool:

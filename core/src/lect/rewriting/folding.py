@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lect.errors import LectError
-from lect.execution.reference import Interpreter
+from lect.execution.arrays import Array
+from lect.execution.reference import Evaluator, Interpreter
 from lect.ir.builder import Builder
 from lect.ir.interfaces import ConstantLike, LowLevel, Pure, ShapedType
 from lect.ir.operation import Operation, Value
 from lect.ir.scopes import mentioned_symbols
-from lect.rewriting.editing import Replacement, propose
+from lect.rewriting.editing import Replacement, is_constant, propose
 from lect.tracing.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -28,45 +29,107 @@ _CHEAP_ELEMENTS = 1 << 17
 
 
 class Folder:
-    """Tries an op's own folders, and then the reference if the operands are constants."""
+    """Computes an op on the reference if its operands are constants, or else tries its folders."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._evaluators: dict[Hashable, Evaluator | None] = {}
+
+    def propose(self, op: Operation) -> Replacement | None:
+        arrays = self._evaluate(op, {})
+        if arrays is None:
+            return self._by_folders(op)
+        values = [_constant(op, *pair) for pair in zip(op.results, arrays, strict=True)]
+        return Replacement(op, values, [value.op for value in values if value.op])
+
+    def sweep(self, ops: Iterable[Operation]) -> bool:
+        """Folds ops that are in the order of their blocks, and says whether any folded.
+
+        Making a constant costs more than most ops do. So a computed op lets go of its operands and
+        stays as a placeholder, and only the results that something else needs become constants.
+        """
+        computed: dict[Value, Array] = {}
+        changed = False
+        try:
+            for op in ops:
+                if op.parent is None:
+                    continue
+                arrays = self._evaluate(op, computed)
+                if arrays is not None:
+                    operands = op.operands
+                    op.set_operands(())
+                    computed.update(zip(op.results, arrays, strict=True))
+                    for value in operands:
+                        if not value.is_used:
+                            _settle(value, computed)
+                    changed = True
+                    continue
+                for value in op.operands if computed else ():
+                    _settle(value, computed)
+                if replacement := self._by_folders(op):
+                    replacement.commit()
+                    changed = True
+        finally:
+            for value in list(computed):
+                _settle(value, computed)
+        return changed
+
+    def _by_folders(self, op: Operation) -> Replacement | None:
+        definition = op.kind.definition
+        if definition is None or not definition.folders:
+            return None
+        operands = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.operands]
+        arguments, keywords = definition.arguments(op, operands), definition.keywords(op)
+        for folder in definition.folders:
+            call = functools.partial(folder, *arguments, **keywords)
+            if replacement := propose(op, f"the folder {folder.__name__}", call):
+                return replacement
+        return None
+
+    def _evaluate(self, op: Operation, computed: Mapping[Value, Array]) -> Sequence[Array] | None:
+        operands, traits = op.operands, op.kind.interfaces
+        for value in operands:
+            if value not in computed and not is_constant(value):
+                return None
+        if Pure not in traits or ConstantLike in traits or op.regions or not op.results:
+            return None
+        types = [value.type for value in operands + op.results]
+        key = (op.kind, len(set(operands)), *types, *op.attributes.items())
+        evaluator = self._evaluators.get(key, False)
+        if evaluator is False:
+            evaluator = self._evaluators[key] = self._evaluator(op)
+        try:
+            if evaluator:
+                return evaluator(op, [computed[v] if v in computed else v.constant for v in operands])
+        except LectError:
+            pass  # Whatever is wrong with the op is reported if the program runs it.
+        return None
+
+    def _evaluator(self, op: Operation) -> Evaluator | None:
+        return self._interpreter.evaluator(op) if _is_worth_folding(op) else None
 
     @functools.cached_property
     def _interpreter(self) -> Interpreter:
         return Interpreter(self._program)
 
-    def propose(self, op: Operation) -> Replacement | None:
-        definition, traits = op.kind.definition, op.kind.interfaces
-        if definition is None or ConstantLike in traits:
-            return None
-        if definition.folders:
-            operands = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.operands]
-            arguments, keywords = definition.arguments(op, operands), definition.keywords(op)
-            for folder in definition.folders:
-                call = functools.partial(folder, *arguments, **keywords)
-                if replacement := propose(op, f"the folder {folder.__name__}", call):
-                    return replacement
-        for operand in op.operands:
-            owner = operand.owner
-            if not isinstance(owner, Operation) or ConstantLike not in owner.kind.interfaces:
-                return None
-        if Pure not in traits or op.regions or not op.results or not _is_worth_folding(op):
-            return None
-        return self._evaluate(op)
 
-    def _evaluate(self, op: Operation) -> Replacement | None:
-        try:
-            arrays = self._interpreter.run_op(op, [v.constant for v in op.operands], {}, {})
-        except LectError:
-            return None  # Whatever is wrong with the op is reported if the program runs it.
-        builder, make = Builder.at(op), op.ir_context.foundation.constant
-        values = [
-            make(builder, array, result.type.element_type)
-            for array, result in zip(arrays, op.results, strict=True)
-        ]
-        return Replacement(op, values, [value.op for value in values if value.op])
+def _constant(op: Operation, result: Value[ShapedType], array: Array) -> Value:
+    return op.ir_context.foundation.constant(Builder.at(op), array, result.type.element_type)
+
+
+def _settle(value: Value, computed: dict[Value, Array]) -> None:
+    """Puts a constant in the place of a computed value, and erases what is left without a use."""
+    op = value.owner
+    if not isinstance(op, Operation) or op.parent is None:
+        return
+    if value in computed:
+        array = computed.pop(value)
+        if value.is_used:
+            value.replace_with(_constant(op, value, array))
+        if len(op.results) == 1 or not any(result in computed for result in op.results):
+            op.erase()
+    elif not value.is_used and is_constant(value):
+        op.erase()
 
 
 def _is_worth_folding(op: Operation) -> bool:

@@ -13,6 +13,7 @@ from lect.ir.builder import Builder
 from lect.ir.interfaces import Commutative, Pure, ShapedType
 from lect.ir.operation import Operation, Value
 from lect.ir.storage import exact_key
+from lect.rewriting.editing import is_constant
 from lect.rewriting.expansion import Expansion, expand, outlines
 from lect.rewriting.patterns import ArrayCall, Literal, Node, OpCall, Variable
 
@@ -184,21 +185,27 @@ def _widens(pairs: Sequence[tuple[Any, Any]]) -> bool:
     if not numbers:
         return False
     values = [v for _, v in pairs if isinstance(v, Value) and isinstance(v.type, ShapedType)]
-    single = [v for v in values if v.type.shape == (1,) * len(v.type.shape)]
-    ranks = [len(v.type.shape) for v in values if v not in single or v.constant is None]
+    single = [v for v in values if is_single(v)]
+    ranks = [len(v.type.shape) for v in values if v not in single]
     return bool(ranks) and any(len(v.type.shape) > max(ranks) for v in single)
+
+
+def is_single(value: Value) -> bool:
+    """Whether `value` is a constant of one element. Large ones are not read to find out."""
+    shape = value.type.shape if isinstance(value.type, ShapedType) else ()
+    return shape == (1,) * len(shape) and is_constant(value)
 
 
 def _holds(value: Value, wanted: Any) -> bool:
     """Whether `value` is the constant `wanted`, after rounding if it holds floats."""
-    actual = value.constant
-    if actual is None or wanted is None:
-        return actual is not None
+    if not is_constant(value) or wanted is None:
+        return is_constant(value)
+    if not isinstance(value.type, ShapedType):
+        return bool(value.constant == wanted)
     wanted = np.asarray(wanted)
-    if not isinstance(actual, np.ndarray) or not isinstance(value.type, ShapedType):
-        return bool(actual == wanted)
-    if actual.shape != wanted.shape and (wanted.ndim or actual.size != 1):
+    if value.type.shape != wanted.shape and (wanted.ndim or not is_single(value)):
         return False
+    actual = value.constant
     if value.type.element_type.kind != "f" or wanted.dtype.kind == "c":
         return bool((actual == wanted).all())
     with np.errstate(all="ignore"):
@@ -214,6 +221,6 @@ def describe(found: Any) -> str:
         return f"{found!r:.60}"
     if found.op is None:
         return f"argument {found.index}"
-    if found.constant is not None and np.size(found.constant) == 1:
+    if is_single(found):
         return f"the constant {found.constant}"
     return f"{found.op.name} at {found.op.location}" if found.op.location else found.op.name

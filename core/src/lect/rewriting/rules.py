@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from lect.ir.location import Location
 from lect.ir.operation import Operation, Value
 from lect.ops.definition import OpDefinition
 from lect.rewriting.editing import Replacement, editable_ops, propose
-from lect.rewriting.matching import Match, Matcher, describe
+from lect.rewriting.matching import Match, Matcher, describe, is_single
 from lect.rewriting.patterns import Pattern
 from lect.tracing.tensor import Tensor
 
@@ -184,7 +184,7 @@ class PatternRewrite(Rewrite):
                 return replacement
         return None
 
-    def _next(self, matches: typing.Iterator[Match]) -> Match | None:
+    def _next(self, matches: Iterator[Match]) -> Match | None:
         try:
             return next(matches, None)
         except (LectError, TypeError) as error:  # What only a context can show about a pattern.
@@ -231,13 +231,11 @@ def _as_annotated(found: Any, hint: Any) -> Any:
         return _UNSUITED if hint in (NoneType, *_WANTED) else found
     if (origin or hint) not in (np.ndarray, float, int):
         return Tensor(found)
-    array = found.constant
-    if array is None or hint not in (float, int):
-        return _UNSUITED if array is None else array
-    kinds = "fiu" if hint is float else "iu"
-    if array.size != 1 or found.type.element_type.kind not in kinds:
-        return _UNSUITED
-    return hint(array.item())
+    if hint not in (float, int):
+        return _UNSUITED if (array := found.constant) is None else array
+    if is_single(found) and found.type.element_type.kind in ("fiu" if hint is float else "iu"):
+        return hint(found.constant.item())
+    return _UNSUITED
 
 
 def _is_private(match: Match, matcher: Matcher) -> bool:
