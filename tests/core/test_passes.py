@@ -1,12 +1,11 @@
 import enum
 import io
 import logging
-import types
 from typing import Literal
 
 import numpy as np
 import pytest
-from core.toy import context, names, run, trace
+from core.toy import context, names, plugin, run, trace
 
 import lect
 from core import toy
@@ -19,12 +18,6 @@ ALPHA = np.array([0.5, 1, 2], np.float32)
 @pytest.fixture(scope="module")
 def ctx():
     return context()
-
-
-def plugin(**hooks):
-    module = types.ModuleType("extra")
-    vars(module).update({name: lect.hookimpl(hook) for name, hook in hooks.items()})
-    return module
 
 
 def after(passes, program, **options):

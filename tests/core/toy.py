@@ -1,6 +1,7 @@
 """A small tensor dialect, so that core's passes are tested without any real one."""
 
 import sys
+import types
 
 import numpy as np
 
@@ -176,6 +177,12 @@ def context(*dialects, plugins=()):
     for dialect in dialects:
         ctx.get_or_register_dialect(dialect)
     return ctx
+
+
+def plugin(**hooks):
+    module = types.ModuleType("extra")
+    vars(module).update({name: lect.hookimpl(hook) for name, hook in hooks.items()})
+    return module
 
 
 def trace(ctx, function, *shapes, dtype="float32"):

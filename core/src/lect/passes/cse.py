@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from lect.errors import LectError
-from lect.ir.interfaces import AssertionLike, Commutative, ConstantLike, IsolatedFromAbove, LowLevel, Pure
+from lect.ir.interfaces import (
+    AssertionLike,
+    Commutative,
+    ConstantLike,
+    IsolatedFromAbove,
+    LowLevel,
+    Pure,
+)
 from lect.ir.operation import Block, Operation
 from lect.ir.program import Program
 from lect.passes.base import Pass

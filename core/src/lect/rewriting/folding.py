@@ -100,7 +100,9 @@ class Folder:
             evaluator = self._evaluators[key] = self._evaluator(op)
         try:
             if evaluator:
-                return evaluator(op, [computed[v] if v in computed else v.constant for v in operands])
+                return evaluator(
+                    op, [computed[v] if v in computed else v.constant for v in operands]
+                )
         except LectError:
             pass  # Whatever is wrong with the op is reported if the program runs it.
         return None

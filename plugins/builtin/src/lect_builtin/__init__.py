@@ -2,6 +2,7 @@
 
 from lect_builtin.containers import FunctionType, TensorType, VectorType
 from lect_builtin.dialects import BuiltinDialect
+from lect_builtin.function_values import call_indirect, function_constant
 from lect_builtin.narrow_floats import (
     BFloat16Type,
     Float8E4M3FNType,
@@ -53,7 +54,9 @@ __all__ = [
     "UInt32Type",
     "UInt64Type",
     "VectorType",
+    "call_indirect",
     "combine",
+    "function_constant",
     "slice_",
     "split",
 ]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import lect
-from lect_builtin import files
+from lect_builtin import files, tensor_files
 from lect_builtin.dialects import BuiltinDialect, FuncDialect, LectDialect
 from lect_builtin.foundation import BuiltinFoundation
+from lect_builtin.function_values import function_kernels
 from lect_builtin.ops import TUPLE_KERNELS
 
 LECT_API = 1
@@ -23,9 +24,12 @@ def lect_foundation() -> type[lect.Foundation]:
 
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
-    return TUPLE_KERNELS if target == "reference" else []
+    return function_kernels(target) + (TUPLE_KERNELS if target == "reference" else [])
 
 
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
-    return [lect.Format(".mlir", files.read, files.write)]
+    return [
+        lect.Format(".mlir", files.read, files.write),
+        lect.Format(".safetensors", tensor_files.read, tensor_files.write),
+    ]
