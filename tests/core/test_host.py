@@ -182,7 +182,7 @@ T = 'tensor<?xf32, #lect.dims<["n"]>>'
 UNARY = f"({T}) -> {T}"
 MODULE = f"""
 func.func @square(%x: {T}) -> {T} {{
-  %y = nn.mul(%x, %x) : {T}
+  %y = nn.multiply(%x, %x) : {T}
   return %y : {T}
 }}
 func.func @twice(%f: {UNARY} {{lect.name = "f"}}, %x: {T}) -> {T} {{

@@ -33,13 +33,13 @@ class ReferenceTarget(Target):
 
 class ReferenceExecutable(Executable):
     def __init__(self, program: Program) -> None:
+        self._block = _only_block(program.main.subject.regions[0])
         super().__init__(program)
-        self._body = program.main.subject.regions[0]
         self._interpreter = Interpreter(program)
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         arrays, symbols = self.accept(inputs)
-        results = self._interpreter.run_block(_only_block(self._body), {}, symbols, arrays)
+        results = self._interpreter.run_block(self._block, {}, symbols, arrays)
         return [_owned(result) for result in results]
 
 
@@ -107,7 +107,7 @@ class Interpreter:
             results = self._results(op, operands, values, symbols)
         except LectError as error:
             # Ops in a body have no location of their own, so their errors become those of `op`.
-            if error.location or error.message.startswith(f"{op.name}: "):
+            if error.location or op.has(AssertionLike) or error.message.startswith(f"{op.name}: "):
                 raise
             raise op.error(error.message, LectError) from error.__cause__
         for result, computed in zip(op.results, results, strict=True):

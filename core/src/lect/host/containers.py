@@ -62,7 +62,7 @@ class _ArrayHolder:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.array.dtype
+        return self.array.dtype  # type: ignore[no-any-return]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)

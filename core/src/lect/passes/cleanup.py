@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from lect import sizes
-from lect.ir.interfaces import AssertionLike, Symbol
+from lect.ir.interfaces import AssertionLike, ConstantLike, Symbol
 from lect.ir.operation import Operation
 from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import defined_symbols, mentioned_symbols, named_function
@@ -68,6 +70,6 @@ def remove_unused_functions(program: Program) -> bool:
 def _references(op: Operation, names: dict[str, Operation]) -> list[str]:
     if function := named_function(op):
         return [function]
-    # Any other op may name a function in a way that is not known here.
-    texts = [text for a in op.attributes.values() if a.interned and "@" in (text := str(a))]
-    return [name for text in texts for name in names if name in text]
+    # Any other op may name a function in an attribute that only its text lets us look into.
+    text = "" if op.has(ConstantLike) else " ".join(map(str, op.attributes.values()))
+    return list(names) if '@"' in text else re.findall(r"@([\w$.]+)", text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lect.errors import LectError
 from lect.execution.arrays import Array
@@ -95,17 +95,17 @@ class Folder:
             return None
         types = [value.type for value in operands + op.results]
         key = (op.kind, len(set(operands)), *types, *op.attributes.items())
-        evaluator = self._evaluators.get(key, False)
-        if evaluator is False:
-            evaluator = self._evaluators[key] = self._evaluator(op)
         try:
-            if evaluator:
-                return evaluator(
-                    op, [computed[v] if v in computed else v.constant for v in operands]
-                )
+            evaluator = self._evaluators[key]
+        except KeyError:
+            evaluator = self._evaluators[key] = self._evaluator(op)
+        if evaluator is None:
+            return None
+        try:
+            arrays = [v.constant if (a := computed.get(v)) is None else a for v in operands]
+            return evaluator(op, arrays)
         except LectError:
-            pass  # Whatever is wrong with the op is reported if the program runs it.
-        return None
+            return None  # Whatever is wrong with the op is reported if the program runs it.
 
     def _evaluator(self, op: Operation) -> Evaluator | None:
         return self._interpreter.evaluator(op) if _is_worth_folding(op) else None
@@ -115,7 +115,7 @@ class Folder:
         return Interpreter(self._program)
 
 
-def _constant(op: Operation, result: Value[ShapedType], array: Array) -> Value:
+def _constant(op: Operation, result: Value[Any], array: Array) -> Value:
     return op.ir_context.foundation.constant(Builder.at(op), array, result.type.element_type)
 
 

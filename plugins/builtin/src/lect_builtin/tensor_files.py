@@ -31,7 +31,7 @@ def read(path: Path, ctx: lect.IrContext) -> lect.Program:
     place = Location(str(path))
     try:
         # The library's NumPy reader knows no narrow floats, so the tensors are taken as bytes.
-        entries = dict(safetensors.deserialize(path.read_bytes()))
+        entries = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise LectError(f"this is not a safetensors file: {error}", place) from None
     program, names, values = lect.Program.create(ctx), sorted(entries), []
