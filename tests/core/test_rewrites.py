@@ -81,8 +81,9 @@ class TestPatterns:
         before = str(program)
         assert find_snake.explain(program) == [] and str(program) == before
 
-    def test_equal_constants_are_one_value(self, ctx):
+    def test_equal_constants_are_one_value(self, ctx, find_snake):
         program = trace(ctx, lambda x: x + np.sin(x * ALPHA) ** 2 / ALPHA, (2, 3))
+        assert find_snake.explain(program) == []
         assert canonical(program) == ["snake"]
 
     def test_names_and_locations_survive(self, ctx):

@@ -213,6 +213,11 @@ def _holds(value: Value, wanted: Any) -> bool:
 
 
 def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, Value) and isinstance(second, Value) and is_constant(first):
+        ours, theirs = first.op, second.op
+        return bool(
+            ours and theirs and (ours.kind, ours.attributes) == (theirs.kind, theirs.attributes)
+        )
     return first is second or exact_key(first) == exact_key(second)
 
 
