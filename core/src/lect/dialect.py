@@ -43,6 +43,9 @@ class Dialect:
                 f"the dialect {cls.__name__} needs a `name` of letters, digits and underscores",
                 caller_location(),
             )
+        if type(cls.version) is not int or cls.version < 1:
+            message = f"the version of the dialect {cls.name} must be a positive integer"
+            raise DeclarationError(message, caller_location())
         cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
         cls.rewrites = []
 
@@ -82,7 +85,7 @@ class Dialect:
         """
 
         def declare(function: Callable[..., Any]) -> OpDefinition:
-            mnemonic = name or function.__name__.rstrip("_")
+            mnemonic = name or getattr(function, "__name__", "").rstrip("_")
             definition = OpDefinition(cls, function, mnemonic, traits)
             cls._add(cls.ops, mnemonic, definition, "op")
             return definition
@@ -102,8 +105,14 @@ class Dialect:
     @classmethod
     def attach(cls, target: OpDefinition | builtins.type[Uniqued] | str) -> Callable[[C], C]:
         """Gives the decorated implementation of an interface to an op or type of any dialect."""
+        if not isinstance(target, (OpDefinition, str)) and not _is_subclass(target, Uniqued):
+            message = f"an interface is attached to an op, a type or an attribute, not {target!r}"
+            raise DeclarationError(message, caller_location())
 
         def declare(model: C) -> C:
+            if not _is_subclass(model, Interface):
+                message = "what is attached must be a subclass of lect.Interface"
+                raise DeclarationError(message, caller_location())
             cls.attachments.append((target, model))
             return model
 
@@ -151,13 +160,16 @@ class Dialect:
     @classmethod
     def _declare(cls, declared: C, base: builtins.type[Uniqued], table: dict[str, Any]) -> C:
         what = base.__name__.lower()
-        if not (isinstance(declared, builtins.type) and issubclass(declared, base)):
+        if not _is_subclass(declared, base):
             raise DeclarationError(
                 f"a {what} must be a subclass of lect.{base.__name__}", caller_location()
             )
         if "mnemonic" not in declared.__dict__:
             stem = re.sub(r"(?<=.)(Type|Attribute|Attr)$", "", declared.__name__)
             declared.mnemonic = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", stem).lower()
+        if not re.fullmatch(r"[A-Za-z_][\w.]*", str(declared.mnemonic), re.ASCII):
+            message = f"{declared.mnemonic!r} cannot be the name of a {what}"
+            raise DeclarationError(message, caller_location())
         cls._add(table, declared.mnemonic, declared, what)
         declared.dialect_class = cls
         return declared
@@ -169,3 +181,7 @@ class Dialect:
                 f"the {what} {cls.name}.{mnemonic} is declared twice", caller_location()
             )
         table[mnemonic] = item
+
+
+def _is_subclass(candidate: object, base: type) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, base)
