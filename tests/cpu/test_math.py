@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
+import lect
+import lect_nn_ops as nn
 from lect_cpu import jit
 from lect_cpu.math import FUNCTIONS, emit
 from lect_cpu.processor import Processor
@@ -128,6 +130,17 @@ def check_accuracy(name, dtype, operands):
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_within_four_ulp(name, dtype):
     check_accuracy(name, dtype, arguments(dtype, 1 + (name in BINARY)))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+def test_a_compiled_program_gets_these_results(monkeypatch, name, dtype, level):
+    monkeypatch.setenv("LECT_CPU", level)
+    operands = arguments(dtype, 1 + (name in BINARY), 1000)
+    op = getattr(nn, "power" if name == "pow" else name)
+    result = lect.jit(lambda *xs: op(*xs), target="cpu")(*operands)
+    assert ulp_errors(result, reference(name, operands)).max() <= 4
+    np.testing.assert_array_equal(result, compiled(name, dtype, level)(*operands))
 
 
 @pytest.mark.slow
