@@ -1,84 +1,180 @@
-"""NumPy's functions on whole arrays, and indexing."""
+"""NumPy's functions that make, rearrange, join and split arrays."""
 
 from __future__ import annotations
 
-import operator
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-import lect
-from lect import LectError, Size, Tensor, sizes
-from lect_nn_ops.array_functions.promotion import asarray, astype, promote
-from lect_nn_ops.ops import indexing, reductions, views
-from lect_nn_ops.ops.elementwise import select
-from lect_nn_ops.shapes import normalize_axes
+from lect import LectError, Tensor
+from lect_nn_ops.array_functions.promotion import asarray, astype, filled, promote
+from lect_nn_ops.ops import indexing, padding, views
+from lect_nn_ops.shapes import divide_exactly, normalize_axes, normalize_axis, replaced
 
 
-def _getitem(x: Tensor, key: Any) -> Any:
-    parts = list(key) if isinstance(key, tuple) else [key]
-    missing = x.ndim - sum(part is not None and part is not Ellipsis for part in parts)
-    if missing < 0:
-        raise LectError(f"too many indices for {x.type}")
-    at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
-    parts[at : at + 1] = [slice(None)] * missing
-    bounds: list[tuple[Size, Size, int]] = []
-    shape: list[Size] = []
-    for part in parts:
-        if part is None:
-            shape.append(1)
-            continue
-        extent = x.shape[len(bounds)]
-        if isinstance(part, slice):
-            bounds.append(views.slice_bounds(part, extent))
-            shape.append(bounds[-1][1])
-        else:
-            position = part if isinstance(part, lect.Dim) else operator.index(part)
-            bounds.append(
-                (position + extent if sizes.nonnegative(-position - 1) else position, 1, 1)
-            )
-    if bounds != [(0, extent, 1) for extent in x.shape]:
-        starts, counts, steps = zip(*bounds, strict=True)
-        x = views.slice_(x, starts=starts, shape=counts, steps=steps)
-    return _reshape(x, shape)
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, Sequence) or getattr(items, "ndim", 0) else [items]
 
 
 def _reshape(x: Tensor, shape: Any) -> Any:
-    shape = views.resolve_shape(shape if isinstance(shape, Sequence) else [shape], x.size)
+    shape = views.resolve_shape(_listed(shape), x.size)
     return x if shape == x.shape else views.reshape(x, shape=shape)
 
 
+def _broadcast_to(x: Tensor, shape: Any) -> Any:
+    shape = tuple(_listed(shape))
+    return x if shape == x.shape else views.broadcast_to(x, shape=shape)
+
+
+def _expand_dims(x: Tensor, axis: Any) -> Any:
+    rank, extents = x.ndim + len(_listed(axis)), iter(x.shape)
+    new = normalize_axes(axis, rank)
+    return _reshape(x, [1 if k in new else next(extents) for k in range(rank)])
+
+
+def _squeeze(x: Tensor, axis: Any = None) -> Any:
+    ones = [k for k, extent in enumerate(x.shape) if extent == 1]
+    dropped = ones if axis is None else normalize_axes(axis, x.ndim)
+    if any(isinstance(x.shape[k], int) and k not in ones for k in dropped):
+        raise LectError(f"cannot squeeze axis {axis} of the shape {list(x.shape)}")
+    return _reshape(x, [extent for k, extent in enumerate(x.shape) if k not in dropped])
+
+
 def _transpose(x: Tensor, axes: Sequence[int] | None = None) -> Any:
-    order = range(x.ndim)[::-1] if axes is None else normalize_axes(axes, x.ndim)
-    return views.transpose(x, axes=order)
+    order = tuple(range(x.ndim))[::-1] if axes is None else normalize_axes(axes, x.ndim)
+    return x if order == tuple(range(x.ndim)) else views.transpose(x, axes=order)
 
 
-def _reducing(op: Any, widen: Callable[[Tensor], Tensor] = lambda x: x) -> Callable[..., Any]:
-    def function(x: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
-        x = widen(x) if dtype is None else astype(x, dtype)
-        return op(x, axes=normalize_axes(axis, x.ndim), keepdims=keepdims)
-
-    return function
+def _swapaxes(x: Tensor, axis1: int, axis2: int) -> Any:
+    order, a, b = list(range(x.ndim)), normalize_axis(axis1, x.ndim), normalize_axis(axis2, x.ndim)
+    order[a], order[b] = b, a
+    return _transpose(x, order)
 
 
-def _integers_as(signed: Any, unsigned: Any) -> Callable[[Tensor], Tensor]:
-    wider = {"b": signed, "i": signed, "u": unsigned}
-    return lambda x: astype(x, wider.get(x.element_type.kind, x.element_type))
+def _moveaxis(x: Tensor, source: Any, destination: Any) -> Any:
+    moved, places = normalize_axes(source, x.ndim), normalize_axes(destination, x.ndim)
+    if len(moved) != len(places):
+        raise LectError(f"cannot move the axes {source} to {destination}")
+    rest = (k for k in range(x.ndim) if k not in moved)
+    order = [moved[places.index(k)] if k in places else next(rest) for k in range(x.ndim)]
+    return _transpose(x, order)
+
+
+def _along(x: Tensor, axis: int, part: slice) -> Any:
+    return x[replaced([slice(None)] * x.ndim, normalize_axis(axis, x.ndim), part)]
+
+
+def _flip(x: Tensor, axis: Any = None) -> Any:
+    flipped = normalize_axes(axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(x.ndim))]
+
+
+def _roll(x: Tensor, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return _reshape(_roll(x.ravel(), shift, 0), x.shape)
+    for count, along in np.broadcast(shift, axis):
+        k = normalize_axis(int(along), x.ndim)
+        x = indexing.gather(x, (indexing.iota(count=x.shape[k]) - int(count)) % x.shape[k], axis=k)
+    return x
+
+
+def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    parts = [x.ravel() if axis is None else x for x in promote(*arrays)]
+    return indexing.concat(*parts, axis=axis or 0)
+
+
+def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
+    return _concatenate([_expand_dims(asarray(x), axis) for x in arrays], axis)
+
+
+def _at_least(rank: int, x: Any) -> Any:
+    x = asarray(x)
+    return _reshape(x, (1,) * (rank - x.ndim) + x.shape)
+
+
+def _hstack(arrays: Sequence[Any]) -> Any:
+    parts = [_at_least(1, x) for x in arrays]
+    return _concatenate(parts, min(parts[0].ndim - 1, 1))
+
+
+def _split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    if isinstance(indices_or_sections, (int, np.integer)):
+        count, extent = int(indices_or_sections), x.shape[normalize_axis(axis, x.ndim)]
+        return list(
+            views.split(x, sizes=[divide_exactly(extent, count, "elements")] * count, axis=axis)
+        )
+    ends = [None, *indices_or_sections, None]
+    return [_along(x, axis, slice(start, stop)) for start, stop in itertools.pairwise(ends)]
+
+
+def _tile(x: Tensor, reps: Any) -> Any:
+    repeats = _listed(reps)
+    return views.tile(_at_least(len(repeats), x), repeats=[1] * (x.ndim - len(repeats)) + repeats)
+
+
+def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Any:
+    x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+    counts = _listed(repeats)
+    if len(counts) == 1:
+        copies = views.tile(
+            _expand_dims(x, axis + 1), repeats=replaced([1] * x.ndim, axis, 1, *counts)
+        )
+        return _reshape(copies, replaced(x.shape, axis, x.shape[axis] * counts[0]))
+    if len(counts) != x.shape[axis] or min(counts, default=0) < 0:
+        raise LectError(f"cannot repeat {x.shape[axis]} elements by the counts {counts}")
+    return indexing.gather(x, np.repeat(np.arange(len(counts)), np.array(counts, int)), axis=axis)
+
+
+def _pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+    try:
+        sides = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2))
+    except ValueError:
+        raise LectError(f"cannot pad {x.ndim} axes by {pad_width}") from None
+    value = None if constant_values is None else asarray(constant_values, x.element_type)
+    return padding.pad(x, value, pads=list(sides.T.flat), mode=mode)
+
+
+def _full_like(x: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    element = x.element_type if dtype is None else dtype
+    return filled(x.shape if shape is None else _listed(shape), fill_value, element)
+
+
+def _like(value: int) -> Callable[..., Tensor]:
+    return lambda x, dtype=None, *, shape=None: _full_like(x, value, dtype, shape=shape)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    operator.getitem: _getitem,
     np.asarray: asarray,
     np.astype: astype,
+    np.copy: lambda x: x,
+    np.shape: lambda x: x.shape,
+    np.ndim: lambda x: x.ndim,
+    np.size: lambda x: x.size,
+    np.zeros_like: _like(0),
+    np.empty_like: _like(0),
+    np.ones_like: _like(1),
+    np.full_like: _full_like,
     np.reshape: _reshape,
+    np.ravel: lambda x: _reshape(x, x.size),
+    np.expand_dims: _expand_dims,
+    np.squeeze: _squeeze,
+    np.broadcast_to: _broadcast_to,
     np.transpose: _transpose,
-    np.broadcast_to: lambda x, shape: views.broadcast_to(x, shape=shape),
-    np.concatenate: lambda parts, axis=0: indexing.concat(*promote(*parts), axis=axis),
-    np.where: lambda condition, a, b: select(asarray(condition, np.bool_), *promote(a, b)),
-    np.sum: _reducing(reductions.reduce_sum, _integers_as(np.int64, np.uint64)),
-    np.prod: _reducing(reductions.reduce_prod, _integers_as(np.int64, np.uint64)),
-    np.mean: _reducing(reductions.reduce_mean, _integers_as(np.float64, np.float64)),
-    np.max: _reducing(reductions.reduce_max),
-    np.min: _reducing(reductions.reduce_min),
+    np.matrix_transpose: lambda x: _swapaxes(x, -1, -2),
+    np.swapaxes: _swapaxes,
+    np.moveaxis: _moveaxis,
+    np.flip: _flip,
+    np.roll: _roll,
+    np.concatenate: _concatenate,
+    np.stack: _stack,
+    np.hstack: _hstack,
+    np.vstack: lambda arrays: _concatenate([_at_least(2, x) for x in arrays]),
+    np.split: _split,
+    np.tile: _tile,
+    np.repeat: _repeat,
+    np.pad: _pad,
+    np.triu: lambda x, k=0: padding.trilu(x, k=k),
+    np.tril: lambda x, k=0: padding.trilu(x, k=k, upper=False),
 }

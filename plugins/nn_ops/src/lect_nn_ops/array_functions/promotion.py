@@ -10,7 +10,7 @@ import lect
 from lect import Dim, LectError, Tensor
 from lect_nn_ops.ops.elementwise import cast
 from lect_nn_ops.ops.indexing import from_sizes
-from lect_nn_ops.ops.views import reshape
+from lect_nn_ops.ops.views import broadcast_to, reshape
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -25,7 +25,7 @@ def asarray(value: Any, dtype: Any = None) -> Tensor:
     return lect.constant(value, dtype)
 
 
-def astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
+def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
     element = x.ir_context.foundation.element_type(dtype)
     return x if element is x.element_type else cast(x, to=element)
 
@@ -35,7 +35,7 @@ def is_weak(value: Any) -> bool:
     return type(value) in _PYTHON_NUMBERS or isinstance(value, Dim)
 
 
-def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
+def promote(*operands: Any) -> list[Tensor]:
     """The operands as tensors of one element type."""
     items = [value if is_weak(value) else asarray(value) for value in operands]
     elements = list(dict.fromkeys(x.element_type for x in items if isinstance(x, Tensor)))
@@ -44,13 +44,43 @@ def promote(*operands: Any, to_float: bool = False) -> list[Tensor]:
     carrier = elements[0].carrier.dtype if len(elements) == 1 else None
     common: Any
     if carrier is not None and np.result_type(carrier, *weak) == carrier:
-        common, kind = elements[0], carrier.kind
+        common = elements[0]
     else:
         try:
             common = np.result_type(*[element.dtype for element in elements], *weak)
         except TypeError:
             raise LectError(f"{' and '.join(map(str, elements))} have no common type") from None
-        kind = common.kind
-    if to_float and kind in "biu":
-        common = np.promote_types(getattr(common, "dtype", common), np.float16)
     return [asarray(item, common) for item in items]
+
+
+def promote_for(ufunc: np.ufunc, *operands: Any) -> list[Tensor]:
+    """As `promote`, and on to the type in which NumPy computes that ufunc of bools or integers."""
+    items = [value if is_weak(value) else asarray(value) for value in operands]
+    if any(kind_of(item) in "fc" for item in items):
+        return promote(*items)
+    given = [
+        x.element_type.carrier.dtype if isinstance(x, Tensor) else _WEAK_INTEGERS[kind_of(x)]
+        for x in items
+    ]
+    try:
+        wanted = ufunc.resolve_dtypes((*given, None))[0]
+    except TypeError:
+        names = " and ".join(np.dtype(dtype).name for dtype in given)
+        raise LectError(f"{ufunc.__name__} is not defined on {names}") from None
+    if any(dtype is not int and dtype == wanted for dtype in given):
+        return promote(*items)
+    return [asarray(item, wanted) for item in items]
+
+
+_WEAK_INTEGERS: dict[str, Any] = {"b": np.dtype(bool), "i": int}
+
+
+def kind_of(value: Any) -> str:
+    """NumPy's letter for a tensor, a Python number or a size."""
+    if isinstance(value, Tensor):
+        return value.element_type.kind
+    return "i" if isinstance(value, Dim) else np.dtype(type(value)).kind
+
+
+def filled(shape: Any, value: Any, dtype: Any) -> Tensor:
+    return broadcast_to(asarray(value, dtype), shape=shape)  # type: ignore[no-any-return]

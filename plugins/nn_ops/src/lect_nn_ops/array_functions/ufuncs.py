@@ -1,68 +1,147 @@
-"""NumPy's ufuncs."""
+"""NumPy's ufuncs, and its other functions on each element."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lect import Tensor
-from lect_nn_ops.array_functions.promotion import asarray, astype, promote
+from lect import LectError, Tensor
+from lect_nn_ops.array_functions.promotion import (
+    asarray,
+    astype,
+    filled,
+    is_weak,
+    kind_of,
+    promote,
+    promote_for,
+)
+from lect_nn_ops.ops import activations
 from lect_nn_ops.ops import elementwise as nn
-from lect_nn_ops.ops.linear import matmul
+from lect_nn_ops.ops.widening import computed_wide, widened
 
 
-def _promoting(op: Any, *, to_float: bool = False, on_bools: Any = None) -> Callable[..., Any]:
-    def ufunc(*operands: Any) -> Any:
-        tensors = promote(*operands, to_float=to_float)
-        return (on_bools if on_bools and tensors[0].element_type.kind == "b" else op)(*tensors)
+def _promoting(ufunc: np.ufunc, op: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*operands: Any) -> Any:
+        tensors = promote_for(ufunc, *operands)
+        return (_ON_BOOLS.get(ufunc, op) if kind_of(tensors[0]) == "b" else op)(*tensors)
 
-    return ufunc
+    return function
 
 
-def _logical(op: Any) -> Callable[..., Any]:
+def _comparison(ufunc: np.ufunc, op: Callable[..., Any]) -> Callable[..., Any]:
+    """Integers compare by value, even where no type holds both."""
+
+    def compare(a: Any, b: Any) -> Any:
+        a, b = (x if is_weak(x) else asarray(x) for x in (a, b))
+        for x, other, order in ((a, b, 1), (b, a, -1)):
+            if not isinstance(x, Tensor) or kind_of(x) not in "iu" or kind_of(other) not in "iu":
+                continue
+            if type(other) is int and not _holds(x, other):
+                return filled(x.shape, ufunc(*(0, 1 if other > 0 else -1)[::order]), np.bool_)
+            if not is_weak(other) and kind_of(x) == "i" and other.dtype == np.uint64:
+                unsigned = op(*(astype(x, np.uint64), other)[::order])
+                return nn.select(x < 0, bool(ufunc(*(-1, 0)[::order])), unsigned)
+            if is_weak(other) and type(other) is not int and x.dtype != np.int64:
+                return compare(*(x, asarray(other))[::order])  # A size may not fit the type of x.
+        return op(*promote(a, b))
+
+    return compare
+
+
+def _holds(x: Tensor, number: int) -> bool:
+    signed = kind_of(x) == "i"
+    count = 1 << (x.element_type.bits - signed)
+    return -count * signed <= number < count
+
+
+def _logical(op: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: op(*[asarray(x, np.bool_) for x in operands])
 
 
-def _divide(a: Any, b: Any) -> Any:
-    a, b = promote(a, b)
-    if a.element_type.kind in "biu":
-        a, b = astype(a, np.float64), astype(b, np.float64)
-    return nn.divide(a, b)
+def _reciprocal(x: Tensor) -> Any:
+    return nn.trunc_divide(1, x) if kind_of(x) in "iu" else nn.divide(1, x)
 
 
-def _matmul(a: Any, b: Any) -> Tensor:
-    a, b = promote(a, b)
-    product = matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
-    product = product[..., 0, :] if a.ndim == 1 else product
-    return product[..., 0] if b.ndim == 1 else product  # type: ignore[no-any-return]
+def _logaddexp(a: Tensor, b: Tensor) -> Any:
+    # Equal infinities have no difference.
+    return nn.maximum(a, b) + nn.log1p(nn.exp(nn.select(a == b, 0, -abs(a - b))))
 
 
-_SAME_TYPE = (
-    *("subtract", "floor_divide", "remainder", "fmod", "power", "maximum", "minimum"),
+def _ignoring_nan(op: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, b: nn.select(a != a, b, nn.select(b != b, a, op(a, b)))
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    x, low, high = asarray(x), a_min if min is None else min, a_max if max is None else max
+    if kind_of(x) in "iu":  # A bound beyond the type's range binds nothing.
+        low = None if type(low) is int and low < 0 and not _holds(x, low) else low
+        high = None if type(high) is int and high > 0 and not _holds(x, high) else high
+    x, *bounds = promote(x, *[bound for bound in (low, high) if bound is not None])
+    return activations.clip(
+        x, None if low is None else bounds[0], None if high is None else bounds[-1]
+    )
+
+
+def _round(x: Tensor, decimals: int = 0) -> Any:
+    if kind_of(x) in "iu" and decimals >= 0:
+        return x
+    if decimals == 0:
+        return np.rint(x)
+    scale, wide = 10.0 ** abs(decimals), widened(x)
+    rounded = np.rint(wide * scale) / scale if decimals > 0 else np.rint(wide / scale) * scale
+    return astype(rounded, x.element_type)
+
+
+def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
+    if a is None or b is None:
+        raise LectError("where can be traced only with both of the values to choose from")
+    return nn.select(asarray(condition, np.bool_), *promote(a, b))
+
+
+_ON_BOOLS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: nn.bitwise_or,
+    np.multiply: nn.bitwise_and,
+    **dict.fromkeys((np.floor, np.ceil, np.trunc), lambda x: x),
+}
+_SAME_NAME = (
+    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "invert"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("negative", "absolute", "sign", "floor", "ceil", "trunc"),
-)
-_ON_FLOATS = (
-    *("copysign", "atan2", "isnan", "isinf", "rint", "sqrt", "exp", "expm1", "log", "log1p"),
-    *("sin", "cos", "tan", "asin", "acos", "atan"),
+    *("maximum", "minimum", "negative", "absolute", "sign", "floor", "ceil", "trunc", "rint"),
+    *("copysign", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
+_OPS: dict[np.ufunc, Callable[..., Any]] = {
+    **{getattr(np, name): getattr(nn, name) for name in _SAME_NAME},
+    np.positive: lambda x: x,
+    np.square: lambda x: x * x,
+    np.reciprocal: _reciprocal,
+    np.fabs: nn.absolute,
+    np.fmax: _ignoring_nan(nn.maximum),
+    np.fmin: _ignoring_nan(nn.minimum),
+    np.log10: computed_wide(lambda x: nn.log(x) * math.log10(math.e), "fc"),
+    np.deg2rad: computed_wide(lambda x: x * (math.pi / 180)),
+    np.rad2deg: computed_wide(lambda x: x * (180 / math.pi)),
+    np.logaddexp: computed_wide(_logaddexp),
+    np.signbit: lambda x: nn.copysign(1, x) < 0,
+    np.isnan: lambda x: nn.isnan(x) if kind_of(x) == "f" else x != x,
+    np.isinf: lambda x: filled(x.shape, False, np.bool_) if kind_of(x) in "biu" else nn.isinf(x),
+    np.isfinite: lambda x: ~(np.isinf(x) | np.isnan(x)),
+}
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): _promoting(getattr(nn, name)) for name in _SAME_TYPE},
-    **{getattr(np, name): _promoting(getattr(nn, name), to_float=True) for name in _ON_FLOATS},
-    np.add: _promoting(nn.add, on_bools=nn.bitwise_or),
-    np.multiply: _promoting(nn.multiply, on_bools=nn.bitwise_and),
-    np.divide: _divide,
-    np.matmul: _matmul,
+    **{ufunc: _promoting(ufunc, op) for ufunc, op in _OPS.items()},
+    **{getattr(np, n): _comparison(getattr(np, n), getattr(nn, n)) for n in _COMPARISONS},
     np.logical_and: _logical(nn.bitwise_and),
     np.logical_or: _logical(nn.bitwise_or),
     np.logical_xor: _logical(nn.bitwise_xor),
     np.logical_not: _logical(nn.invert),
-    np.positive: lambda x: x,
-    np.square: lambda x: x * x,
-    np.reciprocal: lambda x: 1 / x,
+    np.clip: _clip,
+    np.round: _round,
+    np.around: _round,
+    np.where: _where,
 }

@@ -1,0 +1,99 @@
+"""Indexing by integers, slices and arrays of integers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lect import Dim, LectError, Size, Tensor, sizes
+from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of
+from lect_nn_ops.ops import indexing, views
+from lect_nn_ops.shapes import broadcast_shapes, normalize_axis, replaced
+
+
+def _getitem(x: Tensor, key: Any) -> Any:
+    parts = [_index(part) for part in (key if isinstance(key, tuple) else [key])]
+    missing = x.ndim - sum(part is not None and part is not Ellipsis for part in parts)
+    ellipses = [k for k, part in enumerate(parts) if part is Ellipsis]
+    if missing < 0 or len(ellipses) > 1:
+        raise LectError(f"too many indices for {x.type}")
+    picking = [k for k, part in enumerate(parts) if isinstance(part, (int, Dim, Tensor))]
+    adjacent = not picking or picking[-1] - picking[0] < len(picking)
+    at = ellipses[0] if ellipses else len(parts)
+    parts[at : at + 1] = [slice(None)] * missing
+    if not any(isinstance(part, Tensor) for part in parts):
+        return _sliced(x, parts)
+    # Beside an array, an integer counts as one too.
+    picks = {k: asarray(p) for k, p in enumerate(parts) if isinstance(p, (int, Dim, Tensor))}
+    x = _sliced(x, [slice(None) if k in picks else part for k, part in enumerate(parts)])
+    return _picked(x, picks, min(picks) if adjacent else 0)
+
+
+def _index(part: Any) -> Any:
+    if part is None or part is Ellipsis or isinstance(part, (slice, Dim)):
+        return part
+    if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
+        return int(part)
+    if isinstance(part, (Tensor, np.ndarray, list, tuple)):
+        indices = asarray(part, np.int64 if isinstance(part, Sequence) and not part else None)
+        if kind_of(indices) in "iu":
+            return indices
+    raise LectError(
+        f"a traced tensor is indexed by integers and slices, not by {part!r:.60}; "
+        "in place of a mask, use np.where"
+    )
+
+
+def _sliced(x: Tensor, parts: Sequence[Any]) -> Tensor:
+    bounds: list[tuple[Size, Size, int]] = []
+    shape: list[Size] = []
+    for part in parts:
+        if part is None:
+            shape.append(1)
+            continue
+        extent = x.shape[len(bounds)]
+        if isinstance(part, slice):
+            bounds.append(views.slice_bounds(part, extent))
+            shape.append(bounds[-1][1])
+        else:
+            bounds.append((part + extent if sizes.nonnegative(-part - 1) else part, 1, 1))
+    if bounds != [(0, extent, 1) for extent in x.shape]:
+        starts, counts, steps = zip(*bounds, strict=True)
+        x = views.slice_(x, starts=starts, shape=counts, steps=steps)
+    return x.reshape(shape)
+
+
+def _picked(x: Tensor, picks: dict[int, Tensor], place: int) -> Any:
+    """x at the indices for some axes, which broadcast. Their shape comes after `place` axes."""
+    if list(picks) == [place]:
+        return indexing.gather(x, picks[place], axis=place)
+    shape = broadcast_shapes(*(indices.shape for indices in picks.values()))
+    rows = np.stack([np.broadcast_to(astype(i, np.int64), shape) for i in picks.values()], axis=-1)
+    found = indexing.gather_nd(np.moveaxis(x, list(picks), range(len(picks))), rows)
+    return np.moveaxis(found, range(len(shape)), range(place, place + len(shape)))
+
+
+def _take(x: Tensor, indices: Any, axis: int | None = None) -> Any:
+    return indexing.gather(
+        x.ravel() if axis is None else x, asarray(_index(indices)), axis=axis or 0
+    )
+
+
+def _take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Any:
+    x, indices = asarray(x).ravel() if axis is None else asarray(x), asarray(indices)
+    axis = normalize_axis(axis or 0, x.ndim)
+    if indices.ndim != x.ndim:
+        raise LectError(f"the indices must have {x.ndim} axes, not {list(indices.shape)}")
+    shape = broadcast_shapes(replaced(x.shape, axis, 1), replaced(indices.shape, axis, 1))
+    x, indices = (np.broadcast_to(t, replaced(shape, axis, t.shape[axis])) for t in (x, indices))
+    return indexing.gather_elements(x, indices, axis=axis)
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    operator.getitem: _getitem,
+    np.take: _take,
+    np.take_along_axis: _take_along_axis,
+}
