@@ -15,7 +15,7 @@ from lect.ir.location import UNKNOWN, ForeignLocation, Location
 from lect.ir.types import Attribute, Type, Uniqued
 from lect.text.scanner import STRING, ParseError, Scanner
 from lect.text.source import Array, read_metadata, resource_in
-from lect.text.spelling import spell_location
+from lect.text.spelling import OWN_RESOURCE, spell_location
 
 if TYPE_CHECKING:
     from lect.context import IrContext
@@ -47,7 +47,7 @@ class LiteralParser(Scanner):
         filename: str = "<text>",
         *,
         allow_unregistered: bool = False,
-        resources: Mapping[str, Array] | None = None,
+        resources: Mapping[str, Array | None] | None = None,
     ) -> None:
         super().__init__(text, filename)
         self.ir_context = ctx
@@ -55,7 +55,7 @@ class LiteralParser(Scanner):
         self.foundation = ctx.foundation
         self.metadata, self.metadata_start = read_metadata(self)
         self.aliases: dict[str, _Alias] = {}
-        self._resources = resources or {}
+        self._resources = resources
         self._types: dict[str, Type] = {}
         self._expanded = self._growth = 0
 
@@ -300,12 +300,15 @@ class LiteralParser(Scanner):
 
     def resource(self, name: str) -> Array | None:
         """The bytes that the text, or the weights given with it, hold under `name`."""
-        if name in self._resources:
+        if self._resources and name in self._resources:
             return self._resources[name]
         try:
-            return resource_in(self.metadata, self.foundation.literal_dialect, name)
+            found = resource_in(self.metadata, self.foundation.literal_dialect, name)
         except ValueError:
             raise LectError(f"the resource {name!r} is not a hexadecimal string") from None
+        if found is None and self._resources is not None and OWN_RESOURCE.fullmatch(name):
+            raise LectError(f"the weights have no tensor {name!r}")
+        return found
 
 
 def _foreign(nearest: Location, text: str) -> Location:

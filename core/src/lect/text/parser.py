@@ -56,7 +56,7 @@ def parse(
     filename: str = "<text>",
     *,
     verify: bool = True,
-    resources: Mapping[str, Array] | None = None,
+    resources: Mapping[str, Array | None] | None = None,
 ) -> Program:
     """Reads a program from MLIR text. Ops that stand outside a module are put into one.
 

@@ -18,7 +18,7 @@ from lect.text.source import Array
 def reduce(program: Program) -> tuple[Any, ...]:
     printer = Printer(program, generic=True, locations=True)
     text = printer.text(weights=False)
-    weights = {name: array for name, array in printer.resources.items() if array is not None}
+    weights = dict(printer.resources)
     dialects = [_reference(dialect) for dialect in printer.dialects]
     return restore, (text, weights, dialects, program.source.shows_locations)
 
@@ -32,7 +32,7 @@ def _reference(dialect: Dialect) -> type[Dialect] | str:
 
 def restore(
     text: str,
-    weights: Mapping[str, Array],
+    weights: Mapping[str, Array | None],
     dialects: list[type[Dialect] | str],
     shows_locations: bool,
 ) -> Program:
@@ -44,7 +44,8 @@ def restore(
             error.message = f"cannot unpickle the program: {error.message}"
             raise
     for array in weights.values():
-        array.flags.writeable = False
+        if array is not None:
+            array.flags.writeable = False
     program = parse(text, ctx, True, "<pickle>", verify=False, resources=weights)
     program.source = replace(program.source, shows_locations=shows_locations)
     return program

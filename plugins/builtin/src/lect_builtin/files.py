@@ -11,6 +11,7 @@ from typing import Any
 
 import lect
 from lect import LectError, Location
+from lect_builtin.elements import Array
 from lect_builtin.staging import publish, scratch_file
 from lect_builtin.weights import map_weights, write_weights
 
@@ -50,15 +51,15 @@ def read(path: Path, ctx: lect.IrContext, allow_unregistered: bool = False) -> l
     if not raw.strip():
         raise LectError("the file is empty", place)
     header = _read_header(raw, path, ctx)
-    weights = None
-    if header is not None:
-        _check_versions(header, ctx, place, allow_unregistered)
-        if "weights" in header:
-            weights = map_weights(_weights_path(header, path), str(header.get("sha256")), place)
+    if header is None:
+        return lect.parse(raw, ctx, allow_unregistered, str(path))
+    _check_versions(header, ctx, place, allow_unregistered)
+    weights: dict[str, Array] = {}
+    if "weights" in header:
+        weights = map_weights(_weights_path(header, path), str(header.get("sha256")), place)
     program = lect.parse(raw, ctx, allow_unregistered, str(path), resources=weights)
-    if header is not None:
-        program.module.set_attribute(HEADER, None)
-        program.source = replace(program.source, shows_locations=False)
+    program.module.set_attribute(HEADER, None)
+    program.source = replace(program.source, shows_locations=False)
     return program
 
 

@@ -15,6 +15,7 @@ from lect_builtin.scalars import MACHINE_SCALARS, Float64Type, Int64Type, Scalar
 
 _SCALARS = {t.keyword: t for t in (*MACHINE_SCALARS, *NARROW_FLOATS)}
 _SYMBOL = re.compile(r"[\w$.-]++")
+_OWN_WEIGHTS = re.compile(r"dense_resource<lect_[0-9]+>")
 _EXTENT = re.compile(r"(\?|[0-9]{1,20}+)\s*x")
 _FOREIGN_SCALAR = re.compile(r"[su]?i[0-9]+|f[0-9]+(E[0-9]+M[0-9]+\w*)?|tf32|none")
 _FOREIGN_TYPES = ("memref", "vector")
@@ -172,6 +173,8 @@ def _by_keyword(parser: Parser, word: str, start: int) -> lect.Attribute:
             elif word == "dense" and isinstance(type.element_type, ScalarType):
                 found = read_dense(parser, type)
             parser.seek(end)
+        elif _OWN_WEIGHTS.match(text):
+            raise lect.LectError(f"cannot keep the weights of {type} without its dialect")
     return found or _foreign_attribute(parser, text, start)
 
 
