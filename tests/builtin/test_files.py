@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from core.random_programs import DTYPES, random_bits, random_program, structure
 
 import lect
-from core.random_programs import DTYPES, random_bits, random_program, structure
 from lect import LectError, Tensor
 
 

@@ -31,6 +31,7 @@ SCALARS = {
     builtin.Float8E4M3FNUZType: ("f8E4M3FNUZ", ml_dtypes.float8_e4m3fnuz),
     builtin.Float8E5M2Type: ("f8E5M2", ml_dtypes.float8_e5m2),
     builtin.Float8E5M2FNUZType: ("f8E5M2FNUZ", ml_dtypes.float8_e5m2fnuz),
+    builtin.Float8E8M0FNUType: ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu),
 }
 NARROW = [cls for cls, (word, _) in SCALARS.items() if word.startswith(("f8", "f16", "bf16"))]
 
@@ -143,7 +144,9 @@ def test_narrow_floats_convert_as_ml_dtypes_does(ctx, cls):
         np.testing.assert_array_equal(type.decode(raw), values)
         finite = np.unique(values[np.isfinite(values)])
         ties = finite[:-1] / 2 + finite[1:] / 2
-        probes = np.concatenate([finite, ties, np.nextafter(ties, np.inf), finite[-1:] * 2])
+        edges = np.float32([0, -0.0, -1, 1e-45, np.inf, -np.inf, np.nan, finite[-1] * 2])
+        near = [np.nextafter(x, np.float32(to)) for x in (ties, finite) for to in (0, np.inf)]
+        probes = np.concatenate([finite, ties, *near, edges])
         np.testing.assert_array_equal(
             type.decode(type.encode(probes)), probes.astype(type.dtype).astype(np.float32)
         )

@@ -11,7 +11,7 @@ from lect import Block, Location, Region, Value
 DTYPES = [
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"),
 ]
 LETTERS = "ab_. 09\"\\'\n\t<>{}()%#^@/?é中😀"
 
@@ -41,14 +41,14 @@ def random_bits(rng, dtype, shape):
 
 
 class Generator:
-    def __init__(self, seed, ctx):
-        self.rng, self.ctx = random.Random(seed), ctx
+    def __init__(self, seed, ctx, letters):
+        self.rng, self.ctx, self.letters = random.Random(seed), ctx, letters
 
     def some(self, make, most=3):
         return tuple(make() for _ in range(self.rng.randint(0, most)))
 
     def text(self):
-        return "".join(self.rng.choices(LETTERS, k=self.rng.randint(1, 5)))
+        return "".join(self.rng.choices(self.letters, k=self.rng.randint(1, 5)))
 
     def size(self):
         a, b = lect.sizes.symbol(self.text()), lect.sizes.symbol("n")
@@ -94,7 +94,7 @@ class Generator:
             line = self.text(), rng.randrange(99), rng.randrange(9)
             places = [Location(), Location(*line), Location(name="n"), Location(*line, self.text())]
             builder.location = rng.choice(places)
-            operands = self.some(lambda: rng.choice(visible))
+            operands = rng.choices(visible, k=rng.randint(0, 3))
             regions = [
                 self.region(visible, depth - 1) for _ in range(2 * (rng.random() < depth / 8))
             ]
@@ -114,8 +114,8 @@ class Generator:
         return Region([block])
 
 
-def random_program(seed, ctx):
-    generator = Generator(seed, ctx)
+def random_program(seed, ctx, letters=LETTERS):
+    generator = Generator(seed, ctx, letters)
     ctx.get_or_register_dialect(Sample)
     program = lect.Program.create(ctx, {generator.text(): generator.type() for _ in range(2)})
     program.set_outputs(generator.fill(program.builder(), program.inputs.values(), 2))

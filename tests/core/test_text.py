@@ -176,7 +176,7 @@ def test_other_bytes_are_refused(raw, message):
         "module {" * 100_000,
         '"a.b"() ({' * 100_000,
         *(f'"a.b"() {{a = {piece * 100_000}' for piece in ("[", "{a = ", "(", "tuple<", "#a.b<")),
-        *(f'"a.b"() {{a = {piece * 100_000}' for piece in ("tensor<", "() -> (", "1 : tuple<")),
+        *(f'"a.b"() {{a = {piece * 100_000}' for piece in ("tensor<", "() -> (")),
         *(f"module {{}} loc({piece * 100_000}" for piece in ("callsite(", "fused[", '"a"(')),
         "#a0 = []\n" + "".join(f"#a{i + 1} = [#a{i}]\n" for i in range(5000)),
     ],

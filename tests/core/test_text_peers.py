@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 from click.testing import CliRunner
+from core.random_programs import random_program, structure
 
 import lect
-from core.random_programs import random_program, structure
 from lect_cli.main import main
 
 CTX = lect.IrContext(["builtin"], autoload=False)
@@ -19,7 +19,7 @@ UPSTREAM = r"""
 !matrix = tensor<?x4xf32>
 !view = memref<4x?xf32, strided<[?, 1], offset: ?>, 1>
 module @"outer é" attributes {x.version = 1 : i32} {
-  memref.global "private" constant @table : memref<2xf32> = dense<[2.5, 0x7FC00001]> {alignment = 64}
+  memref.global "private" constant @g : memref<2xf32> = dense<[2.5, 0x7FC00001]> {alignment = 64}
   memref.global @blob : memref<2xi8> = dense_resource<blob>
   func.func private @outside(i32 {x.a}, f32) -> (i1 {x.b = "\00\FF"})
   func.func @kinds(%a: tensor<*xf32>, %b: vector<[4]x2xi7>, %c: tensor<2xf32, "e">, %d: !x.y<[1]>)
@@ -125,7 +125,8 @@ def test_xdsl_accepts_generic_output():
     from xdsl.printer import Printer
 
     for seed in range(60):
-        program = random_program(seed, CTX)
+        # xDSL takes a string with both an escape and a letter beyond ASCII for bytes, not a name.
+        program = random_program(seed, CTX, ["ab_. é中<>{}", 'ab_. "\\\n<>{}'][seed % 2])
         context = Context(allow_unregistered=True)
         context.load_dialect(builtin.Builtin)
         context.load_dialect(func.Func)

@@ -2,10 +2,10 @@ import random
 
 import numpy as np
 import pytest
-
-import lect
 from core.fuzzing.parser import check, seeds
 from core.random_programs import DTYPES, random_bits, random_program, structure
+
+import lect
 
 CTX = lect.IrContext(["builtin"], autoload=False)
 

@@ -10,8 +10,9 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-import lect
 from core.random_programs import Sample, random_program
+
+import lect
 
 PIECES = r"""
 #map = affine_map<(d0)[s0] -> (d0 + s0)> !row = tensor<2x?xbf16>

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lect import sizes
-from lect.ir.interfaces import ShapedType
+from lect.ir.interfaces import NoTerminator, ShapedType
 from lect.ir.location import Location
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.types import Attribute, Type
@@ -69,11 +69,19 @@ class Cloner:
         for block, twin in zip(region.blocks, copy.blocks, strict=True):
             for op in block:
                 twin.insert(self.op(op))
-        # A value may be used ahead of its definition: in a later block, or in a foreign graph.
-        if len(region.blocks) > 1 or (region.parent and not region.parent.definition):
-            for user in (inner for block in copy.blocks for op in block for inner in op.walk()):
-                user.set_operands([self.values.get(value, value) for value in user.operands])
+        # A value may be used ahead of its definition: in a later block, or in a graph.
+        holder = region.parent
+        is_graph = holder and (not holder.definition or holder.has(NoTerminator))
+        if len(region.blocks) > 1 or is_graph:
+            self._redirect_early_uses(region, copy)
         return copy
+
+    def _redirect_early_uses(self, region: Region, copy: Region) -> None:
+        for block in region.blocks:
+            for old in (result for op in block for result in op.results):
+                for user in old.users:
+                    if _is_inside(user, copy):
+                        user.set_operands([self.values.get(v, v) for v in user.operands])
 
     def _type(self, type: Type) -> Type:
         return with_symbols(type, self._symbols) if self._symbols else type
@@ -83,6 +91,12 @@ class Cloner:
         if not symbols_in(old):
             return attribute
         return attribute.ir_context.foundation.attribute(with_symbols(old, self._symbols or {}))
+
+
+def _is_inside(op: Operation | None, region: Region) -> bool:
+    while op is not None and op.parent is not None and op.parent.parent is not region:
+        op = op.parent_op
+    return op is not None and op.parent is not None
 
 
 def with_symbols(value: Any, symbols: Mapping[str, Size]) -> Any:

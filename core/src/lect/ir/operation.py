@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
@@ -52,6 +52,10 @@ class Value(Generic[TypeT]):
     def users(self) -> list[Operation]:
         """The ops that use this value, each once."""
         return list(dict.fromkeys(self._uses))
+
+    def other_user(self, ops: Container[Operation]) -> Operation | None:
+        """An op that uses this value and is not among `ops`."""
+        return next((user for user in self._uses if user not in ops), None)
 
     @property
     def is_used(self) -> bool:

@@ -81,7 +81,7 @@ def _converter(hint: Any, name: str) -> Converter:
     if hint in _SIMPLE:
         return _SIMPLE[hint]
     if origin is np.ndarray:
-        return np.asarray
+        return _SIMPLE[np.ndarray]
     if isinstance(hint, type) and issubclass(hint, Enum):
         members = {**enum_words(hint), **hint.__members__}
         return lambda value: members[value] if value in members else hint(value)

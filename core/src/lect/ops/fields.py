@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import math
 import typing
+from collections.abc import Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +42,8 @@ class Field:
         # Most values are of the annotated class already, and need no converting.
         self._plain = hint if hint in (int, str, bytes, bool, float) else None
         self._uniqued = hint if isinstance(hint, type) and issubclass(hint, Uniqued) else ()
-        self.is_attribute = hint in self._attributes
+        self.list_depth = _list_depth(hint) if self._attributes else math.inf
+        """Past this many brackets, a list in a text is an attribute and not a tuple."""
         self.is_enum = isinstance(hint, type) and issubclass(hint, Enum)
         self.words = {
             word: member
@@ -67,6 +70,11 @@ class Field:
             return _frozen(self._convert(value), ctx)
         except TypeError as error:
             raise LectError(f"{self._title} {error}") from None
+
+
+def _list_depth(hint: Any) -> int:
+    inner = max(map(_list_depth, typing.get_args(hint)), default=0)
+    return inner + (typing.get_origin(hint) in (tuple, list, Sequence))
 
 
 def _frozen(value: Any, ctx: IrContext) -> Any:

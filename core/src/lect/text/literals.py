@@ -161,7 +161,7 @@ class LiteralParser(Scanner):
             return []
         return self.items("<", lambda: self._parameter(next(remaining, None)), ">")
 
-    def _parameter(self, field: Field | None) -> Any:
+    def _parameter(self, field: Field | None, depth: int = 0) -> Any:
         if field and field.words:
             word = self.next_word()
             if word in field.words:
@@ -169,8 +169,8 @@ class LiteralParser(Scanner):
                 return field.words[word]
             if word and field.is_enum:
                 raise self.expected(f"one of {', '.join(field.words)}")
-        if self.at("[") and not (field and field.is_attribute):
-            return tuple(self.items("[", lambda: self._parameter(field), "]"))
+        if self.at("[") and (field is None or depth < field.list_depth):
+            return tuple(self.items("[", lambda: self._parameter(field, depth + 1), "]"))
         attribute = self.attribute()
         return attribute if field and field.takes(attribute) else attribute.to_python()
 

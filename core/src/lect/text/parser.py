@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.ir.interfaces import IsolatedFromAbove
-from lect.ir.location import UNKNOWN, Location
+from lect.ir.location import Location
 from lect.ir.op_kind import OpKind
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.program import Program
@@ -37,7 +37,7 @@ class Argument(NamedTuple):
     name: str
     type: Type
     position: int
-    location: Location | str = UNKNOWN
+    location: Location | str | None
 
 
 class _Form(NamedTuple):
@@ -75,7 +75,8 @@ def parse(
         try:
             program.verify()
         except LectError as error:
-            error.notes[:0] = parser.excerpt(error.location or UNKNOWN)
+            if error.location and not parser.saw_locations:
+                error.notes[:0] = parser.excerpt(error.location)
             raise
     return program
 
@@ -89,7 +90,7 @@ class Parser(LiteralParser):
         self._kinds: dict[str, OpKind] = {}
         self._forms: dict[tuple[str, str], _Form] = {}
         self._open_kinds: list[OpKind] = []
-        self._saw_locations = False
+        self.saw_locations = False
         self._later_locations: list[tuple[Operation | Value[Any], Location | str, int]] = []
 
     def program(self) -> Program:
@@ -110,7 +111,7 @@ class Parser(LiteralParser):
             module = block.first
             module.detach()
         aliases = {n: a.value for n, a in self.aliases.items() if isinstance(a.value, Uniqued)}
-        shows_locations = self._saw_locations and self.allow_unregistered
+        shows_locations = self.saw_locations and self.allow_unregistered
         return Program(module, Source(aliases, foreign_metadata(self.metadata), shows_locations))
 
     def _operation(self) -> Operation:
@@ -259,7 +260,7 @@ class Parser(LiteralParser):
         type = self.type()
         if attributes is not None:
             attributes.append(self.dictionary() if self.at("{") else {})
-        location = self._location_or_alias() if self.accept_word("loc") else UNKNOWN
+        location = self._location_or_alias() if self.accept_word("loc") else None
         return Argument(name[0], type, name.start(), location)
 
     def region(self, arguments: Sequence[Argument] | None = None) -> Region:
@@ -289,14 +290,14 @@ class Parser(LiteralParser):
         block.arguments = tuple([Value(argument.type, block) for argument in arguments])
         for argument, value in zip(arguments, block.arguments, strict=True):
             self._values.define(argument.name, value, argument.position)
-            if argument.location:
+            if argument.location is not None:
                 self._later_locations.append((value, argument.location, argument.position))
         while not self.text.startswith(("}", "^"), self.position):
             block.insert(self._operation())
 
     def _location_or_alias(self) -> Location | str:
         """MLIR defines the aliases of locations at the end of the text."""
-        self._saw_locations = True
+        self.saw_locations = True
         alias = self.match(_LATER_LOCATION)
         return alias[1] if alias else self.location()
 

@@ -103,5 +103,5 @@ class Spellings(dict[Uniqued, str]):
         # Tied weights are written once.
         key = name if array is None else (array.ctypes.data, array.dtype, array.nbytes)
         own = self._names.setdefault(key, f"lect_{len(self._names)}")
-        self.resources[own] = array
+        self.resources.setdefault(own, array)
         return own

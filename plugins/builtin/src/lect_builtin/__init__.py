@@ -9,6 +9,7 @@ from lect_builtin.narrow_floats import (
     Float8E4M3FNUZType,
     Float8E5M2FNUZType,
     Float8E5M2Type,
+    Float8E8M0FNUType,
     Float16Type,
 )
 from lect_builtin.ops import combine, slice_, split
@@ -39,6 +40,7 @@ __all__ = [
     "Float8E4M3FNUZType",
     "Float8E5M2FNUZType",
     "Float8E5M2Type",
+    "Float8E8M0FNUType",
     "Float16Type",
     "Float32Type",
     "Float64Type",

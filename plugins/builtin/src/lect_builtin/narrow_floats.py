@@ -14,6 +14,7 @@ from lect_builtin.scalars import Float32Type, ScalarType
 
 _F32_INFINITY = 0x7F800000
 _F32_NAN = 0x7FC00000
+_F32_HALF_NORMAL = 0x00400000  # 2 ** -127
 
 
 class NarrowFloatType(ScalarType):
@@ -119,6 +120,25 @@ class Float8E5M2Type(NarrowFloatType):
 @BuiltinDialect.type
 class Float8E5M2FNUZType(NarrowFloatType):
     keyword, dtype_name, mantissa, bias, special = "f8E5M2FNUZ", "float8_e5m2fnuz", 2, 16, "fnuz"
+
+
+@BuiltinDialect.type
+class Float8E8M0FNUType(NarrowFloatType):
+    """A power of two: an exponent alone, with no sign and no zero. All ones is NaN."""
+
+    keyword, dtype_name, mantissa, bias, special = "f8E8M0FNU", "float8_e8m0fnu", 0, 127, "fn"
+
+    def decode(self, raw: Any) -> Any:
+        raw = raw.astype(np.uint32)
+        bits = np.where(raw == 0, np.uint32(_F32_HALF_NORMAL), raw << 23)
+        return np.where(raw == 255, np.uint32(_F32_NAN), bits).view(np.float32)
+
+    def encode(self, value: Any) -> Any:
+        """Ties go up. What is not positive and finite becomes NaN."""
+        bits = value.view(np.uint32)
+        nearest = np.where(bits <= _F32_HALF_NORMAL, np.uint32(0), (bits + (1 << 22)) >> 23)
+        is_nan = (bits == 0) | (bits >= _F32_INFINITY)
+        return np.where(is_nan, np.uint32(255), nearest).astype(np.uint8)
 
 
 NARROW_FLOATS = NarrowFloatType.__subclasses__()
