@@ -17,6 +17,12 @@ def _read(path: Path, ctx: lect.IrContext) -> lect.Program:
     return import_model(*read_model(path), ctx)
 
 
+def _write(program: lect.Program, path: Path) -> None:
+    from lect_onnx.exporting.writer import write
+
+    write(program, path)
+
+
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
-    return [lect.Format(".onnx", read=_read)]
+    return [lect.Format(".onnx", read=_read, write=_write)]

@@ -39,7 +39,7 @@ def roi_align(
     return x.ir_context.foundation.tensor_type([count, x.shape[1], *shape], element)
 
 
-@NnDialect.op(traits=[lect.Pure])
+@NnDialect.op  # Not Pure, as it defines a size: see `dynamic.py`.
 def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,

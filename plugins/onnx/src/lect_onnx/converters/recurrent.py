@@ -10,15 +10,20 @@ import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.importing.registry import Node, converter
 
-# The defaults of the activations that take an alpha, and then a beta.
-_PARAMETERS = {
-    "affine": (1.0, 0.0),
-    "elu": (1.0,),
-    "hardsigmoid": (0.2, 0.5),
-    "leakyrelu": (0.01,),
-    "scaledtanh": (1.0, 1.0),
-    "thresholdedrelu": (1.0,),
+ACTIVATIONS: dict[str, tuple[float, ...]] = {
+    "Affine": (1.0, 0.0),
+    "Elu": (1.0,),
+    "HardSigmoid": (0.2, 0.5),
+    "LeakyRelu": (0.01,),
+    "Relu": (),
+    "ScaledTanh": (1.0, 1.0),
+    "Sigmoid": (),
+    "Softplus": (),
+    "Softsign": (),
+    "Tanh": (),
+    "ThresholdedRelu": (1.0,),
 }
+"""The defaults of each one's parameters: an alpha, and then a beta."""
 
 
 @converter("RNN", "GRU", "LSTM")
@@ -67,8 +72,9 @@ def _with_parameters(
     names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[tuple[Any, ...]]:
     """An activation takes from the alphas and the betas only if it has such a parameter."""
+    defaults = {name.lower(): values for name, values in ACTIVATIONS.items()}
     supplies = iter(alphas), iter(betas)
     return [
-        (name, *map(next, supplies, _PARAMETERS.get(name, ())), 0.0, 0.0)[:3]
+        (name, *map(next, supplies, defaults.get(name, ())), 0.0, 0.0)[:3]
         for name in map(str.lower, names)
     ]

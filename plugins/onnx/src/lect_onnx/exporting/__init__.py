@@ -1,0 +1,1 @@
+"""Export: a program as an ONNX model of standard ops."""
