@@ -29,6 +29,7 @@ from lect_builtin.scalars import (
     UInt32Type,
     UInt64Type,
 )
+from lect_builtin.staging import publish, scratch_file
 
 __all__ = [
     "BFloat16Type",
@@ -59,6 +60,8 @@ __all__ = [
     "call_indirect",
     "combine",
     "function_constant",
+    "publish",
+    "scratch_file",
     "slice_",
     "split",
 ]
