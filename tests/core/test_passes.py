@@ -88,6 +88,13 @@ class TestDeadCode:
 
         assert after("dce", trace(ctx, function, (3,))) == left
 
+    def test_a_pure_terminator_stays(self, ctx):
+        def function(x):
+            body = lect.trace_region(lambda y: toy.branch(y) and None, x.type)
+            return toy.repeat(x, body=body, times=1)
+
+        assert not lect.apply_passes(trace(ctx, function, (3,)), "canonicalize")
+
     def test_an_op_stays_while_a_size_that_it_defines_is_mentioned(self, ctx):
         def function(x):
             toy.positives(x)
@@ -258,6 +265,13 @@ class TestPipelines:
         with caplog.at_level(logging.DEBUG, "lect"):
             lect.apply_passes(program, ["cse"])
         assert [message.count("toy.sin") for message in caplog.messages] == [2, 1]
+
+    def test_a_pass_is_checked_when_it_is_declared(self):
+        assert type("RemoveNoise", (lect.Pass,), {}).name == "remove-noise"
+        with pytest.raises(lect.DeclarationError, match="must be one of"):
+            type("Late", (lect.Pass,), {"phase": "lower"})
+        with pytest.raises(lect.DeclarationError, match="'bits' needs a default"):
+            type("Always", (Configured,), {"phase": "optimize"})
 
     def test_timing_and_dumps(self, program):
         timer, file = lect.PassTimer(), io.StringIO()

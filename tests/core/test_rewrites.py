@@ -323,6 +323,34 @@ def test_a_long_chain_takes_a_linear_number_of_attempts(ctx, dialect):
     assert len(attempts) < 3001 * 2
 
 
+def test_users_are_not_handed_up_a_chain_one_link_at_a_time(ctx, dialect, monkeypatch):
+    @dialect.rewrite(toy.sin)
+    def small_angle(op):
+        return op.operands
+
+    def chain(x):
+        for _ in range(1000):
+            toy.effect(x := toy.sin(x))
+
+    program, moves, set_operands = trace(ctx, chain, (3,)), [], lect.Operation.set_operands
+    monkeypatch.setattr(lect.Operation, "set_operands", lambda *a: moves.append(set_operands(*a)))
+    assert canonical(program) == ["effect"] * 1000
+    assert len(moves) < 30 * 1000
+
+
+def test_a_replacement_takes_over_the_sizes_that_the_op_learned(ctx, dialect):
+    @dialect.rewrite(lambda x: toy.positives(x * 2))
+    def scale_later(x):
+        return toy.positives(x) * 2
+
+    def function(x):
+        return (y := toy.positives(x * 2)), toy.expand(1.0, shape=y.shape)
+
+    program = trace(ctx, function, ("n",))
+    assert canonical(program) == ["positives", "mul", "expand"]
+    np.testing.assert_array_equal(run(program, X.ravel()), [X[1] * 2, np.ones(3)])
+
+
 @pytest.mark.parametrize(
     ("what", "function", "message"),
     [

@@ -100,7 +100,7 @@ def effect(x: Tensor) -> lect.Type:
     return x.type
 
 
-@Toy.op(traits=[lect.Terminator])
+@Toy.op(traits=[lect.Terminator, lect.Pure])
 def branch(*values: Value) -> None:
     pass
 

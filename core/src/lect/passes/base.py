@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
+import re
 from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import dataclass_transform
@@ -27,14 +29,22 @@ class Pass:
     """
 
     name: ClassVar[str]
+    """By default that of the class, in lower case with hyphens."""
     phase: ClassVar[str | None] = None
     priority: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True)(cls)
+        if "name" not in cls.__dict__:
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
         if cls.phase not in (None, *PHASES):
             raise DeclarationError(
                 f"the phase of {cls.__name__} must be one of {PHASES}, not {cls.phase!r}",
+                caller_location(),
+            )
+        if cls.phase and (required := required_options(cls)):
+            raise DeclarationError(
+                f"{cls.__name__} runs by default, so its option {required[0]!r} needs a default",
                 caller_location(),
             )
 
@@ -45,3 +55,8 @@ class Pass:
     def steps(self, ctx: IrContext) -> list[Pass]:
         """The passes that run when this one is asked for. Each is timed and verified by itself."""
         return [self]
+
+
+def required_options(cls: type[Pass]) -> list[str]:
+    parameters = inspect.signature(cls).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.default is parameter.empty]

@@ -16,6 +16,7 @@ from lect.ir.interfaces import (
     IsolatedFromAbove,
     LowLevel,
     Pure,
+    Terminator,
 )
 from lect.ir.operation import Block, Operation
 from lect.ir.program import Program
@@ -50,7 +51,7 @@ class _Merger:
             if op.regions:
                 changed |= LowLevel not in traits and self.regions(op, known)
                 continue
-            if Pure not in traits and AssertionLike not in traits:
+            if Terminator in traits or (Pure not in traits and AssertionLike not in traits):
                 continue
             operands: Any = op.operands
             if Commutative in traits and len(operands) == 2 and id(operands[0]) > id(operands[1]):

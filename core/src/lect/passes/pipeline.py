@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections.abc
-import dataclasses
+import inspect
 import re
 import typing
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal
 
 from lect.errors import LectError, suggestion
-from lect.passes.base import Pass
+from lect.passes.base import Pass, required_options
 from lect.passes.standard import available_passes
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _scan(pattern: re.Pattern[str], text: str, what: str) -> Iterator[tuple[Any,
 
 
 def _configured(cls: type[Pass], text: str) -> Pass:
-    fields = {field.name: field for field in dataclasses.fields(cls) if field.init}  # type: ignore[arg-type]
+    fields = inspect.signature(cls).parameters
     hints = typing.get_type_hints(cls) if text else {}
     options: dict[str, Any] = {}
     for key, value in _scan(_OPTION, text, f"options of {cls.name}"):
@@ -62,10 +62,13 @@ def _configured(cls: type[Pass], text: str) -> Pass:
             raise LectError(
                 f"the option {key!r} of {cls.name} must be {wanted}, not {value or ''!r}"
             ) from None
-    for name, field in fields.items():
-        if name not in options and field.default is field.default_factory is dataclasses.MISSING:
+    for name in required_options(cls):
+        if name not in options:
             raise LectError(f"the pass {cls.name} needs the option {name!r}")
-    return cls(**options)
+    try:
+        return cls(**options)
+    except ValueError as error:
+        raise LectError(f"the pass {cls.name} refuses its options: {error}") from error
 
 
 def _read(text: str | None, hint: Any) -> Any:

@@ -22,6 +22,7 @@ log = logging.getLogger("lect.rewriting")
 
 # More replacements than this mean that rewrites undo each other, or grow the program for ever.
 _BASE_LIMIT, _LIMIT_PER_OP = 1000, 20
+_FEW_USERS = 16
 
 
 class Driver:
@@ -59,7 +60,8 @@ class Driver:
             if op.parent not in self._blocks:
                 continue
             replacement = self._folder.propose(op) if is_changed else None
-            if replacement := replacement or self._propose(op):
+            replacement = replacement or self._propose(op)
+            if replacement and not self._postpone(replacement):
                 self._commit(replacement)
                 self._left -= 1
                 if self._left < 0:
@@ -79,6 +81,20 @@ class Driver:
                 self._applied[rewrite.name] += 1
                 return replacement
         return None
+
+    def _postpone(self, replacement: Replacement) -> bool:
+        """Lets the op that a much-used result would be replaced with go first, if it may change.
+
+        Otherwise a chain of identities hands all its users and names up one link at a time.
+        """
+        op, pending = replacement.op, self._pending
+        earlier = [v.op for v in replacement.values if v.op is not None and v.op in pending]
+        if not earlier or sum(len(r.users) + len(r.names) for r in op.results) <= _FEW_USERS:
+            return False
+        replacement.discard()
+        pending[op] = True
+        pending.update({first: pending.pop(first) for first in dict.fromkeys(earlier)})
+        return True
 
     def _commit(self, replacement: Replacement) -> None:
         op, pending = replacement.op, self._pending

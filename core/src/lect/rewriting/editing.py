@@ -9,9 +9,11 @@ import numpy as np
 
 from lect.errors import LectError
 from lect.ir.builder import Builder
+from lect.ir.cloning import Cloner, with_symbols
 from lect.ir.interfaces import AssertionLike, ConstantLike, LowLevel, Pure, ShapedType, Terminator
 from lect.ir.operation import Operation, Value
-from lect.ir.scopes import defined_symbols
+from lect.ir.scopes import bind_symbols, defined_symbols
+from lect.sizes import Size
 from lect.tracing.tensor import Tensor, constant
 
 
@@ -40,7 +42,9 @@ def is_unused(op: Operation) -> bool:
     for result in op.results:
         if result.is_used:
             return False
-    return op.has(Pure) and all(
+    if not op.has(Pure) or op.has(Terminator):
+        return False
+    return all(
         inner.has(Pure) or inner.has(Terminator) or inner.has(AssertionLike)
         for inner in (editable_ops(op) if op.regions else ())
     )
@@ -84,9 +88,10 @@ def propose(op: Operation, author: object, build: Callable[[], Any]) -> Replacem
     try:
         with Builder.at(op):
             returned = build()
-            values = None if returned is None else _checked_values(op, returned)
-        created = ops_between(start, op)
+            values = None if returned is None else _values(op, returned)
         if values is not None and values != list(op.results):
+            values = _retyped(op, values, ops_between(start, op))
+            created = ops_between(start, op)
             used = [*values, *[v for new in created for o in new.walk() for v in o.operands]]
             if any(value.owner is op for value in used):
                 raise LectError("its replacement uses the op that it replaces")
@@ -95,7 +100,7 @@ def propose(op: Operation, author: object, build: Callable[[], Any]) -> Replacem
         Replacement(op, (), ops_between(start, op)).discard()
         reason = error.message if isinstance(error, LectError) else f"it raised {error!r}"
         raise op.error(f"{author} failed: {reason}", LectError) from error
-    Replacement(op, (), created).discard()
+    Replacement(op, (), ops_between(start, op)).discard()
     return None
 
 
@@ -108,7 +113,7 @@ def ops_between(start: Operation | None, end: Operation) -> list[Operation]:
     return ops[::-1]
 
 
-def _checked_values(op: Operation, returned: Any) -> list[Value]:
+def _values(op: Operation, returned: Any) -> list[Value]:
     if isinstance(returned, Operation):
         returned = returned.results
     items = returned if isinstance(returned, (tuple, list)) else (returned,)
@@ -117,12 +122,31 @@ def _checked_values(op: Operation, returned: Any) -> list[Value]:
     values = []
     for item, result in zip(items, op.results, strict=True):
         value = item.value if isinstance(item, Tensor) else item
-        if not isinstance(value, Value):
-            value = _constant_for(result, item)
-        if value.type is not result.type:
-            raise LectError(f"it gave {value.type} in place of {result.type}")
-        values.append(value)
+        values.append(value if isinstance(value, Value) else _constant_for(result, item))
     return values
+
+
+def _retyped(op: Operation, values: list[Value], created: list[Operation]) -> list[Value]:
+    """`values` with the result types of `op`, whose names new ops take for sizes that they learn."""
+    given, wanted = [value.type for value in values], [result.type for result in op.results]
+    if given == wanted:
+        return values
+    old, new = _learned([op]), _learned(created)
+    renamed = {n: size for n, size in bind_symbols(given, wanted).items() if n in new and size in old.values()}
+    for mine, theirs in zip(given, wanted, strict=True):
+        if with_symbols(mine, renamed) is not theirs:
+            raise LectError(f"it gave {mine} in place of {theirs}")
+    cloner, builder = Cloner(symbols=renamed), Builder.at(op)
+    for original in created:
+        builder.insert(cloner.op(original))
+    Replacement(op, (), created).discard()
+    return [cloner.values.get(value, value) for value in values]
+
+
+def _learned(ops: Iterable[Operation]) -> dict[str, Size]:
+    """The sizes that these ops learn from their data."""
+    own = [op.definition.instance(op).symbols_of(op) for op in ops if op.definition]
+    return {str(size): size for symbols in own for size in symbols.values()}
 
 
 def _constant_for(result: Value, item: Any) -> Value:
