@@ -127,12 +127,16 @@ def _values(op: Operation, returned: Any) -> list[Value]:
 
 
 def _retyped(op: Operation, values: list[Value], created: list[Operation]) -> list[Value]:
-    """`values` with the result types of `op`, whose names new ops take for sizes that they learn."""
+    """`values` in the result types of `op`. A size that a new op learns takes the old name."""
     given, wanted = [value.type for value in values], [result.type for result in op.results]
     if given == wanted:
         return values
     old, new = _learned([op]), _learned(created)
-    renamed = {n: size for n, size in bind_symbols(given, wanted).items() if n in new and size in old.values()}
+    renamed = {
+        n: size
+        for n, size in bind_symbols(given, wanted).items()
+        if n in new and size in old.values()
+    }
     for mine, theirs in zip(given, wanted, strict=True):
         if with_symbols(mine, renamed) is not theirs:
             raise LectError(f"it gave {mine} in place of {theirs}")

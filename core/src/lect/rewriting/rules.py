@@ -242,7 +242,7 @@ def _is_private(match: Match, matcher: Matcher) -> bool:
     """Whether the inner ops die with the root, so that the replacement repeats no work."""
     kept: Sequence[Any] = list(match.bindings.values())
     for result in (result for op in match.ops[1:] for result in op.results):
-        outside = next((user for user in result.users if user not in match.ops), None)
+        outside = result.other_user(match.ops)
         if outside is not None and not any(result is value for value in kept):
             reason = f"{describe(result)} is also used by {outside.name}"
             matcher.fail(match, reason.__str__, complete=True)
