@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -107,8 +108,9 @@ def opt(
 
 def _read(file: Path, allow_unregistered: bool) -> lect.Program:
     if file.suffix:
+        options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
         with progress(f"Reading {file}"):
-            return lect.load(file, **({"allow_unregistered": True} if allow_unregistered else {}))
+            return lect.load(file, **options)
     text, name = (
         (sys.stdin.buffer.read(), "<stdin>") if file == _STREAM else (file.read_bytes(), file)
     )
@@ -120,5 +122,5 @@ def _explain(program: lect.Program, name: str) -> None:
     rewrites = {r.name: r for dialect in ctx.dialect_classes() for r in dialect.rewrites}
     if name not in rewrites:
         raise ctx.plugins.unknown("rewrite", name, rewrites)
-    for line in rewrites[name].explain(program) or [f"{name} has no near miss"]:
-        click.echo(printable(str(line)), err=True)
+    misses = "\n".join(map(str, rewrites[name].explain(program)))
+    click.echo(printable(misses or f"{name} has no near miss"), err=True)
