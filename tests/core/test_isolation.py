@@ -86,10 +86,13 @@ def state():
     }
 
 before = state()
-import lect, lect.testing
-lect.IrContext().available_dialects
+import lect
+ctx = lect.IrContext()
+print([name for name in sys.modules if name.startswith("lect") and name.endswith(".exports")])
+import lect.testing
+ctx.available_dialects
 print([name for name, value in state().items() if value != before[name]])
 print(sorted({"llvmlite", "onnx", "torch", "cuda", "pytest", "click", "rich"} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["[]", "[]"], done.stderr
+    assert done.stdout.split() == ["[]", "[]", "[]"], done.stderr

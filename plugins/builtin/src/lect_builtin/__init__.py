@@ -1,67 +1,10 @@
 """Builtin types, attributes, modules and functions for lect."""
 
-from lect_builtin.containers import FunctionType, TensorType, VectorType
-from lect_builtin.dialects import BuiltinDialect
-from lect_builtin.function_values import call_indirect, function_constant
-from lect_builtin.narrow_floats import (
-    BFloat16Type,
-    Float8E4M3FNType,
-    Float8E4M3FNUZType,
-    Float8E5M2FNUZType,
-    Float8E5M2Type,
-    Float8E8M0FNUType,
-    Float16Type,
-)
-from lect_builtin.ops import combine, slice_, split
-from lect_builtin.scalars import (
-    BoolType,
-    Complex64Type,
-    Complex128Type,
-    Float32Type,
-    Float64Type,
-    IndexType,
-    Int8Type,
-    Int16Type,
-    Int32Type,
-    Int64Type,
-    UInt8Type,
-    UInt16Type,
-    UInt32Type,
-    UInt64Type,
-)
-from lect_builtin.staging import publish, scratch_file
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "BFloat16Type",
-    "BoolType",
-    "BuiltinDialect",
-    "Complex64Type",
-    "Complex128Type",
-    "Float8E4M3FNType",
-    "Float8E4M3FNUZType",
-    "Float8E5M2FNUZType",
-    "Float8E5M2Type",
-    "Float8E8M0FNUType",
-    "Float16Type",
-    "Float32Type",
-    "Float64Type",
-    "FunctionType",
-    "IndexType",
-    "Int8Type",
-    "Int16Type",
-    "Int32Type",
-    "Int64Type",
-    "TensorType",
-    "UInt8Type",
-    "UInt16Type",
-    "UInt32Type",
-    "UInt64Type",
-    "VectorType",
-    "call_indirect",
-    "combine",
-    "function_constant",
-    "publish",
-    "scratch_file",
-    "slice_",
-    "split",
-]
+import lect
+
+if TYPE_CHECKING:
+    from lect_builtin.exports import *  # noqa: F403
+else:
+    __getattr__, __dir__ = lect.lazy_exports(__name__)

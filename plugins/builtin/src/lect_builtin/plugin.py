@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import lect
-from lect_builtin import files, tensor_files
-from lect_builtin.dialects import BuiltinDialect, FuncDialect, LectDialect
-from lect_builtin.foundation import BuiltinFoundation
-from lect_builtin.function_values import function_kernels
-from lect_builtin.ops import TUPLE_KERNELS
 
 LECT_API = 1
 
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
+    from lect_builtin import exports, foundation  # noqa: F401  They declare the dialects' parts.
+    from lect_builtin.dialects import BuiltinDialect, FuncDialect, LectDialect
+
     return [BuiltinDialect, FuncDialect, LectDialect]
 
 
 @lect.hookimpl
 def lect_foundation() -> type[lect.Foundation]:
+    from lect_builtin.foundation import BuiltinFoundation
+
     return BuiltinFoundation
 
 
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
+    from lect_builtin.function_values import function_kernels
+    from lect_builtin.ops import TUPLE_KERNELS
+
     return function_kernels(target) + (TUPLE_KERNELS if target == "reference" else [])
 
 
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
+    from lect_builtin import files, tensor_files
+
     return [
         lect.Format(".mlir", files.read, files.write),
         lect.Format(".safetensors", tensor_files.read, tensor_files.write),

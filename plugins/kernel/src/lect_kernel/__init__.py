@@ -3,23 +3,11 @@
 Loop kernels, and what a new target needs, are in `lect_kernel.experimental`.
 """
 
-from lect_kernel.language.arithmetic import erf, fma, truncating_divide
-from lect_kernel.language.formulas import compute, element, max, min, padded, prod, sum
-from lect_kernel.language.loops import unflatten
-from lect_kernel.language.scalar import Scalar, scalar
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Scalar",
-    "compute",
-    "element",
-    "erf",
-    "fma",
-    "max",
-    "min",
-    "padded",
-    "prod",
-    "scalar",
-    "sum",
-    "truncating_divide",
-    "unflatten",
-]
+import lect
+
+if TYPE_CHECKING:
+    from lect_kernel.exports import *  # noqa: F403
+else:
+    __getattr__, __dir__ = lect.lazy_exports(__name__)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import lect
-from lect_kernel.evaluation import evaluate
-from lect_kernel.language import ops
 
 LECT_API = 1
 LECT_REQUIRES = ["builtin"]
@@ -12,6 +10,8 @@ LECT_REQUIRES = ["builtin"]
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
+    from lect_kernel.language import ops
+
     return [ops.KernelDialect]
 
 
@@ -19,4 +19,7 @@ def lect_dialects() -> list[type[lect.Dialect]]:
 def lect_kernels(target: str) -> list[lect.Kernel]:
     if target != "reference":
         return []
+    from lect_kernel.evaluation import evaluate
+    from lect_kernel.language import ops
+
     return [lect.Kernel(ops.compute, evaluate), lect.Kernel(ops.materialize, lambda tensor: tensor)]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import lect
-from lect_nn_ops.dialect import NnDialect
 
 LECT_API = 1
 LECT_REQUIRES = ["kernel"]
@@ -15,6 +14,8 @@ LECT_REQUIRES = ["kernel"]
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
+    from lect_nn_ops.exports import NnDialect  # From there, so that it has all of its ops.
+
     return [NnDialect]
 
 

@@ -1,0 +1,141 @@
+"""The public names of `lect`, which are imported when one of them is first used."""
+
+from lect import sizes
+from lect.context import IrContext
+from lect.dialect import Dialect
+from lect.errors import DeclarationError, InputError, LectError, VerificationError
+from lect.execution.arrays import match_shapes
+from lect.execution.compiler import compile
+from lect.execution.executable import BoundCall, Executable
+from lect.execution.host import HostRegion, run_on_host
+from lect.execution.kernels import Kernel, prepared, traced
+from lect.execution.target import CompileOptions, Target
+from lect.formats import Format, load, save
+from lect.foundation import Foundation
+from lect.hooks import hookimpl
+from lect.ir.builder import Builder
+from lect.ir.interfaces import (
+    AssertionLike,
+    CallLike,
+    Commutative,
+    ConstantLike,
+    ElementType,
+    FunctionLike,
+    FunctionReference,
+    IndirectCallLike,
+    Interface,
+    IsolatedFromAbove,
+    LowLevel,
+    NoTerminator,
+    Pure,
+    ShapedType,
+    Symbol,
+    SymbolTable,
+    Terminator,
+)
+from lect.ir.location import Location
+from lect.ir.operation import Block, Operation, Region, Value
+from lect.ir.program import Program
+from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
+from lect.ir.types import Attribute, Type
+from lect.lazy import lazy_exports
+from lect.ops.definition import OpDefinition
+from lect.passes.base import Pass
+from lect.passes.instruments import Instrument, IrDump, PassTimer
+from lect.passes.manager import apply_passes
+from lect.passes.standard import RewritePass, available_passes
+from lect.plugins import Plugin, PluginWarning
+from lect.rewriting.matching import Match
+from lect.rewriting.rules import NearMiss, Rewrite
+from lect.sizes import Dim, Size
+from lect.text.parser import Parser, parse
+from lect.text.printer import Printer
+from lect.text.scanner import ParseError
+from lect.text.syntax import OpSyntax
+from lect.tracing.jit import jit
+from lect.tracing.tensor import Tensor, constant
+from lect.tracing.trace import require, require_equal, trace, trace_region
+
+__all__ = [
+    "AbstractType",
+    "AssertionLike",
+    "Attribute",
+    "Block",
+    "BoundCall",
+    "Builder",
+    "CallLike",
+    "Commutative",
+    "CompileOptions",
+    "ConstantLike",
+    "DeclarationError",
+    "Dialect",
+    "Dim",
+    "ElementType",
+    "Executable",
+    "Format",
+    "Foundation",
+    "FunctionLike",
+    "FunctionReference",
+    "HostRegion",
+    "IndirectCallLike",
+    "InputError",
+    "Instrument",
+    "Interface",
+    "IrContext",
+    "IrDump",
+    "IsolatedFromAbove",
+    "Kernel",
+    "LectError",
+    "Location",
+    "LowLevel",
+    "Match",
+    "NearMiss",
+    "NoTerminator",
+    "OpDefinition",
+    "OpSyntax",
+    "Operation",
+    "ParseError",
+    "Parser",
+    "Pass",
+    "PassTimer",
+    "Plugin",
+    "PluginWarning",
+    "Printer",
+    "Program",
+    "Pure",
+    "Region",
+    "Rewrite",
+    "RewritePass",
+    "ShapedType",
+    "Size",
+    "Symbol",
+    "SymbolTable",
+    "Target",
+    "Tensor",
+    "Terminator",
+    "Type",
+    "TypeId",
+    "TypeStorage",
+    "Value",
+    "VerificationError",
+    "apply_passes",
+    "available_passes",
+    "compile",
+    "constant",
+    "get_type_name",
+    "hookimpl",
+    "jit",
+    "lazy_exports",
+    "load",
+    "match_shapes",
+    "parse",
+    "prepared",
+    "require",
+    "require_equal",
+    "run_on_host",
+    "save",
+    "sizes",
+    "trace",
+    "trace_region",
+    "traced",
+]
