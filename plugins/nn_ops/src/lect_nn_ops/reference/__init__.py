@@ -2,10 +2,13 @@
 
 import lect
 from lect_nn_ops.reference import (
+    control_flow,
     detection,
     determinant,
+    dynamic,
     elementwise,
     movement,
+    random,
     recurrent,
     reductions,
     signal,
@@ -13,10 +16,13 @@ from lect_nn_ops.reference import (
 )
 
 KERNELS: list[lect.Kernel] = [
+    *control_flow.KERNELS,
     *detection.KERNELS,
     *determinant.KERNELS,
+    *dynamic.KERNELS,
     *elementwise.KERNELS,
     *movement.KERNELS,
+    *random.KERNELS,
     *recurrent.KERNELS,
     *reductions.KERNELS,
     *signal.KERNELS,
