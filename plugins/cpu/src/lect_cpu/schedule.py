@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 import lect
 import lect_kernel as kernel
 from lect import Operation, Size, sizes
@@ -223,6 +221,6 @@ class _Reducing(kx.Replay):
             self.tail = outer_tail if mask is None else mask
             value = self.run(term)
             combined = kx.apply(function, total.value, value)
-            total.value = combined if mask is None else np.where(mask, combined, total.value)
+            total.value = combined if mask is None else kx.where(mask, combined, total.value)
         self.tail = outer_tail
         return kx.fold(function, total.value) if across > 1 else total.value

@@ -19,6 +19,7 @@ from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.replay import Replay
 from lect_kernel.compiler.storage import Stored
 from lect_kernel.language import ops
+from lect_kernel.language.arithmetic import maximum, minimum
 from lect_kernel.language.emitter import LANE_PREFIX, TASK, Emitter
 from lect_kernel.language.functions import FUNCTIONS, identity_of
 from lect_kernel.language.loops import (
@@ -35,7 +36,7 @@ from lect_kernel.language.loops import (
     when,
 )
 from lect_kernel.language.memory import Memory, as_size, fold, memory, scratch
-from lect_kernel.language.scalar import apply
+from lect_kernel.language.scalar import apply, where
 
 __all__ = [
     "ALIGNMENT",
@@ -76,7 +77,9 @@ __all__ = [
     "machine",
     "make_nest",
     "materialize",
+    "maximum",
     "memory",
+    "minimum",
     "nested_reductions",
     "ops",
     "own_indices",
@@ -88,4 +91,5 @@ __all__ = [
     "typical",
     "vectors",
     "when",
+    "where",
 ]

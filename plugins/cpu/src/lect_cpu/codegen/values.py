@@ -31,7 +31,7 @@ def llvm_type(type: lect.Type) -> ir.Type:
 
 
 def lanes_of(value: ir.Value) -> int:
-    return value.type.count if isinstance(value.type, ir.VectorType) else 1  # type: ignore[no-any-return]
+    return value.type.count if isinstance(value.type, ir.VectorType) else 1
 
 
 class _Splat(ir.FormattedConstant):  # type: ignore[misc]
@@ -53,7 +53,7 @@ def lane_list(numbers: Sequence[int], element: ir.Type = I32) -> ir.Value:
 def _suffix(type: ir.Type) -> str:
     if isinstance(type, ir.VectorType):
         return f"v{type.count}{_suffix(type.element)}"
-    return "p0" if type.is_pointer else type.intrinsic_name  # type: ignore[no-any-return]
+    return "p0" if type.is_pointer else type.intrinsic_name
 
 
 class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
@@ -77,6 +77,8 @@ class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
 
     def pick(self, sources: Sequence[ir.Value], picks: Sequence[int]) -> ir.Value:
         """The lanes `picks` of the sources, put end to end."""
+        if len(sources) == 1 and list(picks) == list(range(lanes_of(sources[0]))):
+            return sources[0]
         parts = [self._as_vector(source) for source in sources]
         while len(parts) > 2 or (len(parts) == 2 and parts[0].type != parts[1].type):
             pairs = [self._join(*parts[k : k + 2]) for k in range(0, len(parts) - 1, 2)]

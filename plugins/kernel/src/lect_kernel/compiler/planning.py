@@ -37,7 +37,7 @@ class _Planner:
                 self._segment.guards.append(step)
             elif isinstance(step, Node):
                 self._close(list(self._open))
-                regions = [g and make_plan(g, self._schedule) for g in step.regions]
+                regions = [make_plan(g, self._schedule) if g else None for g in step.regions]
                 self._steps += [HostStep(step, regions), Segment()]
             elif step.fused.launch or step.fused.root.is_launch:
                 self._add_launch(step)

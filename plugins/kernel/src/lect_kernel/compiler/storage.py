@@ -12,6 +12,7 @@ import lect
 from lect import ElementType, Size, sizes
 from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.loops import shuffle
 from lect_kernel.language.memory import Memory, scratch
 from lect_kernel.language.scalar import Scalar, index, rounded, scalar
 
@@ -21,6 +22,10 @@ def _raw_dtype(element: ElementType) -> np.dtype[Any]:
     if element.kind == "b" or (element.carrier is not element and fills_dtype(element)):
         return np.dtype(f"uint{8 * element.dtype.itemsize}")
     return element.dtype if fills_dtype(element) else element.carrier.dtype
+
+
+def _first_lane(value: Scalar) -> Scalar:
+    return shuffle([value], [0]) if value.lanes > 1 else value
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Stored:
             return scalar(element.decode(self._packed_bits(offset, mask)), element.carrier)
         raw = self.flat.read([offset], mask)
         if element.kind == "b":
-            return raw != 0  # type: ignore[return-value]
+            return raw != 0
         is_encoded = element.carrier is not element and fills_dtype(element)
         return scalar(element.decode(raw), element.carrier) if is_encoded else raw
 
@@ -62,7 +67,10 @@ class Stored:
         value = scalar(value, element.carrier)
         if element.carrier is not element:
             value = element.encode(value) if fills_dtype(element) else rounded(value, element)
-        self.flat.write([sizes.flat_index(key, self.shape)], value, mask)
+        offset = sizes.flat_index(key, self.shape)
+        if Emitter.current().lanes_of(offset) == 1:  # An axis of one element has only a first lane.
+            value, mask = _first_lane(value), None if mask is None else _first_lane(mask)
+        self.flat.write([offset], value, mask)
 
     def prefetch(self, key: Sequence[Size], level: int) -> None:
         offset = sizes.flat_index(key, self.shape)

@@ -72,7 +72,7 @@ def _power(base: Any, exponent: Any) -> Scalar:
         result = base if known else scalar(1, base.element)
         for bit in f"{int(known.real):b}"[1:]:
             result = result * result * base if bit == "1" else result * result
-        return result  # type: ignore[no-any-return]
+        return result
     if is_integer:
         raise LectError("in a kernel, an integer can be raised only to a constant power >= 0")
     return apply("pow", base, exponent)
@@ -175,9 +175,19 @@ def erf(x: Any) -> Scalar:
 def fma(a: Any, b: Any, c: Any) -> Scalar:
     """`a * b + c`, in one step where the target can."""
     a, b, c = promote(a, b, c)
-    return apply("fma", a, b, c) if a.element.kind == "f" else a * b + c  # type: ignore[no-any-return]
+    return apply("fma", a, b, c) if a.element.kind == "f" else a * b + c
 
 
 def truncating_divide(a: Any, b: Any) -> Scalar:
     """Integer division that rounds towards zero, as C's does. Division by zero gives zero."""
     return apply("truncdiv", a, b)
+
+
+def minimum(a: Any, b: Any) -> Scalar:
+    """`np.minimum`, for operands of which neither need be a scalar yet."""
+    return UFUNCS[np.minimum](a, b)  # type: ignore[no-any-return]
+
+
+def maximum(a: Any, b: Any) -> Scalar:
+    """`np.maximum`, for operands of which neither need be a scalar yet."""
+    return UFUNCS[np.maximum](a, b)  # type: ignore[no-any-return]

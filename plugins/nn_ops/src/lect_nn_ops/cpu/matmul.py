@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
 import lect
-from lect import Tensor, sizes
+from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.tiles import Tile, ceil_div, column_mask, cycles, packed
 from lect_nn_ops.ops import linear
-from lect_nn_ops.shapes import broadcast_indices
+from lect_nn_ops.shapes import broadcast_indices, broadcast_shapes
 
 _TILES_A_TASK = 22
 
@@ -20,56 +16,51 @@ _TILES_A_TASK = 22
 @lect.traced
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     batch, rows, _, columns = linear.product_sizes(a, b)
-    element = a.element_type
-    a = a.astype(element.carrier)
+    tile = Tile.fitting(columns, a.element_type.carrier.dtype)
+    left = tile.left_operand(a)
     if sizes.product(b.shape[:-2]) == 1:  # One right operand: all the rows are one matrix.
-        a = a.reshape(sizes.product(a.shape[:-1]), a.shape[-1])
+        left = left.reshape(sizes.product(left.shape[:-1]), left.shape[-1])
         b = b.reshape(b.shape[-2:])
-    return _product(a, b).reshape(*batch, rows, columns).astype(element)
+    product = _product(tile, left, packed(b, tile), columns)
+    return product.reshape(*batch, rows, columns).astype(a.element_type)
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    batch, rows, depth, columns = linear.product_sizes(a, b)
-    tile = Tile.fitting(columns, a.dtype)
-    panels, block_rows = packed(b, tile), tile.height * _TILES_A_TASK
+def _product(tile: Tile, left: Tensor, panels: Tensor, columns: Size) -> Tensor:
+    batch = broadcast_shapes(left.shape[:-2], panels.shape[:-3])
+    rows, steps = left.shape[-2], panels.shape[-2]
+    block_rows = tile.height * _TILES_A_TASK
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
         *at, block, panel = indices
-        left_at, right_at = broadcast_indices(a.shape[:-2], at), broadcast_indices(b.shape[:-2], at)
-        right, lane, sums = (
-            kx.memory(panels),
-            kx.lanes(tile.width),
-            kx.scratch([tile.height, tile.width], a.dtype),
-        )
-        tiles = ceil_div(np.minimum(rows - block * block_rows, block_rows), tile.height)
+        left_at = broadcast_indices(left.shape[:-2], at)
+        right_at = broadcast_indices(panels.shape[:-3], at)
+        right, lane = kx.memory(panels), kx.lanes(tile.width)
+        sums = kx.scratch([tile.height, tile.width], tile.dtype)
+        tiles = ceil_div(kx.minimum(rows - block * block_rows, block_rows), tile.height)
+        # Weights come from far away, so the tiles of one panel share out fetching the next.
+        pace = ceil_div(tile.width, tiles)
         for t in kx.loop(tiles):
             first = block * block_rows + t * tile.height
-            count = np.minimum(rows - first, tile.height)
-            # Weights come from far away, so the tiles of one panel share out fetching the next.
-            pace = ceil_div(tile.width, tiles)
-
-            def left_element(row: int, k: Scalar, first: Any = first) -> Scalar:
-                return kx.memory(a)[(*left_at, np.minimum(first + row, rows - 1), k)]
-
-            def right_vector(k: Scalar, t: Any = t, pace: Any = pace) -> Scalar:
-                right.prefetch([*right_at, panel + 1, 0, (t * depth + k) * pace], level=2)
-                return right[(*right_at, panel, k, lane)]
-
+            count = kx.minimum(rows - first, tile.height)
             for height in tile.heights(count, rows):
-                for row, total in enumerate(
-                    tile.multiply(height, depth, left_element, right_vector)
-                ):
-                    sums[row, lane] = total
+                totals = tile.zeros(height)
+                starts = [(*left_at, kx.minimum(first + r, rows - 1)) for r in range(height)]
+                for k in kx.loop(steps):
+                    right.prefetch([*right_at, panel + 1, 0, (t * steps + k) * pace], level=2)
+                    factors = [tile.step_of(left, start, k) for start in starts]
+                    tile.accumulate(totals, factors, right[(*right_at, panel, k, lane)])
+                for r, total in enumerate(totals):
+                    sums[r, lane] = total.value
             # A loop, not one write a row, so that the epilogue is compiled once.
-            for r in kx.loop(count):
-                mask = column_mask(panel * tile.width, columns, tile.width)
-                result.write([*at, first + r, panel * tile.width + lane], sums[r, lane], mask)
+            mask = column_mask(panel * tile.width, columns, tile.width)
+            for row in kx.loop(count):
+                result.write([*at, first + row, panel * tile.width + lane], sums[row, lane], mask)
 
     return kx.launch(  # type: ignore[no-any-return]
         task,
-        a.type.with_shape([*batch, rows, columns]),
+        left.ir_context.foundation.tensor_type([*batch, rows, columns], tile.dtype),
         tasks=[*batch, ceil_div(rows, block_rows), panels.shape[-3]],
-        work=cycles(sizes.product([*batch, sizes.maximum(rows, 8), depth, columns]), a.dtype),
+        work=cycles(sizes.product([*batch, sizes.maximum(rows, 8), steps, columns]), tile.dtype),
     )
 
 
