@@ -1,0 +1,110 @@
+"""Convolution and pooling, against loops over each element."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import lect
+import lect_nn_ops as nn
+from lect.testing import assert_close, check_op, random_tensor
+
+
+def geometry(seed):
+    random = np.random.default_rng(seed)
+    rank = 1 + seed % 3
+
+    def draw(low, high, count=rank):
+        return random.integers(low, high, count, endpoint=True).tolist()
+
+    attributes = {"strides": draw(1, 3), "pads": draw(0, 2, 2 * rank), "dilations": draw(1, 2)}
+    return draw(5, 7), draw(1, 3), attributes
+
+
+def reads(place, tap, strides, pads, dilations):
+    return np.multiply(place, strides) + np.multiply(tap, dilations) - pads[: len(tap)]
+
+
+def places(extents, kernel, strides, pads, dilations, ceil_mode=False):
+    def count(k):
+        end = extents[k] + pads[len(kernel) + k] + (strides[k] - 1) * ceil_mode
+        starts = range(-pads[k], end - (kernel[k] - 1) * dilations[k], strides[k])
+        return sum(not ceil_mode or start < extents[k] for start in starts)
+
+    return [count(k) for k in range(len(kernel))]
+
+
+def inside(at, low, high):
+    return bool(np.all((at >= low) & (at < high)))
+
+
+def conv(x, w, bias, groups, **window):
+    y = np.zeros((len(x), len(w), *places(x.shape[2:], w.shape[2:], **window)))
+    for place, tap in itertools.product(np.ndindex(y.shape[2:]), np.ndindex(w.shape[2:])):
+        if inside(at := reads(place, tap, **window), 0, x.shape[2:]):
+            pixels = x[..., *at].reshape(len(x), groups, -1)
+            weights = w[..., *tap].reshape(groups, -1, w.shape[1])
+            y[..., *place] += np.einsum("ngc,gmc->ngm", pixels, weights).reshape(y.shape[:2])
+    return y + bias.reshape(-1, *[1] * (x.ndim - 2))
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_conv(seed):
+    extents, kernel, window = geometry(seed)
+    groups, depth, outputs = [(1, 3, 4), (2, 2, 6), (4, 1, 4)][seed // 3]
+    x, w = random_tensor((2, groups * depth, *extents)), random_tensor((outputs, depth, *kernel))
+    bias = random_tensor(outputs)
+    check_op(nn.conv, x, w, bias, reference=conv, awkward=False, groups=groups, **window)
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_conv_transpose_is_the_adjoint_of_conv(seed, target):
+    extents, kernel, window = geometry(seed)
+    x, w = random_tensor((2, 4, *extents), float), random_tensor((6, 2, *kernel), float)
+    y = conv(x, w, np.zeros(6), 2, **window)
+    dy = random_tensor(y.shape, float, seed=1)
+    reached = nn.conv_transpose(dy, w, groups=2, **{**window, "pads": None}).shape[2:]
+    extra = np.reshape(window["pads"], (2, -1)).sum(0) + extents - reached
+
+    def transposed(dy, w):
+        return nn.conv_transpose(dy, w, groups=2, output_padding=extra, **window)
+
+    assert_close(np.vdot(lect.jit(transposed, target=target)(dy, w), x), np.vdot(dy, y), rtol=1e-11)
+
+
+def pool(x, kernel, ceil_mode, count_include_pad=None, **window):
+    y = np.zeros((*x.shape[:2], *places(x.shape[2:], kernel, ceil_mode=ceil_mode, **window)))
+    before, after = np.reshape(window["pads"], (2, -1))
+    for place in np.ndindex(y.shape[2:]):
+        read = [reads(place, tap, **window) for tap in np.ndindex(*kernel)]
+        values = [x[..., *at] for at in read if inside(at, 0, x.shape[2:])]
+        padded = sum(inside(at, -before, after + x.shape[2:]) for at in read)
+        if count_include_pad is None:
+            y[..., *place] = np.max(values, 0, initial=-np.inf)
+        else:
+            y[..., *place] = np.sum(values, 0) / (padded if count_include_pad else len(values))
+    return y
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pooling(seed):
+    extents, kernel, window = geometry(seed)
+    x, options = random_tensor((2, 3, *extents)), {"reference": pool, "awkward": False}
+    window |= {"kernel": kernel, "ceil_mode": seed % 2 == 0}
+    check_op(nn.max_pool, x, **options, **window)
+    check_op(nn.avg_pool, x, count_include_pad=seed % 4 < 2, **options, **window)
+
+
+def test_one_compilation_pads_every_length_to_a_whole_number_of_strides(target):
+    w = random_tensor((2, 1, 3))
+
+    def same(x):
+        return nn.conv(x, w, strides=[2], pads=[x.shape[2] % 2, 1])
+
+    dynamic = lect.IrContext.instance().foundation.tensor_type([1, 1, "n"], "float32")
+    executable = lect.compile(lect.trace(same, dynamic), target)
+    for n in (1, 4, 7):
+        x = random_tensor((1, 1, n))
+        expected = conv(x, w, np.zeros(2), 1, strides=[2], pads=[n % 2, 1], dilations=[1])
+        assert expected.shape[2] == (n + 1) // 2
+        assert_close(executable(x), expected, atol=1e-6)
