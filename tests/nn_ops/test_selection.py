@@ -171,3 +171,15 @@ def test_dynamic_sizes_of_a_scatter_must_agree(target):
     scatter = lect.compile(lect.trace(nn.scatter_elements, *types), target)
     with pytest.raises(lect.LectError, match="the updates must have the shape"):
         scatter(np.zeros(4, "float32"), np.arange(3), np.ones(1, "float32"))
+
+
+def test_sorting_scanning_and_scattering_are_one_native_call():
+    def ranks(x):
+        order = nn.argsort(nn.cumsum(x))
+        return nn.scatter_nd(nn.scatter_elements(x, order, x), order[:, None], x, reduction="add")
+
+    dynamic = lect.IrContext.instance().foundation.tensor_type(["n"], "int32")
+    executable = lect.compile(lect.trace(ranks, dynamic), "cpu")
+    assert len(executable.plan.steps) == 1
+    x = random_tensor(5_000, "int32")
+    np.testing.assert_array_equal(executable(x), ranks(x))

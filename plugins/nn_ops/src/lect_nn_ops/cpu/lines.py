@@ -1,0 +1,114 @@
+"""Kernels that walk one axis in order: running sums and products, and sorting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import Size, Tensor, sizes
+from lect_kernel import Scalar, scalar
+from lect_kernel import experimental as kx
+from lect_nn_ops.cpu.tiles import ceil_div
+from lect_nn_ops.ops import sorting, sums
+from lect_nn_ops.shapes import normalize_axis
+
+_LINES_AT_ONCE = 16
+_CYCLES_A_STEP = 4  # Each step waits for the one before it.
+
+
+def _as_lines(x: Tensor, axis: int) -> Tensor:
+    """x with three axes: those before `axis`, that one, and those after it."""
+    axis = normalize_axis(axis, x.ndim)
+    return x.reshape(
+        sizes.product(x.shape[:axis]), x.shape[axis], sizes.product(x.shape[axis + 1 :])
+    )
+
+
+def _scan(combine: np.ufunc) -> lect.traced:
+    def scan(x: Tensor, *, axis: int, exclusive: bool, reverse: bool) -> Any:
+        lines = _as_lines(x, axis)
+        outer, count, inner = lines.shape
+        width = 1 if inner == 1 else _LINES_AT_ONCE
+
+        def task(result: kx.Memory, row: Scalar, block: Scalar) -> None:
+            column, mask = (
+                block * width + kx.lanes(width),
+                kx.first_lanes(inner - block * width, width),
+            )
+            total = kx.Variable(combine.identity, x.element_type.carrier, width)
+            for step in kx.loop(count):
+                at, before = [row, count - 1 - step if reverse else step, column], total.value
+                total.value = combine(before, kx.memory(lines).read(at, mask))
+                result.write(at, before if exclusive else total.value, mask)
+
+        blocks = ceil_div(inner, width)
+        work = outer * blocks * count * _CYCLES_A_STEP
+        return kx.launch(task, lines.type, tasks=[outer, blocks], work=work).reshape(x.shape)
+
+    return lect.traced(scan)
+
+
+def _merge_passes(count: Size) -> int:
+    """How many doublings take runs of one element to `count`, at most."""
+    return max(count - 1, 0).bit_length() if isinstance(count, int) else 62
+
+
+@lect.traced
+def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
+    """A merge sort from the bottom up, between two buffers, with no branch on the data."""
+    lines = _as_lines(x, axis)
+    outer, count, inner = lines.shape
+
+    def goes_before(a: Scalar, b: Scalar) -> Any:
+        a, b = (b, a) if descending else (a, b)
+        return (a < b) | (np.isnan(b) & ~np.isnan(a))
+
+    def task(result: kx.Memory, row: Scalar, column: Scalar) -> None:
+        keys, order = (
+            kx.scratch([2, count], x.element_type.carrier),
+            kx.scratch([2, count], np.int64),
+        )
+
+        def merge(side: Scalar, start: Scalar, run: Scalar) -> None:
+            middle, end = np.minimum(start + run, count), np.minimum(start + 2 * run, count)
+            left, right = kx.Variable(start), kx.Variable(middle)
+            for k in kx.loop(end - start):
+                i, j = left.value, right.value
+                overtakes = goes_before(
+                    keys[side, np.minimum(j, end - 1)], keys[side, np.minimum(i, end - 1)]
+                )
+                from_right = (i == middle) | ((j < end) & overtakes)
+                source = np.where(from_right, j, i)
+                keys[1 - side, start + k] = keys[side, source]
+                order[1 - side, start + k] = order[side, source]
+                left.value, right.value = i + ~from_right, j + from_right
+
+        for k in kx.loop(count):
+            keys[0, k], order[0, k] = lines[row, k, column], k
+        passes = kx.Variable(0, np.int64)
+        for level in kx.loop(_merge_passes(count)):
+            run = scalar(1, np.int64) << level
+            for _ in kx.when(run < count):
+                for pair in kx.loop(ceil_div(count, 2 * run)):
+                    merge(level % 2, pair * 2 * run, run)
+                passes.value = level + 1
+        side = passes.value % 2
+        for k in kx.loop(count):
+            result[row, k, column] = order[side, k]
+
+    type = x.ir_context.foundation.tensor_type(lines.shape, np.int64)
+    work = x.size * min(_merge_passes(count), 10) * 2 * _CYCLES_A_STEP
+    return kx.launch(task, type, tasks=[outer, inner], work=work).reshape(x.shape)
+
+
+def _is_real(op: lect.Operation) -> bool:
+    return bool(op.result.type.element_type.kind != "c")
+
+
+KERNELS = [
+    lect.Kernel(sums.cumsum, _scan(np.add), when=_is_real),
+    lect.Kernel(sums.cumprod, _scan(np.multiply), when=_is_real),
+    lect.Kernel(sorting.argsort, argsort),
+]
