@@ -227,6 +227,13 @@ class TestFunctions:
         np.testing.assert_array_equal(twice(fourth, X[:2]), X[:2] ** 16)
         np.testing.assert_array_equal(twice(X, f=lambda x: x + 1), X + 2)
 
+    def test_only_an_unknown_callee_takes_a_host_step(self):
+        program = lect.parse(MODULE)
+        assert not Function(program, "layer", target="cpu").executable.host_ops
+        twice = Function(program, "twice", target="cpu").executable
+        assert set(twice.host_ops) == {"func.call_indirect"}
+        np.testing.assert_array_equal(twice(ValueRef(Function(program, "square")), X), X**4)
+
     def test_parameters_come_from_a_file(self, function, tmp_path):
         safetensors.numpy.save_file({"w": W, "other": X}, tmp_path / "w.safetensors")
         tensors, layer = TensorMap.load(tmp_path / "w.safetensors"), function("layer")

@@ -20,6 +20,7 @@ from lect.ir.interfaces import (
 )
 from lect.ir.operation import Block, Operation
 from lect.ir.program import Program
+from lect.ir.types import Attribute
 from lect.passes.base import Pass
 
 
@@ -35,42 +36,48 @@ class CommonSubexpressions(Pass):
 class _Merger:
     def __init__(self) -> None:
         self._constants = _LargeConstants()
+        self._equals: dict[Attribute, Hashable] = {}
 
-    def regions(self, op: Operation, known: dict[Hashable, Operation]) -> bool:
+    def regions(self, op: Operation, known: dict[int, Operation]) -> bool:
         if op.definition is None or op.has(IsolatedFromAbove):
             known = {}
         merged = [self._block(block, known) for region in op.regions for block in region.blocks]
         return any(merged)
 
-    def _block(self, block: Block, known: dict[Hashable, Operation]) -> bool:
+    def _block(self, block: Block, known: dict[int, Operation]) -> bool:
         changed, outer = False, len(known)
         following = block.first
         while (op := following) is not None:
-            following, kind = op.next, op.kind
-            traits = kind.interfaces
+            following, traits = op.next, op.kind.interfaces
             if op.regions:
                 changed |= LowLevel not in traits and self.regions(op, known)
                 continue
             if Terminator in traits or (Pure not in traits and AssertionLike not in traits):
                 continue
-            operands: Any = op.operands
-            if Commutative in traits and len(operands) == 2 and id(operands[0]) > id(operands[1]):
-                operands = operands[::-1]
-            # With the result types in the key, ops that each define their own sizes stay apart.
-            types = [result.type for result in op.results]
-            attributes = self._attributes(op) if op.attributes else None
-            first = known.setdefault((kind, operands, attributes, *types), op)
-            if first is not op:
+            # Only hashes are kept: a key for each op would keep the garbage collector busy.
+            key = self._key(op)
+            first = known.setdefault(hash(key), op)
+            if first is not op and self._key(first) == key:
                 op.replace_with(first.results)
                 changed = True
         while len(known) > outer:  # What this block defines is not visible after it.
             known.popitem()
         return changed
 
+    def _key(self, op: Operation) -> Hashable:
+        operands = op.operands
+        if Commutative in op.kind.interfaces and len(operands) == 2:
+            operands = operands[::-1] if id(operands[0]) > id(operands[1]) else operands
+        # With the result types in the key, ops that each define their own sizes stay apart.
+        types = [result.type for result in op.results]
+        return op.kind, operands, self._attributes(op) if op.attributes else None, *types
+
     def _attributes(self, op: Operation) -> Hashable:
         for attribute in op.attributes.values():
             if not attribute.interned and (constant := op.interface(ConstantLike)):
-                return self._constants.first_equal(constant)
+                if attribute not in self._equals:
+                    self._equals[attribute] = self._constants.first_equal(constant)
+                return self._equals[attribute]
         return frozenset(op.attributes.items())
 
 
