@@ -21,12 +21,26 @@ def _tensors(operands: Sequence[Operand]) -> list[Tensor]:
     return [operand.tensor for operand in operands]
 
 
+def _shapes_given(region: lect.Region) -> list[tuple[Size, ...]]:
+    assert region.block.terminator is not None
+    return [value.type.shape for value in region.block.terminator.operands]
+
+
+def _require_same_ranks(first: Sequence[Any], second: Sequence[Any], what: str) -> None:
+    for a, b in zip(first, second, strict=False):
+        if len(a) != len(b):
+            raise UnsupportedError(
+                f"{what} the shapes {list(a)} and {list(b)}, but a rank cannot depend on data"
+            )
+
+
 @converter("If")
 def if_(condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> Any:
     if (known := condition.constant) is not None:
         return then_branch() if known.item() else else_branch()
     then = lect.trace_region(lambda: _tensors(then_branch()))
     otherwise = lect.trace_region(lambda: _tensors(else_branch()))
+    _require_same_ranks(_shapes_given(then), _shapes_given(otherwise), "its branches give")
     return nn.if_(condition.tensor.reshape(()), then=then, otherwise=otherwise)
 
 
@@ -47,12 +61,11 @@ def _loop(count: Any, condition: Any, state: Sequence[Tensor], step: Callable[..
     while True:
         types = [tensor_type(shape, x.element_type) for shape, x in zip(shapes, state, strict=True)]
         body = lect.trace_region(step, tensor_type((), np.int64), *types)
-        assert body.block.terminator is not None
+        following = _shapes_given(body)[1:]
+        _require_same_ranks(shapes, following, "its state has")
         changed = False
-        for shape, x, result in zip(
-            shapes, state, body.block.terminator.operands[1:], strict=False
-        ):
-            for axis, (first, later) in enumerate(zip(x.shape, result.type.shape, strict=False)):
+        for shape, x, later_shape in zip(shapes, state, following, strict=False):
+            for axis, (first, later) in enumerate(zip(x.shape, later_shape, strict=True)):
                 if shape[axis] == first != later:
                     shape[axis], changed = sizes.fresh(), True
         if not changed:

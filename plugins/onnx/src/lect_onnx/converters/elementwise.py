@@ -10,6 +10,7 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import LectError, Tensor
+from lect_onnx.converters.broadcasting import broadcastable
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Node, converter
 
@@ -71,37 +72,40 @@ def unary(x: Tensor, *, node: Node) -> Any:
 
 @converter(*_BINARY)
 def binary(a: Tensor, b: Tensor, *, node: Node) -> Any:
-    return _BINARY[node.op_type](a, b)
+    return _BINARY[node.op_type](*broadcastable(a, b))
 
 
 @converter(*_VARIADIC)
 def variadic(*operands: Tensor, node: Node) -> Any:
-    return functools.reduce(_VARIADIC[node.op_type], operands)
+    return functools.reduce(_VARIADIC[node.op_type], broadcastable(*operands))
 
 
 @converter("Mean")
 def mean(*operands: Tensor) -> Any:
-    return nn.divide(functools.reduce(nn.add, operands), len(operands))
+    return nn.divide(functools.reduce(nn.add, broadcastable(*operands)), len(operands))
 
 
 @converter("Div")
 def divide(a: Tensor, b: Tensor) -> Any:
-    return nn.trunc_divide(a, b) if a.element_type.kind in "iu" else nn.divide(a, b)
+    return (nn.trunc_divide if a.element_type.kind in "iu" else nn.divide)(*broadcastable(a, b))
 
 
 @converter("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Any:
-    return nn.fmod(a, b) if fmod else nn.remainder(a, b)
+    return (nn.fmod if fmod else nn.remainder)(*broadcastable(a, b))
 
 
 @converter("Pow")
 def power(base: Tensor, exponent: Operand) -> Any:
     element = base.element_type
+    base, times = broadcastable(
+        base, exponent.cast(element if element.kind == "f" else exponent.element)
+    )
     if element.kind == "f":
-        return nn.power(base, exponent.cast(element))
+        return nn.power(base, times)
     if exponent.element.kind == "f":
-        return nn.power(base.astype(np.float64), exponent.tensor.astype(np.float64)).astype(element)
-    return _integer_power(base, exponent.tensor.astype(np.int64))
+        return nn.power(base.astype(np.float64), times.astype(np.float64)).astype(element)
+    return _integer_power(base, times.astype(np.int64))
 
 
 def _integer_power(base: Tensor, exponent: Tensor) -> Any:
@@ -119,7 +123,7 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Any:
 def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Any:
     if direction not in ("LEFT", "RIGHT"):
         raise LectError(f"there is no direction {direction!r}")
-    return nn.left_shift(x, amount) if direction == "LEFT" else nn.right_shift(x, amount)
+    return (nn.left_shift if direction == "LEFT" else nn.right_shift)(*broadcastable(x, amount))
 
 
 @converter("IsInf")
@@ -134,7 +138,7 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 @converter("Where")
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Any:
-    return nn.select(condition, a, b)
+    return nn.select(*broadcastable(condition, a, b))
 
 
 @converter("Clip")

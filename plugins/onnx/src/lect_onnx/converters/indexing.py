@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor
@@ -32,12 +36,27 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Any:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Any:
-    return nn.scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
+    return _scatter(
+        functools.partial(nn.scatter_elements, axis=axis), x, indices, updates, reduction
+    )
 
 
 @converter("ScatterND")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Any:
-    return nn.scatter_nd(x, indices, updates, reduction=reduction)
+    return _scatter(nn.scatter_nd, x, indices, updates, reduction)
+
+
+def _scatter(
+    op: Callable[..., Any], x: Tensor, indices: Tensor, updates: Tensor, reduction: str
+) -> Any:
+    if reduction != "mean":
+        return op(x, indices, updates, reduction=reduction)
+    element = x.element_type
+    wide = {"f": np.float64, "i": np.int64, "u": np.uint64}[element.kind]
+    ones = [nn.broadcast_to(wide(1), shape=each.shape) for each in (x, updates)]
+    count = op(ones[0], indices, ones[1], reduction="add")
+    total = op(x.astype(wide), indices, updates.astype(wide), reduction="add")
+    return (total / count if element.kind == "f" else total // count).astype(element)
 
 
 @converter("TensorScatter")

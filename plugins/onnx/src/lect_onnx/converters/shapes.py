@@ -12,6 +12,7 @@ import lect
 import lect_nn_ops as nn
 from lect import Size, Tensor, sizes
 from lect_onnx.converters.axes import axis_mask, count_before, length_of, normalized, without_axes
+from lect_onnx.converters.broadcasting import require_one_or, stretched_to
 from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
 from lect_onnx.importing.registry import converter
 
@@ -86,24 +87,18 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Any:
 @converter("Expand")
 def expand(x: Tensor, shape: Operand) -> Any:
     rank = max(x.ndim, length_of(shape))
+    x = stretched_to(x, shape.sizes())
     own = (1,) * (rank - x.ndim) + x.shape
     wanted = (1,) * (rank - length_of(shape)) + shape.sizes()
-    result = [_stretched(a, b) for a, b in zip(own, wanted, strict=True)]
+    result = [_joint(a, b) for a, b in zip(own, wanted, strict=True)]
     return x if tuple(result) == x.shape else nn.broadcast_to(x, shape=result)
 
 
-def _stretched(extent: Size, wanted: Size) -> Size:
+def _joint(extent: Size, wanted: Size) -> Size:
     if extent == 1:
         return wanted
-    if wanted != extent:
-        message = f"cannot expand the size {extent} to {wanted}"
-        off = sizes.minimum(_distance(wanted, 1), _distance(wanted, extent))
-        lect.require(-off, message)
+    require_one_or(wanted, extent)
     return extent
-
-
-def _distance(a: Size, b: Size) -> Size:
-    return sizes.maximum(a - b, b - a)
 
 
 @converter("Tile")
