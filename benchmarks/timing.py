@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -83,3 +84,9 @@ def onnxruntime_session(model: str | bytes, threads: int) -> Any:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def thread_counts() -> list[int]:
+    """One thread, and all that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return sorted({1, len(affinity(0)) if affinity else os.cpu_count() or 1})

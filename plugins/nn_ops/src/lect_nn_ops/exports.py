@@ -18,6 +18,7 @@ from lect_nn_ops.ops.activations import (
     softplus,
     softsign,
 )
+from lect_nn_ops.ops.attention import attention
 from lect_nn_ops.ops.control_flow import if_, loop
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.detection import non_max_suppression, roi_align
@@ -135,6 +136,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "attention",
     "avg_pool",
     "batch_norm",
     "batch_norm_grad",

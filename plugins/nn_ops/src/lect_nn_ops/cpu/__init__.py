@@ -1,6 +1,6 @@
 """Loop kernels for the `cpu` target."""
 
 import lect
-from lect_nn_ops.cpu import lines, matmul, scatter
+from lect_nn_ops.cpu import attention, lines, matmul, scatter
 
-KERNELS: list[lect.Kernel] = [*lines.KERNELS, *matmul.KERNELS, *scatter.KERNELS]
+KERNELS: list[lect.Kernel] = [*lines.KERNELS, *attention.KERNELS, *matmul.KERNELS, *scatter.KERNELS]
