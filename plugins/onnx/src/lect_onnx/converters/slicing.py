@@ -31,7 +31,10 @@ def slice_(
     key = [slice(None)] * x.ndim
     for axis, start, end, step in zip(chosen, starts.sizes(), ends.sizes(), strides, strict=True):
         extent = x.shape[normalized(axis, x.ndim)]
-        key[axis] = slice(_end_of(start, extent), _end_of(end, extent), step)
+        first = _end_of(start, extent)
+        if step < 0 and not sizes.nonnegative(first):  # Unlike NumPy's, it cannot precede the axis.
+            first = sizes.maximum(first + extent, 0)
+        key[axis] = slice(first, _end_of(end, extent), step)
     return x[tuple(key)]
 
 
@@ -48,16 +51,15 @@ def _end_of(position: Size, extent: Size) -> Size:
 def _slice_by_data(x: Tensor, starts: Tensor, ends: Tensor, axes: Operand, steps: Operand) -> Any:
     extents = sizes_tensor(x.shape)
     step = by_axis(steps.tensor, axes, x.ndim, 1)
-    low, high = nn.select(step > 0, 0, -1), nn.select(step > 0, extents, extents - 1)
+    back = (step < 0).astype(np.int64)
 
-    def clamped(given: Tensor, default: Any) -> Any:
+    def clamped(given: Tensor, default: Any, lowest: Any) -> Any:
         position = by_axis(given, axes, x.ndim, default)
-        return nn.minimum(
-            nn.maximum(nn.select(position < 0, position + extents, position), low), high
-        )
+        position = nn.select(position < 0, position + extents, position)
+        return nn.minimum(nn.maximum(position, lowest), extents - back)
 
-    start = clamped(starts, 0)
-    counts = nn.maximum(-((start - clamped(ends, extents)) // step), 0)
+    start = clamped(starts, 0, 0)
+    counts = nn.maximum(-((start - clamped(ends, extents, -back)) // step), 0)
     known = axes.integers()
     sliced = range(x.ndim) if known is None else [normalized(axis, x.ndim) for axis in known]
     for axis, count in zip(sliced, sizes_of(nn.gather(counts, np.array(sliced))), strict=True):

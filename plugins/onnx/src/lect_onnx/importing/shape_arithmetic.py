@@ -143,8 +143,8 @@ def _slice(
 ) -> Operand:
     key = [slice(None)] * data.ndim
     for at, (start, end) in enumerate(zip(_integers(starts), _integers(ends), strict=True)):
-        step = _integers(steps)[at] if steps else 1
-        key[_integers(axes)[at] if axes else at] = slice(start, end, step)
+        axis, step = _integers(axes)[at] if axes else at, _integers(steps)[at] if steps else 1
+        key[axis] = slice(max(start, -_items(data).shape[axis]), end, step)
     return Operand.of(_items(data)[tuple(key)], data.element)
 
 
