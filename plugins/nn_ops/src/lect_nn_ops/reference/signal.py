@@ -12,9 +12,9 @@ from lect_nn_ops.ops import signal
 
 def _dft(x: Any, *, length: int, axis: int, inverse: bool, onesided: bool) -> Any:
     axis %= x.ndim
-    wide = np.ascontiguousarray(x, np.float64)
+    wide = np.ascontiguousarray(x, np.promote_types(x.dtype, np.float32))
     is_real = x.shape[-1] == 1
-    points = (wide if is_real else wide.view(np.complex128))[..., 0]
+    points = (wide if is_real else wide.view(np.promote_types(wide.dtype, np.complex64)))[..., 0]
     if inverse and onesided:
         return np.fft.irfft(points, length, axis)[..., None].astype(x.dtype)
     if inverse:

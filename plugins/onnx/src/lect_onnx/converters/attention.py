@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor
@@ -80,25 +78,24 @@ def attention(
         conditions.append(columns <= (rows if is_causal else rows + right_window_size))
     if left_window_size >= 0:
         conditions.append(columns >= rows - left_window_size)
-    bias = _bias(mask, conditions, k.shape[2], element)
+    wide = element.carrier
+    bias = _bias(mask, conditions, k.shape[2], wide)
 
-    # ONNX scales both operands by the root, which keeps the narrow floats from overflowing.
-    root = lect.constant(width, np.float64) ** -0.25 if scale is None else math.sqrt(abs(scale))
-    if isinstance(width, int) and scale is None:
-        root = width**-0.25
-    factor = lect.constant(root, element) if isinstance(root, float) else root.astype(element)
-    keys = _shared_among(k * factor, heads).transpose(0, 1, 3, 2)
-    product = nn.matmul(q * (-factor if scale and scale < 0 else factor), keys)
+    if scale is None and isinstance(width, int):
+        scale = max(width, 1) ** -0.5
+    factor = lect.constant(width, wide) ** -0.5 if scale is None else scale
+    keys, values = (_shared_among(x.astype(wide), heads) for x in (k, v))
+    product = nn.matmul(q.astype(wide), keys.mT) * factor
     capped = nn.tanh(product / softcap) * softcap if softcap > 0 else product
     scores = capped if bias is None else capped + bias
-    precision = element if softmax_precision is None else node.element_type(softmax_precision)
-    weights = nn.softmax(scores.astype(precision)).astype(element)
-    y = nn.matmul(weights.astype(v.element_type), _shared_among(v, heads)).astype(element)
+    precision = wide if softmax_precision is None else node.element_type(softmax_precision).carrier
+    weights = nn.softmax(scores.astype(precision)).astype(wide)
+    y = nn.matmul(weights, values)
     if mask is not None or lengths is not None or left_window_size >= 0:
         is_blind = nn.reduce_max(bias, axes=[-1], keepdims=True) == -math.inf
         y, weights = nn.select(is_blind, 0, y), nn.select(is_blind, 0, weights)
-    shown = (product, capped, scores, weights)[qk_matmul_output_mode]
-    return _by_position(y) if query.ndim == 3 else y, k, v, shown
+    y = (_by_position(y) if query.ndim == 3 else y).astype(element)
+    return y, k, v, (product, capped, scores, weights)[qk_matmul_output_mode].astype(element)
 
 
 def _bias(mask: Any, conditions: list[Any], keys: Size, element: lect.ElementType) -> Any:
@@ -108,7 +105,8 @@ def _bias(mask: Any, conditions: list[Any], keys: Size, element: lect.ElementTyp
         if mask.element_type.kind == "b":
             mask = nn.select(mask, 0, hidden)
         bias = mask.astype(element)
-        if bias.ndim and bias.shape[-1] != keys:
+        bias = bias if bias.ndim else nn.broadcast_to(bias, shape=[keys])
+        if bias.shape[-1] != keys:
             missing = keys - bias.shape[-1]
             lect.require(missing, "the mask is longer than the keys")
             bias = nn.pad(bias, hidden, pads=[*[0] * (2 * bias.ndim - 1), missing])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect_onnx.importing.registry import converter
@@ -27,14 +28,15 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    if (a.ndim, b.ndim) != (2, 2):
-        raise LectError(f"multiplies matrices, not {list(a.shape)} by {list(b.shape)}")
-    product = nn.matmul(a.transpose() if transA else a, b.transpose() if transB else b)
+    if b.ndim != 2:
+        raise LectError(f"its second operand must be a matrix, not {list(b.shape)}")
+    product = matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
     y = product if alpha == 1 else product * alpha
     if c is not None and beta != 0:
         y = y + (c if beta == 1 else c * beta)
-        if y.ndim != 2 or any(n == 1 != m for n, m in zip(product.shape, y.shape, strict=True)):
-            raise LectError(f"cannot broadcast {list(c.shape)} to {list(product.shape)}")
+        message = f"cannot broadcast {list(c.shape)} to {list(product.shape)}"
+        for before, after in zip((product.ndim, *product.shape), (y.ndim, *y.shape), strict=False):
+            lect.require_equal(before, after, message)
     return y.astype(a.element_type)
 
 

@@ -10,6 +10,7 @@ import lect_nn_ops as nn
 from lect import Tensor, sizes
 from lect_onnx.converters.convolution import padding
 from lect_onnx.converters.normalization import p_norm
+from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Node, converter
 
@@ -72,6 +73,10 @@ def average_pool(
     strides: Sequence[int] | None = None,
 ) -> Any:
     window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    if window["ceil_mode"] and count_include_pad and max(dilations or [1]) > 1:
+        # ONNX's tests count the taps that overhang the padding, and ONNX Runtime does not. Without
+        # dilations, the frameworks that write such nodes settle it: they do not.
+        raise UnsupportedError("dilations with both ceil_mode and count_include_pad are ambiguous")
     return nn.avg_pool(x, count_include_pad=bool(count_include_pad), **window)
 
 
