@@ -1,6 +1,12 @@
 """Loop kernels for the `cpu` target."""
 
 import lect
-from lect_nn_ops.cpu import attention, lines, matmul, scatter
+from lect_nn_ops.cpu import attention, lines, matmul, recurrent, scatter
 
-KERNELS: list[lect.Kernel] = [*lines.KERNELS, *attention.KERNELS, *matmul.KERNELS, *scatter.KERNELS]
+KERNELS: list[lect.Kernel] = [
+    *lines.KERNELS,
+    *attention.KERNELS,
+    *matmul.KERNELS,
+    *recurrent.KERNELS,
+    *scatter.KERNELS,
+]

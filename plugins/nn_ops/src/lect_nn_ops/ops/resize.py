@@ -19,6 +19,8 @@ Coordinates: TypeAlias = Literal[
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
+_GRAIN = 2.0**28  # Positions snap to this fraction, so that 3 / 0.6 is 5 for every rounding.
+
 _ROUNDINGS: dict[str, Any] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -76,7 +78,8 @@ def resize(
             beyond = _along((at < 0) | (at > old - 1), axis, x.ndim)
             outside = beyond if outside is None else outside | beyond
         if mode == "nearest":
-            y = gather(y, _clamped(_ROUNDINGS[rounding](at), old), axis=axis)
+            nearest = _ROUNDINGS[rounding](np.rint(at * _GRAIN) / _GRAIN)
+            y = gather(y, _clamped(nearest, old), axis=axis)
             continue
         reach: Size = SUPPORT[mode]
         stretch: Any = 1.0
@@ -114,10 +117,7 @@ def _clamped(positions: Any, extent: Size) -> Any:
 
 
 def _source_positions(old: Size, new: Size, span: Tensor, coordinates: Coordinates) -> Any:
-    """Where each new element lies among the old ones, which together cover `span` new ones.
-
-    Each formula divides last, so that a position exactly between two elements comes out exact.
-    """
+    """Where each new element lies among the old ones, which together cover `span` new ones."""
     i = iota(count=new).astype(np.float64)
     if coordinates == "align_corners":
         return i * (old - 1) / sizes.maximum(new - 1, 1)

@@ -15,10 +15,18 @@ import lect
 from lect import Dim, LectError, ShapedType, Size, Tensor, Value, sizes
 from lect_onnx.files.tensors import Array, element_type, type_code
 
-OPSET = 23
-"""What a model declares, unless it has an op that came later."""
+OPSET = 21
+"""What a model declares, unless it has an op or a type that needs a later one."""
 
-_LATER_OPS = {"BitCast": 26, "CumProd": 26}
+_LATER = {
+    "bfloat16": 22,
+    "float4_e2m1fn": 23,
+    "float8_e8m0fnu": 24,
+    "int2": 25,
+    "uint2": 25,
+    "BitCast": 26,
+    "CumProd": 26,
+}
 
 
 @dataclass
@@ -30,6 +38,9 @@ class Contents:
     literals: dict[Hashable, str] = field(default_factory=dict)
     opset: int = OPSET
 
+    def allow(self, op_type_or_dtype: str) -> None:
+        self.opset = max(self.opset, _LATER.get(op_type_or_dtype, OPSET))
+
     def name(self, wanted: str) -> str:
         name, number = wanted, len(self.taken)
         while not name or name in self.taken:
@@ -40,6 +51,7 @@ class Contents:
     def weight(self, array: Array, wanted: str) -> str:
         name = self.name(wanted)
         self.weights[name] = array
+        self.allow(array.dtype.name)
         return name
 
 
@@ -59,7 +71,7 @@ class Graph:
 
     def outputs_of(self, op_type: str, count: int, *inputs: Any, **attributes: Any) -> list[str]:
         contents = self.contents
-        contents.opset = max(contents.opset, _LATER_OPS.get(op_type, OPSET))
+        contents.allow(op_type)
         names = [self.name_of(item) for item in inputs]
         while names and not names[-1]:
             names.pop()
@@ -89,6 +101,7 @@ class Graph:
     def define(self, value: Value[Any], name: str) -> None:
         """Has `name` stand for a value, and for the sizes that first appear in its shape."""
         self._names[value] = name
+        self.contents.allow(tensor_type(value).element_type.dtype.name)
         for axis, size in enumerate(tensor_type(value).shape):
             if isinstance(size, Dim) and size.name is not None:
                 self._holders.setdefault(size, (name, axis))
