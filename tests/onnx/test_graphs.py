@@ -182,3 +182,18 @@ def test_the_backend_api():
     assert backend.is_compatible(model)
     model.graph.node.append(onnx.helper.make_node("Mystery", ["y"], ["z"]))
     assert not backend.is_compatible(model)
+
+
+def test_sequences_that_stay_inside_the_graph():
+    model = parse(
+        """g (float[n, 5] x) => (float[n, ?] y, float[?, n] z, int64 count)
+        <int64 two = {2}, int64 last = {-1}, int64 first = {0}> {
+            parts = SplitToSequence<axis = 1>(x, two)
+            a = SequenceAt(parts, last)  e = SequenceErase(parts, first)
+            i = SequenceInsert(e, x, last)  j = SequenceInsert(i, a)
+            y = ConcatFromSequence<axis = 1>(j)  count = SequenceLength(j)
+            columns = SplitToSequence<axis = -1, keepdims = 0>(x)  fewer = SequenceErase(columns)
+            z = ConcatFromSequence<axis = 0, new_axis = 1>(fewer)
+        }"""
+    )
+    assert check(model, [floats(3, 5)]).host_ops == ()

@@ -21,7 +21,7 @@ def cast_to(x: Tensor, element: lect.ElementType, saturate: int = 1, round_mode:
     if element.dtype == ml_dtypes.float8_e8m0fnu:
         return nn.bitcast(_exponent_code(x, saturate, round_mode), to=element)
     if saturate and element.dtype.name.startswith("float8"):
-        largest = float(ml_dtypes.finfo(element.dtype).max)
+        largest = float(ml_dtypes.finfo(element.dtype).max)  # type: ignore[no-untyped-call]
         wide = x.astype(np.float64 if x.dtype == np.float64 else np.float32)
         x = nn.minimum(nn.maximum(wide, -largest), largest)
     return nn.cast(x, to=element)

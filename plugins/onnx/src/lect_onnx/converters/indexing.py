@@ -53,7 +53,7 @@ def _scatter(
         return op(x, indices, updates, reduction=reduction)
     element = x.element_type
     wide = {"f": np.float64, "i": np.int64, "u": np.uint64}[element.kind]
-    ones = [nn.broadcast_to(wide(1), shape=each.shape) for each in (x, updates)]
+    ones = [nn.broadcast_to(np.ones((), wide), shape=each.shape) for each in (x, updates)]
     count = op(ones[0], indices, ones[1], reduction="add")
     total = op(x.astype(wide), indices, updates.astype(wide), reduction="add")
     return (total / count if element.kind == "f" else total // count).astype(element)

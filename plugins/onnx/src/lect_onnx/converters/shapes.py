@@ -47,7 +47,7 @@ def reshape(x: Tensor, shape: Operand, *, allowzero: int = 0) -> Any:
 @converter("Flatten")
 def flatten(x: Tensor, *, axis: int = 1) -> Any:
     axis = axis if axis == x.ndim else normalized(axis, x.ndim)
-    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))  # type: ignore[type-var]
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
 @converter("Squeeze")

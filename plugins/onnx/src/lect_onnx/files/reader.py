@@ -52,7 +52,7 @@ def _without_weights(content: memoryview) -> bytes:
         reference = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL)
         for key, value in ("location", OWN_FILE), ("offset", start), ("length", end - start):
             reference.external_data.add(key=key, value=str(value))
-        return reference.SerializeToString()
+        return bytes(reference.SerializeToString())
 
     def initializer(start: int, end: int) -> bytes:
         tensor = edit(start, end, onnx.TensorProto.RAW_DATA_FIELD_NUMBER, raw_data)

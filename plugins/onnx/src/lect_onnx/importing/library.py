@@ -39,7 +39,9 @@ def domain_of(message: onnx.NodeProto | onnx.FunctionProto | onnx.OperatorSetIdP
 class Library:
     def __init__(self, model: onnx.ModelProto, ctx: lect.IrContext) -> None:
         self._ctx = ctx
-        self._functions = {(domain_of(f), f.name, f.overload): f for f in model.functions}
+        self._functions: dict[tuple[str, ...], onnx.FunctionProto] = {
+            (domain_of(f), f.name, f.overload): f for f in model.functions
+        }
 
     def meaning(self, node: onnx.NodeProto, opsets: Opsets) -> Meaning | None:
         domain, op_type = domain_of(node), node.op_type
@@ -99,7 +101,7 @@ def schema_function(
         body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
             version, node.SerializeToString(), [_type_proto(x).SerializeToString() for x in inputs]
         )
-    function = onnx.FunctionProto.FromString(body)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     if not function.node:
         raise UnsupportedError("ONNX has no definition of it for these inputs and attributes")
     defaults = [attribute.default_value for attribute in schema.attributes.values()]

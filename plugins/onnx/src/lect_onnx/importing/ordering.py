@@ -25,7 +25,7 @@ def _reads(node: onnx.NodeProto) -> set[str]:
     names = set(node.input)
     for graph in subgraphs(node):
         inner = {output.name for output in graph.output}.union(*map(_reads, graph.node))
-        inner -= {value.name for value in [*graph.input, *graph.initializer]}  # type: ignore[attr-defined]
+        inner -= {value.name for value in [*graph.input, *graph.initializer]}
         inner -= {sparse.values.name for sparse in graph.sparse_initializer}
         names |= inner.difference(*(member.output for member in graph.node))
     return names - {""}

@@ -37,7 +37,7 @@ class Subgraph:
         names = [value.name for value in self.graph.input]
         if len(inputs) != len(names):
             raise LectError(f"its graph must have {len(inputs)} inputs, not {len(names)}")
-        given = dict(zip(names, map(Operand.of, inputs), strict=True))
+        given: dict[str, Operand | None] = dict(zip(names, map(Operand.of, inputs), strict=True))
         scope = replace(self.outer, values=self.outer.values.new_child(given), names_values=False)
         return scope.run_graph(self.graph)
 
