@@ -98,6 +98,7 @@ np.add.reduce(x), np.maximum.reduce(x, axis=None), np.logical_and.reduce(x, 2), 
 x.cumsum(), x.cumsum(1), np.cumprod(x, 0), np.add.accumulate(x)
 x.argmax(), x.argmin(1), x.argmax(keepdims=True), np.sort(x), np.sort(x, None)
 x @ x.mT, x[0, 0] @ x.mT, x @ x[0, 0], np.dot(x, x.mT), np.dot(x[0, 0], x[0, 0]), np.dot(x, 2)
+np.einsum("abc,adc->db", x, x), np.einsum("...c", x)
 np.tensordot(x, x, ([0, 2], [0, 2])), np.tensordot(x[0], x[0].T, 1), np.outer(x[0], x[1])
 x.clip(0, 1), np.clip(x, None, 0.5), np.clip(x, max=x[0]), np.where(x, x, 2), x.round()
 np.clip(x.astype("int8"), -1000, 1000), np.round(x * 123.456, 1), np.round(x * 77, -1)

@@ -175,3 +175,8 @@ def test_add_n_adds_from_left_to_right(target):
     terms = [np.array([value], "float32") for value in (1e8, -1e8, 1)]
     assert lect.jit(nn.add_n, target=target)(*terms) == 1
     assert lect.jit(nn.add_n, target=target)(*terms[::-1]) == 0
+
+
+def test_log_softmax_of_a_near_certainty_is_not_zero(target):
+    result = lect.jit(nn.log_softmax, target=target)(np.array([0, -18, -18], "float32"))
+    assert_close(result[0], -math.log1p(2 * math.exp(-18)), rtol=1e-6, atol=0)

@@ -15,7 +15,8 @@ from lect_nn_ops.shapes import divide_exactly, normalize_axes, normalize_axis, r
 
 
 def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, Sequence) or getattr(items, "ndim", 0) else [items]
+    many = isinstance(items, Sequence) or (isinstance(items, np.ndarray) and items.ndim > 0)
+    return list(items) if many else [items]
 
 
 def _reshape(x: Tensor, shape: Any) -> Any:

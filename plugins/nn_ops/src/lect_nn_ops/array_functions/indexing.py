@@ -66,12 +66,13 @@ def _sliced(x: Tensor, parts: Sequence[Any]) -> Tensor:
     return x.reshape(shape)
 
 
-def _picked(x: Tensor, picks: dict[int, Tensor], place: int) -> Any:
+def _picked(x: Any, picks: dict[int, Tensor], place: int) -> Any:
     """x at the indices for some axes, which broadcast. Their shape comes after `place` axes."""
     if list(picks) == [place]:
         return indexing.gather(x, picks[place], axis=place)
     shape = broadcast_shapes(*(indices.shape for indices in picks.values()))
-    rows = np.stack([np.broadcast_to(astype(i, np.int64), shape) for i in picks.values()], axis=-1)
+    columns = [views.broadcast_to(astype(i, np.int64), shape=shape) for i in picks.values()]
+    rows = np.stack(columns, axis=-1)
     found = indexing.gather_nd(np.moveaxis(x, list(picks), range(len(picks))), rows)
     return np.moveaxis(found, range(len(shape)), range(place, place + len(shape)))
 

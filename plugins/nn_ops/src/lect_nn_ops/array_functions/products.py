@@ -10,6 +10,7 @@ import numpy as np
 
 from lect import LectError
 from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of, promote
+from lect_nn_ops.ops.einsum import einsum
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.shapes import normalize_axes, require_shape
 
@@ -50,5 +51,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.matmul: _matmul,
     np.tensordot: _tensordot,
     np.dot: _dot,
+    np.einsum: lambda equation, *xs, optimize=False: einsum(*promote(*xs), equation=equation),
     np.outer: lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).reshape(1, -1),
 }

@@ -76,7 +76,7 @@ def _sorting(op: Any) -> Callable[..., Any]:
     return function
 
 
-_REDUCTIONS = [
+_REDUCTIONS: list[tuple[Any, np.ufunc, Any, dict[str, Any]]] = [
     (np.sum, np.add, reductions.reduce_sum, _FOR_SUMS),
     (np.prod, np.multiply, reductions.reduce_prod, _FOR_SUMS),
     (np.max, np.maximum, reductions.reduce_max, {}),

@@ -91,7 +91,7 @@ def _round(x: Tensor, decimals: int = 0) -> Any:
     if decimals == 0:
         return np.rint(x)
     scale, wide = 10.0 ** abs(decimals), widened(x)
-    rounded = np.rint(wide * scale) / scale if decimals > 0 else np.rint(wide / scale) * scale
+    rounded = nn.rint(wide * scale) / scale if decimals > 0 else nn.rint(wide / scale) * scale
     return astype(rounded, x.element_type)
 
 

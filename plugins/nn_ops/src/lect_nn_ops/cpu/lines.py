@@ -72,15 +72,15 @@ def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
         )
 
         def merge(side: Scalar, start: Scalar, run: Scalar) -> None:
-            middle, end = np.minimum(start + run, count), np.minimum(start + 2 * run, count)
+            middle, end = kx.minimum(start + run, count), kx.minimum(start + 2 * run, count)
             left, right = kx.Variable(start), kx.Variable(middle)
             for k in kx.loop(end - start):
                 i, j = left.value, right.value
                 overtakes = goes_before(
-                    keys[side, np.minimum(j, end - 1)], keys[side, np.minimum(i, end - 1)]
+                    keys[side, kx.minimum(j, end - 1)], keys[side, kx.minimum(i, end - 1)]
                 )
                 from_right = (i == middle) | ((j < end) & overtakes)
-                source = np.where(from_right, j, i)
+                source = kx.where(from_right, j, i)
                 keys[1 - side, start + k] = keys[side, source]
                 order[1 - side, start + k] = order[side, source]
                 left.value, right.value = i + ~from_right, j + from_right
@@ -103,12 +103,13 @@ def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
     return kx.launch(task, type, tasks=[outer, inner], work=work).reshape(x.shape)
 
 
-def _is_real(op: lect.Operation) -> bool:
+def is_real(op: lect.Operation) -> bool:
+    """Native code has no complex numbers."""
     return bool(op.result.type.element_type.kind != "c")
 
 
 KERNELS = [
-    lect.Kernel(sums.cumsum, _scan(np.add), when=_is_real),
-    lect.Kernel(sums.cumprod, _scan(np.multiply), when=_is_real),
+    lect.Kernel(sums.cumsum, _scan(np.add), when=is_real),
+    lect.Kernel(sums.cumprod, _scan(np.multiply), when=is_real),
     lect.Kernel(sorting.argsort, argsort),
 ]

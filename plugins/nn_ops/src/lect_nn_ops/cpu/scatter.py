@@ -11,6 +11,7 @@ import lect
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
+from lect_nn_ops.cpu.lines import is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth, wrapped
 from lect_nn_ops.shapes import normalize_axis, replaced
@@ -93,11 +94,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
     return _scattered(x, updates.reshape(*indices.shape[:-1], width), reduction, offset)
 
 
-def _is_real(op: lect.Operation) -> bool:
-    return bool(op.result.type.element_type.kind != "c")
-
-
 KERNELS = [
-    lect.Kernel(scatter.scatter_elements, scatter_elements, when=_is_real),
-    lect.Kernel(scatter.scatter_nd, scatter_nd, when=_is_real),
+    lect.Kernel(scatter.scatter_elements, scatter_elements, when=is_real),
+    lect.Kernel(scatter.scatter_nd, scatter_nd, when=is_real),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 from lect import Commutative, ElementType, LectError, OpDefinition, Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import broadcast_element, broadcast_shapes, common_element
 
@@ -48,10 +49,10 @@ def _power(base: kernel.Scalar, exponent: kernel.Scalar) -> Any:
     result: Any = 1
     square = base
     for bit in range(exponent.element.bits):
-        result = np.where((exponent >> bit) & 1, result * square, result)
+        result = kx.where((exponent >> bit) & 1, result * square, result)
         square = square * square
     # The reciprocal of any other integer truncates to 0.
-    return np.where((exponent >= 0) | (abs(base) == 1), result, 0)
+    return kx.where((exponent >= 0) | (abs(base) == 1), result, 0)
 
 
 add = _binary("add", np.add, "iufc", "a + b. Integers wrap.", Commutative)

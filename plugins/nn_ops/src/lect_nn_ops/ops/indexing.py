@@ -10,6 +10,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 from lect import LectError, Size, Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import common_element, normalize_axis, replaced, require_rank, require_shape
 
@@ -19,7 +20,7 @@ def wrapped(position: kernel.Scalar, extent: Size) -> Any:
     if position.element.kind == "u":
         return position
     wide = position.astype(np.int64)
-    return np.where(wide < 0, wide + extent, wide)
+    return kx.where(wide < 0, wide + extent, wide)
 
 
 @NnDialect.op
@@ -127,7 +128,7 @@ def from_sizes(*, values: Sequence[Size]) -> Tensor:
     def element(i: kernel.Scalar) -> Any:
         value: Any = 0
         for at, size in enumerate(values):
-            value = np.where(i == at, size, value)  # type: ignore[arg-type]
+            value = kx.where(i == at, size, value)
         return value
 
     return kernel.compute([len(values)], element)

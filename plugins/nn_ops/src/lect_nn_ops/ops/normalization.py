@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from lect import LectError, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.elementwise import exp, log, sqrt
+from lect_nn_ops.ops.elementwise import exp, log1p, select, sqrt
 from lect_nn_ops.ops.pooling import avg_pool
 from lect_nn_ops.ops.reductions import reduce_max, reduce_mean, reduce_sum
 from lect_nn_ops.ops.widening import computed_wide
@@ -32,7 +32,11 @@ def softmax(x: Tensor, *, axes: Sequence[int] = (-1,)) -> Tensor:
 def log_softmax(x: Tensor, *, axes: Sequence[int] = (-1,)) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
     shifted = x - reduce_max(x, axes=axes, keepdims=True)
-    return shifted - log(reduce_sum(exp(shifted), axes=axes, keepdims=True))
+    # The largest term is 1. Keeping it out of the sum lets log1p see how small the others are.
+    is_largest = shifted == 0
+    ties = reduce_sum(is_largest.astype(x.element_type), axes=axes, keepdims=True) - 1
+    others = reduce_sum(select(is_largest, 0, exp(shifted)), axes=axes, keepdims=True)
+    return shifted - log1p(others + ties)
 
 
 @NnDialect.op

@@ -62,7 +62,7 @@ def avg_pool(
     def counted(slide: Slide, place: Any) -> Any:
         def taps_below(limit: Size) -> Any:
             taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
-            return np.clip(taps, 0, slide.taps)
+            return np.minimum(np.maximum(taps, 0), slide.taps)
 
         if count_include_pad:
             return taps_below(slide.extent + slide.after)

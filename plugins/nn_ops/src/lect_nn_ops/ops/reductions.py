@@ -11,6 +11,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 from lect import OpDefinition, Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import common_element, normalize_axes, normalize_axis
 
@@ -67,7 +68,7 @@ def _declare_search(name: str, extreme: Callable[..., Any], doc: str) -> OpDefin
             pick, missing = (kernel.max, -1) if last else (kernel.min, count)
             # If there is a NaN it is the best, though it equals nothing.
             return pick(
-                count, lambda k: np.where((term(k) == best) | np.isnan(term(k)), k, missing)
+                count, lambda k: kx.where((term(k) == best) | np.isnan(term(k)), k, missing)
             )
 
         return reduction(x, [axis], keepdims, position)

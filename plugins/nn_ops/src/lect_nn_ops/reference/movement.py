@@ -67,7 +67,7 @@ def _gather(x: Array, indices: Array, *, axis: int) -> Any:
 
 
 def _element_places(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(map(_checked, places, x.shape))
 

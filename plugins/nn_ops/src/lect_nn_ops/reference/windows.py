@@ -36,7 +36,7 @@ class _Window:
         starting_inside = -(-(self.before + x.shape[2:]) // self.strides)
         return np.minimum(-(-room // self.strides) + 1, starting_inside)
 
-    def taps(self, padded: Array, places: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
+    def taps(self, padded: Any, places: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
         """Each tap, with a view of the elements that it meets."""
         for tap in np.ndindex(self.kernel):
             starts = self.dilations * tap
@@ -63,7 +63,7 @@ def _finished(total: Array, bias: Array | None, dtype: np.dtype[Any]) -> Array:
 def _conv(x: Array, w: Array, bias: Array | None, *, groups: int, **geometry: Any) -> Array:
     window = _Window(w.shape[2:], **geometry)
     places, (outputs, depth) = window.places(x), w.shape[:2]
-    filters = wide(w).reshape(groups, outputs // groups, depth, *window.kernel)
+    filters: Any = wide(w).reshape(groups, outputs // groups, depth, *window.kernel)
     total = np.zeros((len(x), *filters.shape[:2], math.prod(places)), filters.dtype)
     for tap, met in window.taps(window.padded(wide(x), 0), places):
         columns = met.reshape(len(x), groups, depth, total.shape[-1])
@@ -81,9 +81,9 @@ def _conv_transpose(
     **geometry: Any,
 ) -> Array:
     window, places = _Window(w.shape[2:], **geometry), np.array(x.shape[2:])
-    filters = wide(w).reshape(groups, len(w) // groups, *w.shape[1:])
+    filters: Any = wide(w).reshape(groups, len(w) // groups, *w.shape[1:])
     columns = wide(x).reshape(len(x), *filters.shape[:2], math.prod(places))
-    whole = np.zeros(
+    whole: Any = np.zeros(
         (len(x), groups * w.shape[1], *(places * window.strides + window.span)), filters.dtype
     )
     for tap, reached in window.taps(whole, places):
