@@ -46,10 +46,10 @@ def read_dense(parser: lect.Parser, type: TensorType) -> ElementsAttr:
 
 def _from_bytes(raw: Array, count: int, type: TensorType) -> Array:
     dtype = type.element_type.dtype
-    if dtype.kind == "b":  # MLIR gives each a bit.
+    if dtype.kind == "b":  # MLIR gives each a bit, and xDSL a byte.
         if raw.size == (count + 7) // 8:
             return np.unpackbits(raw, count=count, bitorder="little").view(bool)
-        if raw.tobytes() in (b"\x00", b"\xff"):
+        if raw.size in (1, count):
             return raw != 0  # type: ignore[no-any-return]
     elif raw.size == dtype.itemsize:
         return raw.view(dtype)
