@@ -1,11 +1,13 @@
 """The IR beside xDSL's: time and memory for each op of one long function.
 
-    python benchmarks/ir.py [--ops 20000] [--rounds 5] [--growth] [TASK ...]
+    python benchmarks/ir.py [--ops 20000] [--rounds 5] [--growth] [--no-gc] [TASK ...]
 
 The function repeats ten ops on 32-bit scalars: a constant of its own, and nine sums and products,
 of which one repeats another. For `fold` its input is a constant too, so that every
-op folds. Each contestant builds through its checked op constructors, prints and parses the generic
-form, and runs with the garbage collector on.
+op folds, and xDSL runs `canonicalize`.
+
+Each contestant builds through its checked op constructors, prints and parses the generic form
+without verifying it, and runs with the garbage collector on. Times are CPU time.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import time
 import tracemalloc
 
 import numpy as np
+from timing import Row
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func
 from xdsl.ir import Block, Region
@@ -27,7 +30,7 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 import lect
 from lect import Tensor
 
-TASKS = ("build", "verify", "print", "parse", "clone", "cse", "fold")
+TASKS = ("build", "verify", "print", "parse", "clone", "cse", "fold", "memory")
 
 
 class Bench(lect.Dialect):
@@ -159,21 +162,21 @@ class Xdsl:
         return len(module.body.block.first_op.body.block.ops) - 1
 
 
-def microseconds_an_op(contestant, task, ops):
+def seconds_an_op(contestant, task, ops):
     contestant.reset()
     subject = ops if task == "build" else contestant.build(ops, foldable=task == "fold")
     if task == "parse":
         subject = contestant.print(subject)
         contestant.reset()
     gc.collect()
-    start = time.perf_counter()
+    start = time.process_time()
     result = getattr(contestant, task)(subject)
-    elapsed = time.perf_counter() - start
+    elapsed = time.process_time() - start
     made = result if task in ("build", "parse", "clone") else subject
     expected = {"cse": ops - ops // 10, "fold": 1}.get(task, ops)
     if contestant.count(made) != expected:
         sys.exit(f"{contestant.name}'s {task} left {contestant.count(made)} ops, not {expected}")
-    return elapsed / ops * 1e6
+    return elapsed / ops
 
 
 def bytes_an_op(contestant, ops):
@@ -188,28 +191,35 @@ def bytes_an_op(contestant, ops):
     return size / contestant.count(program)
 
 
+def rows(tasks=TASKS, ops=20_000, rounds=5, growth=False):
+    """Each run needs a fresh function, so the contestants take turns here and not in `race`."""
+    runs = [(Lect(), 10 * ops), (Lect(), ops)] if growth else [(Lect(), ops), (Xdsl(), ops)]
+    peer = f"lect at {ops:,} ops" if growth else "xDSL"
+    for task in tasks:
+        work = f"IR {task}, for each of {runs[0][1]:,} ops"
+        if task == "memory":
+            yield Row(work, peer, *[bytes_an_op(*run) for run in runs], unit="bytes")
+        else:
+            turns = [[seconds_an_op(who, task, n) for who, n in runs] for _ in range(rounds)]
+            yield Row(work, peer, *np.median(turns, axis=0).tolist())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tasks", nargs="*", default=[*TASKS, "memory"], metavar="TASK")
+    parser.add_argument("tasks", nargs="*", default=TASKS, metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("--ops", type=lambda text: max(10, int(text) // 10 * 10), default=20_000)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--growth", action="store_true", help="compare lect at ten times the ops")
+    parser.add_argument(
+        "--no-gc", action="store_true", help="turn the collector off, as timeit does"
+    )
     options = parser.parse_args()
-    if unknown := set(options.tasks) - {*TASKS, "memory"}:
-        parser.error(f"there is no task {min(unknown)}; the tasks are {', '.join(TASKS)}, memory")
-    ops = options.ops
-    runs = [(Lect(), ops), (Lect(), 10 * ops) if options.growth else (Xdsl(), ops)]
-    print(f"{'':16}" + "".join(f"{f'{who.name} {size:,}':>14}" for who, size in runs) + "   ratio")
-    for task in options.tasks:
-        if task == "memory":
-            label, (ours, theirs) = "bytes an op", [bytes_an_op(*run) for run in runs]
-        else:
-            rounds = [
-                [microseconds_an_op(who, task, size) for who, size in runs]
-                for _ in range(options.rounds)
-            ]
-            label, (ours, theirs) = f"{task}, us an op", np.min(rounds, axis=0)
-        print(f"{label:16}{ours:14.1f}{theirs:14.1f}{theirs / ours:7.1f}x", flush=True)
+    if unknown := set(options.tasks) - set(TASKS):
+        parser.error(f"there is no task {min(unknown)}")
+    if options.no_gc:
+        gc.disable()
+    for row in rows(options.tasks, options.ops, options.rounds, options.growth):
+        print(row, flush=True)
 
 
 if __name__ == "__main__":

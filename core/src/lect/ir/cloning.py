@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from lect import sizes
@@ -12,6 +13,7 @@ from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.types import Attribute, Type
 from lect.sizes import Dim, Size
 
+_TYPE = attrgetter("type")
 _NO_SYMBOLS: frozenset[str] = frozenset()
 
 
@@ -35,24 +37,23 @@ class Cloner:
         self._symbols = symbols
 
     def op(self, op: Operation) -> Operation:
-        values = self.values
-        types = [result.type for result in op.results]
-        attributes = op.attributes
+        values, results, attributes = self.values, op.results, op.attributes
+        types = list(map(_TYPE, results))
         if self._symbols:
             types = [self._type(t) for t in types]
             attributes = {name: self._attribute(a) for name, a in attributes.items()}
         copy = Operation(
             op.kind,
-            [values.get(value, value) for value in op.operands],
+            tuple(map(values.get, op.operands, op.operands)),
             types,
             attributes,
-            op.regions and [self.region(region) for region in op.regions],
-            op.successors and [self._blocks.get(block, block) for block in op.successors],
+            op.regions and tuple(map(self.region, op.regions)),
+            op.successors and tuple(map(self._blocks.get, op.successors, op.successors)),
             self._location or op.location,
         )
-        for old, new in zip(op.results, copy.results, strict=True):
-            values[old] = new
-            new.names = old.names
+        for at, new in enumerate(copy.results):
+            values[results[at]] = new
+            new.names = results[at].names
         return copy
 
     def region(self, region: Region) -> Region:

@@ -42,9 +42,9 @@ UNKNOWN = Location()
 _line = lru_cache(maxsize=1024)(Location)
 
 
-def caller_frame() -> FrameType | None:
-    """The innermost frame of the user's code."""
-    frame: FrameType | None = sys._getframe(2)
+def caller_frame(skip: int = 0) -> FrameType | None:
+    """The innermost frame of the user's code. `skip` more frames are known to be lect's."""
+    frame: FrameType | None = sys._getframe(2 + skip)
     while frame:
         scope = frame.f_globals
         if not (_MARK in scope or scope.get("__name__", "").startswith(_LIBRARIES)):
@@ -53,7 +53,7 @@ def caller_frame() -> FrameType | None:
     return frame
 
 
-def caller_location() -> Location:
+def caller_location(skip: int = 0) -> Location:
     """The line of the user's code that called into lect."""
-    frame = caller_frame()
+    frame = caller_frame(skip)
     return _line(frame.f_code.co_filename, frame.f_lineno) if frame else UNKNOWN

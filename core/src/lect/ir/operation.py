@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic
 
 from typing_extensions import TypeVar
@@ -144,7 +145,7 @@ class Operation:
         self.results: tuple[Value[Any], ...] = (
             (Value(result_types[0], self),)
             if len(result_types) == 1
-            else tuple([Value(t, self) for t in result_types])
+            else tuple(map(Value, result_types, repeat(self)))
         )
         self.attributes = attributes or NO_ATTRIBUTES
         self.regions = tuple(regions)

@@ -104,7 +104,7 @@ class OpDefinition:
         instance = kind.instances.get(tuple(types))
         if instance is None or instance.own_symbols:
             return None
-        location = caller_location() if builder.location is None else builder.location
+        location = caller_location(skip=2) if builder.location is None else builder.location
         op = Operation(kind, values, instance.result_types, NO_ATTRIBUTES, (), (), location)
         return builder.block.insert(op, builder.before)
 

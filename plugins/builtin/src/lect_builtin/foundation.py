@@ -25,6 +25,8 @@ class BuiltinFoundation(lect.Foundation):
         "module": functions.module.name,
         "return": functions.return_.name,
         "call": functions.call.name,
+        "call_indirect": "func.call_indirect",
+        "constant": "func.constant",
     }
 
     def __init__(self, ctx: lect.IrContext) -> None:
