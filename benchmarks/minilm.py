@@ -81,7 +81,9 @@ def speed(path: str, threads: int) -> Iterator[Row]:
 
 def fresh_process(load: str, path: str, cache: str) -> list[float]:
     command = [sys.executable, "-c", FRESH_PROCESS.format(load=load), path]
-    printed = subprocess.check_output(command, env={**os.environ, "LECT_CACHE_DIR": cache})
+    # An installed package has its bytecode, so let this one keep it.
+    env = {**os.environ, "LECT_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    printed = subprocess.check_output(command, env=env)
     return [float(number) for number in printed.split()]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -207,6 +208,7 @@ def from_terms(terms: Mapping[Monomial, int]) -> Size:
     return Dim(tuple(kept)) if kept[0][0] else kept[0][1]
 
 
+@lru_cache(maxsize=1 << 12)
 def _add(left: Size, right: Size) -> Size:
     if right == 0:
         return left
@@ -216,6 +218,7 @@ def _add(left: Size, right: Size) -> Size:
     return from_terms(terms)
 
 
+@lru_cache(maxsize=1 << 12)
 def _multiply(left: Size, right: Size) -> Size:
     if right == 1:
         return left

@@ -65,7 +65,7 @@ def fuse(graph: Graph) -> list[Fused | Node | Guard]:
             # The elements are in the right order already: compute them straight into place.
             roots[node] = Fused(node, outputs=roots.pop(reshaping).outputs)
             ways, depth = [_Reading(node)], 0
-        elif not result.is_needed and depth <= _MAX_DEPTH and _is_inlined(node, ways):
+        elif not result.is_needed and depth <= _MAX_DEPTH and _is_inlined(node, ways, roots):
             for way in ways:
                 roots[way.root].inlined.add(node)
         elif node.is_launch and _takes_epilogue(node, ways, roots):
@@ -94,15 +94,15 @@ def _reads(node: Node, ways: list[_Reading]) -> Iterator[tuple[Buffer, _Reading]
                 yield node.inputs[access.operand], way.through(access)
 
 
-def _is_inlined(node: Node, ways: list[_Reading]) -> bool:
+def _is_inlined(node: Node, ways: list[_Reading], roots: dict[Node, Fused]) -> bool:
     formula, result = node.formula, node.outputs[0]
     if formula is None:
         return False
     if formula.view or (not node.inputs and not formula.reduces and formula.cost <= _CHEAP):
         return True
-    if len(ways) > 1:
-        return False
     way = ways[0]
+    if len(ways) > 1 or (formula.reduces and roots[way.root].launch):
+        return False
     if result.is_static and not way.root.outputs[0].is_static:
         # Computing it once is best, unless that would unpack a table of which a few rows are read.
         looked_up = any(None in access.indices for access in way.path)

@@ -105,7 +105,8 @@ class Replay:
             self.symbols[op.attribute("symbol")] = as_size(k)
             return self.run(op.regions[0].block)
 
-        return reduce(op.attribute("function"), self.size(op.attribute("extent")), term)
+        extent = sizes.maximum(self.size(op.attribute("extent")), 0)
+        return reduce(op.attribute("function"), extent, term)
 
     def on_for(self, op: Operation) -> None:
         for i in loops.loop(self.size(op.attribute("extent"))):

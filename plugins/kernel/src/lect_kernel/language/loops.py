@@ -79,7 +79,7 @@ def lanes(count: int) -> Scalar:
 
 
 def vectors(extent: Any, width: int) -> Iterator[tuple[Scalar, Scalar | None]]:
-    """`for i, mask in vectors(n, 16):` covers `n` indices: whole vectors, then a masked one."""
+    """`for i, mask in vectors(n, 16):` covers `n >= 0` indices: whole vectors, then a masked."""
     size = as_size(extent)
     for i in loop(size // width):
         yield i * width + lanes(width), None

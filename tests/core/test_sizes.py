@@ -1,0 +1,109 @@
+"""Sizes against Python's own integers: simplifying must keep every value, and proofs must hold."""
+
+import itertools
+import operator
+import random
+
+import pytest
+
+import lect
+from lect import sizes
+
+n, m = sizes.symbol("n"), sizes.symbol("m")
+
+
+def divided(function):
+    return lambda a, b: function(a, b) if b != 0 else 0
+
+
+OPERATIONS = [
+    *[(f, f) for f in (operator.add, operator.add, operator.sub, operator.mul)],
+    *[(divided(f), divided(f)) for f in (operator.floordiv, operator.mod)],
+    (sizes.minimum, min),
+    (sizes.maximum, max),
+]
+
+
+def random_size(rng, leaves, depth):
+    """A size, and a function that computes it from the symbols' values with plain ints."""
+    if depth == 0 or rng.random() < 0.2:
+        leaf = rng.choice([*leaves, rng.randint(-2, 8), rng.choice([2, 4, 6])])
+        return leaf, lambda values: values[leaf.name] if isinstance(leaf, lect.Dim) else leaf
+    symbolic, concrete = rng.choice(OPERATIONS)
+    (a, f), (b, g) = random_size(rng, leaves, depth - 1), random_size(rng, leaves, depth - 1)
+    if symbolic in (OPERATIONS[4][0], OPERATIONS[5][0]) and not sizes.nonnegative(b - 1):
+        b, g = sizes.maximum(b, 1), lambda values, g=g: max(g(values), 1)
+    return symbolic(a, b), lambda values: concrete(f(values), g(values))
+
+
+def environments():
+    for size, other in itertools.product(range(1, 6), range(4)):
+        for i, k in itertools.product(range(0, 2 * size, max(1, size - 1)), (0, 3)):
+            yield {"n": size, "m": other, "i": i, "k": k}
+        yield {"n": size, "m": other, "i": 2 * size - 1, "k": 2}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_simplified_sizes_keep_their_values_and_proofs_hold(seed):
+    rng = random.Random(seed)
+    leaves = [n, m, sizes.symbol("i", 2 * n), sizes.symbol("k", 4)]
+    proofs = 0
+    for _ in range(120):
+        size, function = random_size(rng, leaves, 3)
+        expected = [function(values) for values in environments()]
+        assert [sizes.evaluate(size, values) for values in environments()] == expected, size
+        reread = sizes.parse(str(size))
+        assert [sizes.evaluate(reread, values) for values in environments()] == expected, size
+        assert not sizes.nonnegative(size - min(expected) - 1), size
+        assert not sizes.nonnegative(max(expected) - 1 - size), size
+        proofs += sizes.nonnegative(size - min(expected))
+    assert proofs > 40
+
+
+def test_equal_by_algebra_is_equal():
+    assert (n + 1) * (n - 1) == n * n - 1
+    assert (n * m * 12) // (m * 4) == 3 * n
+    assert n - n == 0
+    assert sizes.minimum(n, n + 1) == n
+
+
+def test_a_reshaped_index_is_put_together_again():
+    flat = sizes.symbol("i", n * m * 32)
+    assert sizes.flat_index([flat // (m * 32), flat // 32 % m, flat % 32], [n, m, 32]) == flat
+
+
+def test_frames_are_proved_to_lie_inside_their_signal():
+    frame = sizes.symbol("i", n // 7)
+    assert sizes.nonnegative(n - 1 - (frame * 7 + sizes.symbol("k", 7)))
+    assert not sizes.nonnegative(n - 1 - (frame * 7 + sizes.symbol("k", 8)))
+
+
+def test_a_remainder_is_not_below_a_divisor_that_may_be_zero():
+    assert not sizes.nonnegative(n - 1 - sizes.symbol("i", 5) % n)
+    assert sizes.nonnegative(n - 1 - sizes.symbol("i", 5 * n) % n)
+
+
+def test_facts_help_a_proof():
+    goal = m - 1 - sizes.symbol("i", n)
+    assert not sizes.nonnegative(goal)
+    assert sizes.nonnegative(goal, [m - n])
+
+
+def test_an_open_ordering_is_an_error():
+    assert n + 1 > n
+    with pytest.raises(lect.LectError, match="not known until the program runs"):
+        assert n > 3
+
+
+@pytest.mark.parametrize("name", ["batch size", "a+b", "it's", "größe", "min"])
+def test_any_name_survives_text(name):
+    size = sizes.symbol(name) * 2 + 1
+    assert sizes.parse(str(size)) == size
+
+
+@pytest.mark.parametrize(
+    "text", ["", "n +", "min(n)", "n m", "(" * 100 + "n", "(a+b+c+d)*" * 30 + "1"]
+)
+def test_bad_text_is_refused(text):
+    with pytest.raises(lect.LectError, match="cannot read the size"):
+        sizes.parse(text)

@@ -1,0 +1,156 @@
+"""The language of formulas, on every target, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import lect
+import lect_kernel as kernel
+from lect import Tensor
+from lect.testing import random_tensor
+
+X = random_tensor((37,), "float32", seed=1)
+
+
+class Demo(lect.Dialect):
+    name = "demo"
+
+
+@Demo.op
+def delayed(x: Tensor, *, by: int) -> Tensor:
+    return kernel.compute(x.shape, lambda i: x[i - by])
+
+
+@Demo.op
+def looked_up(table: Tensor, keys: Tensor) -> Tensor:
+    return kernel.compute(keys.shape, lambda i: table[keys[i]])
+
+
+@pytest.fixture(params=["fixed", "dynamic"])
+def run(request, target):
+    def compiled(function, *arrays):
+        types = [
+            lect.IrContext.instance().foundation.tensor_type(
+                [f"n{n}" if request.param == "dynamic" else n for n in a.shape], a.dtype
+            )
+            for a in arrays
+        ]
+        return lect.compile(lect.trace(function, *types), target)(*arrays)
+
+    return compiled
+
+
+def test_frames(run):
+    def energy(x):
+        frames = x.shape[0] // 5
+        return kernel.compute([frames], lambda i: kernel.sum(5, lambda k: x[i * 5 + k] ** 2))
+
+    np.testing.assert_allclose(run(energy, X), (X[:35].reshape(7, 5) ** 2).sum(1), rtol=1e-6)
+
+
+def test_an_extent_may_depend_on_an_index_and_be_negative(run):
+    def lagging_sums(x):
+        return kernel.compute(x.shape, lambda i: kernel.sum(i - 20, lambda k: x[k]))
+
+    expected = np.concatenate([np.zeros(21), np.cumsum(X[:16])])
+    np.testing.assert_allclose(run(lagging_sums, X), expected, atol=1e-6)
+
+
+def test_nested_and_several_reductions(run):
+    def spread(x):
+        rows, columns = x.shape
+        return kernel.compute(
+            (),
+            lambda: (
+                kernel.max(rows, lambda i: kernel.sum(columns, lambda j: x[i, j]))
+                - kernel.min(x.shape, lambda i, j: x[i, j])
+            ),
+        )
+
+    x = random_tensor((5, 70), "int32", -100, 100)
+    assert run(spread, x) == x.sum(1).max() - x.min()
+
+
+def test_a_read_that_is_not_picked_may_be_out_of_range(run):
+    def difference(x):
+        return kernel.compute(x.shape, lambda i: x[i] - np.where(i > 0, x[i - 1], 0))
+
+    np.testing.assert_array_equal(run(difference, X), np.diff(X, prepend=np.float32(0)))
+
+
+def test_padding(run):
+    def shifted(x):
+        return kernel.compute([x.shape[0] + 5], lambda i: kernel.padded(np.abs(x), 7)[i - 2])
+
+    np.testing.assert_array_equal(run(shifted, X), np.pad(np.abs(X), (2, 3), constant_values=7))
+
+
+@pytest.mark.parametrize("by", [1, -1, 10**12])
+def test_an_index_out_of_range_names_the_op(run, by):
+    with pytest.raises(lect.LectError, match=r"test_formulas.py:\d+: demo.delayed: .*out of range"):
+        run(lambda x: np.exp(delayed(x + 1, by=by)), X)
+
+
+@pytest.mark.parametrize("key", [37, -1, 2**62])
+def test_an_index_from_data_is_checked(run, key):
+    keys = np.arange(20)
+    np.testing.assert_array_equal(run(looked_up, X, keys), X[:20])
+    keys[19] = key
+    with pytest.raises(lect.LectError, match=r"demo.looked_up: an index is out of range"):
+        run(looked_up, X, keys)
+
+
+def test_nothing_is_in_range_of_an_empty_tensor(run):
+    with pytest.raises(lect.LectError, match="out of range"):
+        run(looked_up, X[:0], np.zeros(3, np.int64))
+
+
+def test_an_index_mixes_with_floats_as_a_python_int_does(run):
+    ramp = run(lambda x: kernel.compute(x.shape, lambda i: x[i] * i / x.shape[0]), X)
+    assert ramp.dtype == np.float32
+    np.testing.assert_allclose(ramp, X * np.arange(37) / 37, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bfloat16", "float16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"],
+)
+def test_narrow_floats_convert_as_numpy_does(target, name):
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    every = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+    wide = np.random.default_rng(0).integers(0, 2**32, 50_000).astype(np.uint32).view(np.float32)
+
+    def converted(x, to):
+        return kernel.compute(x.shape, lambda i: x[i], to)
+
+    convert = lect.jit(converted, target=target)
+    with np.errstate(all="ignore"):
+        exact = every.astype(np.float32)
+        wide = np.concatenate([wide, (exact[1:] + exact[:-1]) / 2])
+        expected = wide.astype(dtype).astype(np.float32)
+        np.testing.assert_array_equal(convert(every, np.float32), exact)
+        np.testing.assert_array_equal(convert(wide, dtype).astype(np.float32), expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda x, i: x[i, i], "has 1 indices, not 2"),
+        (lambda x, i: x[x[i]], "must be an integer"),
+        (lambda x, i: x[i] if x[i] > 0 else 0, "use np.where"),
+        (lambda x, i: x[i] + x, "needs one element"),
+        (lambda x, i: x[i] & 1, "not defined on f32"),
+        (lambda x, i: kernel.sum(x[i], lambda k: k), "must be a size"),
+    ],
+)
+def test_mistakes_in_a_formula_are_explained(formula, message):
+    with pytest.raises(lect.LectError, match=message):
+        lect.trace(lambda x: kernel.compute(x.shape, lambda i: formula(x, i)), X)
+
+
+def test_a_formula_in_a_file_is_checked_again(target):
+    text = str(lect.trace(lambda x: kernel.compute(x.shape, lambda i: x[i]), X))
+    assert '"$0"' in text
+    np.testing.assert_array_equal(lect.compile(lect.parse(text), target)(X), X)
+    with pytest.raises(lect.LectError, match="out of range"):
+        lect.compile(lect.parse(text.replace('"$0"', '"$0 + 1"')), target)(X)

@@ -1,0 +1,100 @@
+"""The CPU's matmul and attention kernels against NumPy in float64, around the edges of tiles."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import lect
+import lect_nn_ops as nn
+from lect.testing import assert_relative_error, random_tensor
+from lect_cpu.processor import Processor
+
+
+@pytest.fixture(params=["host", "avx2", "sse2"])
+def level(request, monkeypatch):
+    if (
+        request.param != "host"
+        and Processor.named(request.param).features <= Processor.host().features
+    ):
+        monkeypatch.setenv("LECT_CPU", request.param)
+
+
+def typed(*shape, dtype="float32"):
+    return lect.IrContext.instance().foundation.tensor_type(shape, dtype)
+
+
+def values(*shape, dtype="float32"):
+    return random_tensor(shape, dtype, seed=sum(shape))
+
+
+def test_one_matmul_serves_every_size(level):
+    product = lect.compile(lect.trace(nn.matmul, typed("m", "k"), typed("k", "n")), "cpu")
+    for m in (0, 1, 2, 3, 5, 6, 7, 133):
+        for k, n in ((0, 3), (1, 1), (33, 64), (8, 65), (70, 0)):
+            a, b = values(m, k), values(k, n)
+            np.testing.assert_allclose(product(a, b), a.astype(float) @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "dtype", "tolerance"),
+    [
+        ((4, 5), (5, 1), "float32", 1e-6),
+        ((2, 1, 13, 9), (3, 9, 50), "float32", 1e-6),
+        ((3, 7, 20), (1, 20, 17), "float64", 1e-14),
+        ((7, 20), (20, 17), "float16", 1e-3),
+        ((7, 20), (20, 17), ml_dtypes.bfloat16, 8e-3),
+    ],
+)
+def test_fixed_shapes_and_other_floats(left, right, dtype, tolerance):
+    a, b = values(*left, dtype=dtype), values(*right, dtype=dtype)
+    product = lect.jit(lambda a: a @ b, target="cpu")(a)
+    assert product.dtype == dtype
+    assert_relative_error(product.astype(float), a.astype(float) @ b.astype(float), tolerance)
+
+
+@pytest.mark.parametrize("depth", [1, 31, 64])
+def test_bf16_precision_rounds_the_operands_and_nothing_else(depth):
+    a, b = values(13, depth), values(depth, 70)
+    product = lect.jit(lambda a, b: a @ b, target="cpu", precision="bf16")(a, b)
+    if "avx512bf16" in Processor.current().features:
+        a, b = (x.astype(ml_dtypes.bfloat16) for x in (a, b))
+    np.testing.assert_allclose(product, a.astype(float) @ b.astype(float), atol=1e-5)
+
+
+def attend(q, k, v, mask):
+    scores = q.astype(float) @ k.mT / 3 + mask
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+def spelled_out(q, k, v, mask):
+    return nn.softmax(mask + q @ k.mT / 3) @ v
+
+
+@pytest.mark.parametrize("mask_rows", [1, "s"])
+def test_attention_is_found_and_serves_every_size(level, mask_rows):
+    types = [typed(2, "s", "d"), typed(1, "t", "d"), typed(2, "t", "e"), typed(mask_rows, "t")]
+    executable = lect.compile(lect.trace(spelled_out, *types), "cpu")
+    assert "nn.attention" in {op.name for op in executable.plan.steps[0].launches[-1].sources}
+    for s, t, d, e in ((1, 1, 1, 1), (33, 9, 17, 5), (32, 64, 32, 32), (5, 0, 4, 3), (0, 3, 2, 2)):
+        mask = values(1 if mask_rows == 1 else s, t)
+        mask[:, 1::3] = -np.inf
+        arrays = values(2, s, d), values(1, t, d), values(2, t, e), mask
+        np.testing.assert_allclose(executable(*arrays), attend(*arrays), atol=2e-6)
+
+
+def test_attention_passes_nan_on_to_its_own_row():
+    q, k, v, mask = values(9, 4), values(6, 4), values(6, 3), values(9, 6)
+    mask[2, 5], mask[4] = np.nan, -np.inf
+    result = lect.jit(spelled_out, target="cpu")(q, k, v, mask)
+    assert np.flatnonzero(np.isnan(result).any(axis=1)).tolist() == [2, 4]
+
+
+def test_attention_whose_weights_are_needed_stays_apart():
+    def with_weights(q, k, v):
+        weights = nn.softmax(q @ k.mT)
+        return weights @ v, weights
+
+    program = lect.trace(with_weights, *[values(9, 4)] * 3)
+    lect.apply_passes(program, ["optimize"])
+    assert "nn.attention" not in [op.name for op in program]
