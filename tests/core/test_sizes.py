@@ -102,7 +102,8 @@ def test_any_name_survives_text(name):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "n +", "min(n)", "n m", "(" * 100 + "n", "(a+b+c+d)*" * 30 + "1"]
+    "text",
+    ["", "n +", "min(n)", "n m", "n" + "*99999" * 900, "(" * 100 + "n", "(a+b+c+d)*" * 30 + "1"],
 )
 def test_bad_text_is_refused(text):
     with pytest.raises(lect.LectError, match="cannot read the size"):

@@ -96,7 +96,7 @@ def test_an_index_from_data_is_checked(run, key):
     keys = np.arange(20)
     np.testing.assert_array_equal(run(looked_up, X, keys), X[:20])
     keys[19] = key
-    with pytest.raises(lect.LectError, match=r"demo.looked_up: an index is out of range"):
+    with pytest.raises(lect.LectError, match=r"demo.looked_up: .*an index is out of range"):
         run(looked_up, X, keys)
 
 

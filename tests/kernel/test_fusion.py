@@ -77,7 +77,9 @@ def test_a_reduction_stays_out_of_an_epilogue():
 def test_work_on_constants_is_done_once():
     big = random_tensor((400, 400), "float32")
     executable = compiled(lambda x: x @ np.exp(lect.constant(big)), big[:3])
-    assert len(launches(executable)) == len(executable.plan.setup.launches) == 1
+    (each_run,) = launches(executable)
+    assert [op.name for op in each_run.sources] == ["nn.matmul"]
+    assert executable.plan.setup.launches[0].sources[0].name == "nn.exp"
 
 
 def test_equal_layers_share_their_kernels_and_two_buffers():

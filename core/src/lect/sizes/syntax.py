@@ -6,7 +6,7 @@ import re
 
 from lect.errors import LectError
 from lect.sizes.algebra import divide, maximum, minimum
-from lect.sizes.polynomial import PLAIN_NAME, Dim, Size, symbol
+from lect.sizes.polynomial import PLAIN_NAME, Dim, Size, symbol, terms_of
 
 _TOKEN = re.compile(rf"[0-9]{{1,40}}|{PLAIN_NAME.pattern}|'(?:[^']|'')*'|//|\S")
 _MAX_NESTING = 32
@@ -49,6 +49,8 @@ class _Reader:
         return size
 
     def limited(self, size: Size) -> Size:
+        if any(abs(coefficient) >> 64 for _, coefficient in terms_of(size)):
+            raise self.error("a number in it is too large")
         if isinstance(size, Dim):
             atoms = size.atoms()
             if len(atoms) > _MAX_TERMS or max(atom.depth for atom in atoms) > _MAX_NESTING:
