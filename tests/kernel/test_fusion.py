@@ -79,7 +79,7 @@ def test_work_on_constants_is_done_once():
     executable = compiled(lambda x: x @ np.exp(lect.constant(big)), big[:3])
     (each_run,) = launches(executable)
     assert [op.name for op in each_run.sources] == ["nn.matmul"]
-    assert executable.plan.setup.launches[0].sources[0].name == "nn.exp"
+    assert "nn.exp" in [op.name for once in executable.plan.setup.launches for op in once.sources]
 
 
 def test_equal_layers_share_their_kernels_and_two_buffers():
@@ -117,6 +117,17 @@ def test_a_numpy_kernel_is_a_host_step_between_native_segments():
     executable = compiled(lambda x, a: snake(x * 2, a) + x, X, ROW, ctx=ctx)
     assert [type(step) for step in executable.plan.steps] == [kx.Segment, kx.HostStep, kx.Segment]
     assert executable.host_ops == ("audio.snake",)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lect.traced], ids=["numpy", "traced"])
+def test_a_kernel_runs_only_on_sizes_that_the_ops_body_accepts(wrap):
+    ctx = with_kernels(lect.Kernel(snake, wrap(lambda x, alpha: x * 1)))
+    f32 = ctx.foundation.element_type("float32")
+    types = [ctx.foundation.tensor_type([size], f32) for size in (4, "n")]
+    executable = lect.compile(lect.trace(snake, *types, ctx=ctx), "cpu")
+    np.testing.assert_array_equal(executable(ROW[:4], ROW[:4]), ROW[:4])
+    with pytest.raises(lect.LectError, match=r"audio.snake: .*broadcast"):
+        executable(ROW[:4], ROW[:3])
 
 
 def test_a_tie_between_kernels_names_both():

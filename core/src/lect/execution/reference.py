@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lect import sizes
 from lect.errors import LectError
 from lect.execution.arrays import learn_symbols
 from lect.execution.executable import Executable
@@ -50,7 +49,7 @@ def _owned(result: Any) -> Any:
 
 
 class _Method(NamedTuple):
-    """How an op is run: by `kernel` if there is one, once `conditions` hold, or else by `body`."""
+    """How an op is run, once `conditions` hold: by `kernel` if there is one, or else by `body`."""
 
     kernel: Kernel | None
     body: Block | None
@@ -130,13 +129,12 @@ class Interpreter:
         if call := op.interface(CallLike):
             return self._call(call.callee, operands)
         method = self._methods.get(op) or self._methods.setdefault(op, self._method(op))
+        for condition in method.conditions:
+            check_assertion(condition, symbols)
         if method.kernel is None:
             if method.body is None:
                 raise LectError("has neither a body nor a kernel for the reference")
             return self.run_block(method.body, {}, symbols, operands)
-        for condition in method.conditions:
-            if sizes.symbols(condition.size) <= symbols.keys():
-                check_assertion(condition, symbols)
         run = self.run_block
         regions = [
             HostRegion(r, symbols, functools.partial(run, _only_block(r), values, symbols))
@@ -156,11 +154,12 @@ class Interpreter:
         kernel = self._kernels.select(op)
         if op.definition is None:
             return _Method(None, None, [])
-        if kernel and kernel.is_traced:
-            return _Method(None, kernel.trace(op).body, [])
-        body = op.definition.instance(op).body
-        conditions = [found for inner in body or () if (found := inner.interface(AssertionLike))]
-        return _Method(kernel, body, conditions)
+        instance = op.definition.instance(op)
+        if kernel is None:
+            return _Method(None, instance.body, [])
+        if kernel.is_traced:
+            return _Method(None, kernel.trace(op).body, instance.conditions())
+        return _Method(kernel, None, instance.conditions())
 
     def evaluator(self, op: Operation) -> Evaluator:
         """A quick way to run all ops that have the kind, attributes and static types of `op`."""

@@ -11,7 +11,7 @@ from lect import sizes
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import LowLevel, ShapedType
+from lect.ir.interfaces import AssertionLike, LowLevel, ShapedType
 from lect.ir.location import UNKNOWN
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.types import Type
@@ -26,11 +26,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    """`own_symbols` are the sizes that the op learns from its data. Each op has its own."""
+    """`own_symbols` are the sizes that the op learns from its data. Each op has its own.
+
+    `traced` holds all that the function built. It is the `body`, unless the function gave types.
+    """
 
     result_types: tuple[Type, ...]
+    traced: Block
     body: Block | None
     own_symbols: frozenset[str]
+
+    def conditions(self) -> list[AssertionLike]:
+        """What the function requires of the operands' sizes, and so a kernel may take for given."""
+        found = []
+        for op in self.traced:
+            if assertion := op.interface(AssertionLike):
+                found.append(assertion)
+            elif op.definition and op.operands and not op.regions:
+                found += op.definition.instance(op).conditions()
+        return [each for each in found if not sizes.symbols(each.size) & self.own_symbols]
 
     @property
     def is_primitive(self) -> bool:
@@ -125,4 +139,4 @@ def instantiate(
     outer = [v.type for region in regions for v in region.captures()]
     known = symbols_in((*operand_types, *keywords.values(), *outer))
     made = (*items, *(result.type for op in body or () for result in op.results))
-    return Instance(tuple(items), body, symbols_in(made) - known)
+    return Instance(tuple(items), block, body, symbols_in(made) - known)

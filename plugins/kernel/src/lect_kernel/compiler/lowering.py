@@ -80,6 +80,9 @@ class _Lowering:
                 return self._native(Node(op, source, inputs, formula=formula))
         kernel = op.ir_context.kernels(self._target).select(op)
         body = self._body(op, kernel) if kernel is None or kernel.is_traced else None
+        if op.definition and (kernel or body is None):
+            for condition in op.definition.instance(op).conditions():
+                self._require(condition.size, condition.message, source)
         if body is not None:
             if depth > _MAX_NESTING:
                 raise source.error(f"its kernel for {self._target} needs itself", LectError)
