@@ -13,6 +13,7 @@ from lect_builtin.narrow_floats import (
     Float16Type,
 )
 from lect_builtin.ops import combine, slice_, split
+from lect_builtin.packing import pack, unpack
 from lect_builtin.scalars import (
     BoolType,
     Complex64Type,
@@ -60,8 +61,10 @@ __all__ = [
     "call_indirect",
     "combine",
     "function_constant",
+    "pack",
     "publish",
     "scratch_file",
     "slice_",
     "split",
+    "unpack",
 ]
