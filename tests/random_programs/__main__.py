@@ -1,0 +1,55 @@
+"""Checks a range of seeds, each in a process that may crash, and prints what fails, shrunk."""
+
+import argparse
+import faulthandler
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+from random_programs import Tally, check, generate, shrink
+
+
+def failure(case, target, tally=None):
+    try:
+        check(case, target, tally=tally)
+    except Exception as error:
+        return error
+    return None
+
+
+def examine(seed, target):
+    faulthandler.enable()
+    case, tally = generate(seed), Tally()
+    error = failure(case, target, tally)
+    if error is None:
+        return tally, None
+    case = shrink(case, lambda smaller: type(failure(smaller, target)) is type(error))
+    return tally, f"{case}\n{''.join(traceback.format_exception(failure(case, target), limit=-3))}"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
+    parser.add_argument("seeds", nargs="+", help="numbers, and ranges such as 0:10000")
+    parser.add_argument("--target", default="cpu")
+    arguments = parser.parse_args()
+    bounds = [[int(end) for end in text.split(":")] for text in arguments.seeds]
+    seeds = [seed for ends in bounds for seed in (range(*ends) if len(ends) > 1 else ends)]
+    worker, total, failed = ProcessPoolExecutor(1), Tally(), []
+    for done, seed in enumerate(seeds, 1):
+        try:
+            tally, report = worker.submit(examine, seed, arguments.target).result()
+        except BrokenProcessPool:
+            worker, tally, report = ProcessPoolExecutor(1), Tally(), f"{generate(seed)}\ncrashed"
+        total = Tally(*(vars(total)[name] + int(count) for name, count in vars(tally).items()))
+        if report:
+            failed.append(seed)
+            print(report, flush=True)
+        if done % 250 == 0 or done == len(seeds):
+            print(f"{done} programs, of which {len(failed)} failed: {failed}. {total}", flush=True)
+    worker.shutdown()
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
