@@ -1,6 +1,6 @@
 """The public names of `lect`, which are imported when one of them is first used."""
 
-from lect import sizes
+from lect import expr, sizes
 from lect.context import IrContext
 from lect.dialect import Dialect
 from lect.errors import DeclarationError, InputError, LectError, VerificationError
@@ -122,6 +122,7 @@ __all__ = [
     "available_passes",
     "compile",
     "constant",
+    "expr",
     "get_type_name",
     "hookimpl",
     "jit",

@@ -1,6 +1,7 @@
 """The public names of `lect_nn_ops`, which are imported when one of them is first used."""
 
 from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.operators import ChannelShuffle, OperatorError, Status
 from lect_nn_ops.ops.activations import (
     celu,
     clip,
@@ -19,6 +20,7 @@ from lect_nn_ops.ops.activations import (
     softsign,
 )
 from lect_nn_ops.ops.attention import attention
+from lect_nn_ops.ops.channel_shuffle import channel_shuffle, shuffle_rows
 from lect_nn_ops.ops.control_flow import if_, loop
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.detection import non_max_suppression, roi_align
@@ -87,6 +89,7 @@ from lect_nn_ops.ops.elementwise import (
 )
 from lect_nn_ops.ops.gradients import batch_norm_grad, conv2d_grad, elementwise_add_grad, relu_grad
 from lect_nn_ops.ops.indexing import concat, from_sizes, gather, gather_elements, gather_nd, iota
+from lect_nn_ops.ops.layouts import convert_layout
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.ops.normalization import (
     batch_norm,
@@ -123,7 +126,10 @@ from lect_nn_ops.ops.sums import add_n, cumprod, cumsum, elementwise_add
 from lect_nn_ops.ops.views import broadcast_to, identity, reshape, slice_, split, tile, transpose
 
 __all__ = [
+    "ChannelShuffle",
     "NnDialect",
+    "OperatorError",
+    "Status",
     "absolute",
     "acos",
     "acosh",
@@ -150,12 +156,14 @@ __all__ = [
     "cast",
     "ceil",
     "celu",
+    "channel_shuffle",
     "clip",
     "col2im",
     "concat",
     "conv",
     "conv2d_grad",
     "conv_transpose",
+    "convert_layout",
     "copysign",
     "cos",
     "cosh",
@@ -247,6 +255,7 @@ __all__ = [
     "scatter_nd",
     "select",
     "selu",
+    "shuffle_rows",
     "sigmoid",
     "sign",
     "silu",

@@ -22,8 +22,9 @@ def lect_dialects() -> list[type[lect.Dialect]]:
 @lect.hookimpl
 def lect_array_functions() -> dict[Any, Callable[..., Any]]:
     from lect_nn_ops.array_functions import ARRAY_FUNCTIONS
+    from lect_nn_ops.ops.layouts import convert_layout
 
-    return ARRAY_FUNCTIONS
+    return {**ARRAY_FUNCTIONS, lect.expr.convert_layout: convert_layout}
 
 
 @lect.hookimpl

@@ -1,0 +1,111 @@
+"""Channel shuffle along the innermost axis, as permutations within vector registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import lect
+from lect import Size, Tensor, sizes
+from lect_kernel import Scalar
+from lect_kernel import experimental as kx
+from lect_nn_ops.cpu.tiles import ceil_div
+from lect_nn_ops.ops.channel_shuffle import channel_shuffle, row_count, row_span, shuffle_rows
+
+_BYTES_A_TASK = 16 * 1024
+_BYTES_A_CYCLE = 32
+_MOST_GROUPS_IN_REGISTERS = 16
+
+
+@lect.traced
+def shuffle_strided(
+    x: Tensor, *, groups: int, group_channels: int, input_stride: int, output_stride: int
+) -> Tensor:
+    channels = groups * group_channels
+    rows = row_count(x.size, channels, input_stride)
+    return _shuffled(
+        x,
+        [row_span(rows, channels, output_stride)],
+        _Rows(rows, groups, group_channels),
+        source_at=lambda row, channel: [row * input_stride + channel],
+        result_at=lambda row, channel: [row * output_stride + channel],
+    )
+
+
+@lect.traced
+def shuffle_dense(x: Tensor, *, groups: int, axis: int) -> Tensor:
+    count, channels = sizes.product(x.shape[:axis]), int(x.shape[axis])
+    rows = _Rows(count, groups, channels // groups)
+    return _shuffled(x.reshape(count, channels), [count, channels], rows).reshape(x.shape)
+
+
+class _Rows(NamedTuple):
+    number: Size
+    groups: int
+    members: int
+
+
+def _shuffled(
+    x: Tensor,
+    shape: Sequence[Size],
+    rows: _Rows,
+    source_at: Callable[[Any, Any], Sequence[Any]] = lambda *indices: indices,
+    result_at: Callable[[Any, Any], Sequence[Any]] = lambda *indices: indices,
+) -> Tensor:
+    """The two functions give the indices of a channel of a row, in `x` and in the result."""
+    count, groups, members = rows
+    row_bytes = groups * members * x.dtype.itemsize
+    block, lanes = ceil_div(_BYTES_A_TASK, row_bytes), kx.machine().vector_bytes // x.dtype.itemsize
+
+    def task(result: kx.Memory, index: Scalar) -> None:
+        source = kx.memory(x)
+        for r in kx.loop(np.minimum(count - index * block, block)):
+            row = index * block + r
+            if groups > _MOST_GROUPS_IN_REGISTERS:
+                for c in kx.loop(members):
+                    for g in kx.loop(groups):
+                        value = source.read(source_at(row, g * members + c))
+                        result.write(result_at(row, c * groups + g), value)
+                continue
+            for start, width in _windows(members, lanes):
+                at = start + kx.lanes(width)
+                parts = [source.read(source_at(row, g * members + at)) for g in range(groups)]
+                picks = [g * width + c for c in range(width) for g in range(groups)]
+                place = result_at(row, start * groups + kx.lanes(groups * width))
+                result.write(place, kx.shuffle(parts, picks))
+
+    return kx.launch(  # type: ignore[no-any-return]
+        task,
+        x.type.with_shape(shape),
+        tasks=[ceil_div(count, block)],
+        work=sizes.maximum(count, 0) * row_bytes // _BYTES_A_CYCLE,
+    )
+
+
+def _windows(members: int, lanes: int) -> Iterator[tuple[Any, int]]:
+    """Covers a group with vectors, each given by its start and its width.
+
+    The last one reaches back over its neighbour, and writes some values again. That needs no
+    masks, which only AVX-512 has for bytes.
+    """
+    width = min(lanes, 1 << (members.bit_length() - 1))
+    for i in kx.loop(members // width):
+        yield i * width, width
+    if left := members % width:
+        width = 1 << (left - 1).bit_length()
+        yield members - width, width
+
+
+def _is_innermost(op: lect.Operation) -> bool:
+    """Along another axis whole runs of elements move, which the op's own body does as well."""
+    shape, axis = op.result.type.shape, channel_shuffle.keywords(op)["axis"]
+    channels = shape[axis]
+    return isinstance(channels, int) and channels > 0 and sizes.product(shape[axis:]) == channels
+
+
+KERNELS = [
+    lect.Kernel(channel_shuffle, shuffle_dense, when=_is_innermost),
+    lect.Kernel(shuffle_rows, shuffle_strided),
+]
