@@ -24,6 +24,7 @@ from lect_cpu.codegen.values import (
     lanes_of,
     llvm_type,
     scalar_type,
+    with_lanes,
 )
 from lect_cpu.processor import Processor
 from lect_kernel.experimental import ALIGNMENT, TASK, KernelCode, ops
@@ -181,14 +182,26 @@ class _Body:
     def _bind(self, op: Operation, value: ir.Value) -> None:
         self._addressing.symbols[op.attribute("symbol")] = value
 
-    def _variable(self, op: Operation) -> ir.Value:
-        return self._frame.alloca(llvm_type(op.result.type))
+    def _variable(self, op: Operation) -> dict[range, ir.Value]:
+        """A place for each run of lanes. Between blocks, LLVM breaks a vector into scalars unless
+        its length is a power of two, so 24 lanes are kept as 16 and 8."""
+        element, lanes = ops.unpack(op.result.type)
+        places, start = {}, 0
+        while start < lanes:
+            count = 1 << (lanes - start).bit_length() - 1
+            type = with_lanes(scalar_type(element.dtype), count)
+            places[range(start, start + count)] = self._frame.alloca(type)
+            start += count
+        return places
 
-    def _get(self, op: Operation, place: ir.Value) -> ir.Value:
-        return self._builder.load(place)
+    def _get(self, op: Operation, places: dict[range, ir.Value]) -> ir.Value:
+        parts = [self._builder.load(place) for place in places.values()]
+        return self._builder.pick(parts, range(ops.unpack(op.result.type)[1]))
 
-    def _set(self, op: Operation, place: ir.Value, value: ir.Value) -> None:
-        self._builder.store(self._builder.spread(value, ops.unpack(op.operands[0].type)[1]), place)
+    def _set(self, op: Operation, places: dict[range, ir.Value], value: ir.Value) -> None:
+        whole = self._builder.spread(value, ops.unpack(op.operands[0].type)[1])
+        for lanes, place in places.items():
+            self._builder.store(self._builder.pick([whole], lanes), place)
 
     def _scratch(self, op: Operation) -> Flat:
         size, element = _padded_bytes(op), scalar_type(op.result.type.element_type.dtype)

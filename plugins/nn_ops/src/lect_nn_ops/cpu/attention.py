@@ -37,9 +37,8 @@ def attention(
     keys = lect.require_equal(key.shape[-2], value.shape[-2], "keys and values differ in number")
     if mask is not None:
         mask = np.broadcast_to(widened(mask), _mask_shape(mask, batch, queries, keys)).mT  # type: ignore[assignment]
-    machine = kx.machine()
-    side = machine.vector_bytes // query.dtype.itemsize
-    tile = Tile(machine.vector_registers // 4 if side > 8 else 4, 2 * side, query.dtype)
+    side = kx.machine().vector_bytes // query.dtype.itemsize
+    tile = Tile.of(2, query.dtype)
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
         *at, number = indices
@@ -106,8 +105,9 @@ class _Block:
                 kx.minimum(t * self.tile.height + r, rows - 1) for r in range(self.tile.height)
             ]
             sums = self.tile.zeros(self.tile.height)
-            for k in kx.loop(depth):
-                self.tile.accumulate(sums, [left(row, k) for row in indices], right[k, self.lane])
+            for run in self.tile.runs(depth, self.tile.height):
+                for k in run:
+                    self.tile.accumulate(sums, [left(r, k) for r in indices], right[k, self.lane])
             yield from ((row, total.value) for row, total in zip(indices, sums, strict=True))
 
     def load_queries(self, query: Tensor, depth: Size) -> kx.Memory:

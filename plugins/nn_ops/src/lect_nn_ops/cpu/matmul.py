@@ -45,10 +45,11 @@ def _product(tile: Tile, left: Tensor, panels: Tensor, columns: Size) -> Tensor:
             for height in tile.heights(count, rows):
                 totals = tile.zeros(height)
                 starts = [(*left_at, kx.minimum(first + r, rows - 1)) for r in range(height)]
-                for k in kx.loop(steps):
-                    right.prefetch([*right_at, panel + 1, 0, (t * steps + k) * pace], level=2)
-                    factors = [tile.step_of(left, start, k) for start in starts]
-                    tile.accumulate(totals, factors, right[(*right_at, panel, k, lane)])
+                for run in tile.runs(steps, height):
+                    right.prefetch([*right_at, panel + 1, 0, (t * steps + run[0]) * pace], level=2)
+                    for k in run:
+                        factors = [tile.step_of(left, start, k) for start in starts]
+                        tile.accumulate(totals, factors, right[(*right_at, panel, k, lane)])
                 for r, total in enumerate(totals):
                     sums[r, lane] = total.value
             # A loop, not one write a row, so that the epilogue is compiled once.

@@ -44,9 +44,15 @@ class Tile:
             vectors = min(
                 range(most, 0, -1), key=lambda v: ceil_div(columns, v * lanes) * (v + _ROW_OVERHEAD)
             )
-        height = min((machine.vector_registers * 3 // 4) // vectors, _TALLEST)
         has_pairs = machine.precision == "bf16" and "avx512bf16" in machine.features
-        return cls(height, vectors * lanes, dtype, 2 if has_pairs and dtype == np.float32 else 1)
+        return cls.of(vectors, dtype, 2 if has_pairs and dtype == np.float32 else 1)
+
+    @classmethod
+    def of(cls, vectors: int, dtype: np.dtype[Any], group: int = 1) -> Tile:
+        """The tallest tile whose rows are so many vectors."""
+        machine = kx.machine()
+        height = min((machine.vector_registers * 3 // 4) // vectors, _TALLEST)
+        return cls(height, vectors * machine.vector_bytes // dtype.itemsize, dtype, group)
 
     def left_operand(self, x: Tensor) -> Tensor:
         """The left operand as `step_of` reads it, whose last axis is the one summed over."""
@@ -72,6 +78,16 @@ class Tile:
                 total.value = kernel.fma(factor, right, total.value)
             else:
                 total.value = _dot_pairs(total.value, factor, right)
+
+    def runs(self, steps: Size, height: int) -> Iterator[list[Scalar]]:
+        """Loops over the steps of a sum, several at a time where the tile is small.
+
+        With only 16 registers a step is so short that the loop's own instructions would slow it.
+        """
+        is_short = kx.machine().vector_registers <= 16 and height == self.height
+        length = next(n for n in (4, 2, 1) if steps % n == 0) if is_short else 1
+        for run in kx.loop(steps // length):
+            yield [run * length + k for k in range(length)]
 
     def heights(self, count: Scalar, rows: Size) -> Iterator[int]:
         """Traces its loop's body once for each height that a tile of `count` of `rows` may need.
