@@ -32,8 +32,13 @@ SCALARS = {
     builtin.Float8E5M2Type: ("f8E5M2", ml_dtypes.float8_e5m2),
     builtin.Float8E5M2FNUZType: ("f8E5M2FNUZ", ml_dtypes.float8_e5m2fnuz),
     builtin.Float8E8M0FNUType: ("f8E8M0FNU", ml_dtypes.float8_e8m0fnu),
+    builtin.Float6E2M3FNType: ("f6E2M3FN", ml_dtypes.float6_e2m3fn),
+    builtin.Float6E3M2FNType: ("f6E3M2FN", ml_dtypes.float6_e3m2fn),
+    builtin.Float4E2M1FNType: ("f4E2M1FN", ml_dtypes.float4_e2m1fn),
 }
-NARROW = [cls for cls, (word, _) in SCALARS.items() if word.startswith(("f8", "f16", "bf16"))]
+NARROW = [
+    cls for cls, (word, _) in SCALARS.items() if word.startswith(("f16", "bf")) or "E" in word
+]
 
 
 class Shapes(lect.Dialect):
@@ -138,7 +143,7 @@ def test_each_scalar_has_its_spelling_and_dtype(ctx, cls):
 @pytest.mark.parametrize("cls", NARROW)
 def test_narrow_floats_convert_as_ml_dtypes_does(ctx, cls):
     type = cls.get(ctx)
-    raw = np.arange(1 << type.bits).astype(f"uint{type.bits}")
+    raw = np.arange(1 << ml_dtypes.finfo(type.dtype).bits).astype(f"uint{type.bits}")
     with np.errstate(all="ignore"):
         values = raw.view(type.dtype).astype(np.float32)
         np.testing.assert_array_equal(type.decode(raw), values)

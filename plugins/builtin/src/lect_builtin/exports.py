@@ -5,6 +5,9 @@ from lect_builtin.dialects import BuiltinDialect
 from lect_builtin.function_values import call_indirect, function_constant
 from lect_builtin.narrow_floats import (
     BFloat16Type,
+    Float4E2M1FNType,
+    Float6E2M3FNType,
+    Float6E3M2FNType,
     Float8E4M3FNType,
     Float8E4M3FNUZType,
     Float8E5M2FNUZType,
@@ -38,6 +41,9 @@ __all__ = [
     "BuiltinDialect",
     "Complex64Type",
     "Complex128Type",
+    "Float4E2M1FNType",
+    "Float6E2M3FNType",
+    "Float6E3M2FNType",
     "Float8E4M3FNType",
     "Float8E4M3FNUZType",
     "Float8E5M2FNUZType",

@@ -22,12 +22,14 @@ class NarrowFloatType(ScalarType):
 
     `special` says where NaN is: "ieee" has it and the infinities in the top exponent, "fn" has it
     in the all-ones pattern alone, and "fnuz" in place of -0.0. What overflows becomes infinity, or
-    NaN where there is none.
+    NaN where there is none. With "none" there is neither: it saturates, and NaN becomes a zero.
+
+    A float of 4 or 6 bits takes a whole byte, as in NumPy's arrays and MLIR's constants.
     """
 
     mantissa: ClassVar[int]
     bias: ClassVar[int]
-    special: ClassVar[Literal["ieee", "fn", "fnuz"]] = "ieee"
+    special: ClassVar[Literal["ieee", "fn", "fnuz", "none"]] = "ieee"
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -37,9 +39,13 @@ class NarrowFloatType(ScalarType):
     def carrier(self) -> lect.ElementType:
         return Float32Type.get(self.ir_context)
 
+    @cached_property
+    def _width(self) -> int:
+        return ml_dtypes.finfo(self.dtype).bits  # type: ignore[no-untyped-call,unused-ignore]
+
     def decode(self, raw: Any) -> Any:
         raw = raw.astype(np.uint32)
-        sign, shift = 1 << (self.bits - 1), 23 - self.mantissa
+        sign, shift = 1 << (self._width - 1), 23 - self.mantissa
         magnitude = raw & (sign - 1)
         subnormal = magnitude.astype(np.float32) * 2.0 ** (1 - self.bias - self.mantissa)
         normal = (magnitude << shift) + ((127 - self.bias) << 23)
@@ -47,27 +53,30 @@ class NarrowFloatType(ScalarType):
         if self.special == "ieee":
             top = sign - (1 << self.mantissa)
             bits = np.where(magnitude >= top, (magnitude << shift) | _F32_INFINITY, bits)
-        else:
+        elif self.special != "none":
             is_nan = magnitude == sign - 1 if self.special == "fn" else raw == sign
             bits = np.where(is_nan, np.uint32(_F32_NAN), bits)
-        return (bits | ((raw & sign) << (32 - self.bits))).view(np.float32)
+        return (bits | ((raw & sign) << (32 - self._width))).view(np.float32)
 
     def encode(self, value: Any) -> Any:
         bits = value.view(np.uint32)
-        sign, shift = 1 << (self.bits - 1), 23 - self.mantissa
+        sign, shift = 1 << (self._width - 1), 23 - self.mantissa
         magnitude = bits & 0x7FFFFFFF
         # Adding a power of two whose last bit is worth the smallest subnormal rounds to it.
         pivot = (127 - self.bias + shift + 1) << 23
         subnormal = (abs(value) + np.uint32(pivot).view(np.float32)).view(np.uint32) - pivot
         normal = _shift_to_even(magnitude - ((127 - self.bias) << 23), shift)
         result = np.where(magnitude < ((128 - self.bias) << 23), subnormal, normal)
-        signs = (bits >> (32 - self.bits)) & sign
+        signs = (bits >> (32 - self._width)) & sign
         if self.special == "ieee":
             top = sign - (1 << self.mantissa)
             nan = top | self._payload(magnitude)
             result = np.where(magnitude > _F32_INFINITY, nan, np.minimum(result, top)) | signs
         elif self.special == "fn":
             result = np.minimum(result, sign - 1) | signs
+        elif self.special == "none":
+            finite = np.minimum(result, sign - 1) | signs
+            result = np.where(magnitude > _F32_INFINITY, signs ^ sign, finite)
         else:
             result = np.where(result == 0, result, np.where(result < sign, result | signs, sign))
         return result.astype(f"uint{self.bits}")
@@ -139,6 +148,21 @@ class Float8E8M0FNUType(NarrowFloatType):
         nearest = np.where(bits <= _F32_HALF_NORMAL, np.uint32(0), (bits + (1 << 22)) >> 23)
         is_nan = (bits == 0) | (bits >= _F32_INFINITY)
         return np.where(is_nan, np.uint32(255), nearest).astype(np.uint8)
+
+
+@BuiltinDialect.type
+class Float6E2M3FNType(NarrowFloatType):
+    keyword, dtype_name, mantissa, bias, special = "f6E2M3FN", "float6_e2m3fn", 3, 1, "none"
+
+
+@BuiltinDialect.type
+class Float6E3M2FNType(NarrowFloatType):
+    keyword, dtype_name, mantissa, bias, special = "f6E3M2FN", "float6_e3m2fn", 2, 3, "none"
+
+
+@BuiltinDialect.type
+class Float4E2M1FNType(NarrowFloatType):
+    keyword, dtype_name, mantissa, bias, special = "f4E2M1FN", "float4_e2m1fn", 1, 1, "none"
 
 
 NARROW_FLOATS = NarrowFloatType.__subclasses__()
