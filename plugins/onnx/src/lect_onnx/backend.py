@@ -15,6 +15,7 @@ from onnx.backend import base
 
 import lect
 from lect_onnx import UnsupportedError, from_model
+from lect_onnx.files.tensors import numpy_dtype
 
 __all__ = [
     "Backend",
@@ -31,13 +32,18 @@ class PreparedModel(base.BackendRep):
     def __init__(self, executable: lect.Executable) -> None:
         self.executable = executable
         self._outputs = base.namedtupledict("Outputs", list(executable.outputs))
+        self._dtypes = [numpy_dtype(type.element_type) for type in executable.outputs.values()]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list of arrays, a dict of them or a single one. Outputs go by index or name."""
         if isinstance(inputs, Mapping):
-            return self._outputs(*self.executable.run(inputs).values())
-        arrays = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-        return self._outputs(*self.executable.execute(arrays))
+            named = {name: _in_bytes(value) for name, value in inputs.items()}
+            results = list(self.executable.run(named).values())
+        else:
+            arrays = inputs if isinstance(inputs, (list, tuple)) else [inputs]
+            results = list(self.executable.execute([_in_bytes(array) for array in arrays]))
+        pairs = zip(results, self._dtypes, strict=True)
+        return self._outputs(*[result.astype(dtype, copy=False) for result, dtype in pairs])
 
 
 class Backend(base.Backend):
@@ -95,6 +101,12 @@ class Backend(base.Backend):
         opset = kwargs.get("opset_version", onnx.defs.onnx_opset_version())
         model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
         return cls.run_model(model, arrays, device, **kwargs)
+
+
+def _in_bytes(value: Any) -> Any:
+    """ONNX's tools have dtypes for integers of 2 and 4 bits, where lect takes int8 and uint8."""
+    name = value.dtype.name if isinstance(value, (np.ndarray, np.generic)) else ""
+    return value.astype(f"{name[:-1]}8") if name in ("int2", "int4", "uint2", "uint4") else value
 
 
 def _target_of(device: str) -> str:

@@ -24,6 +24,8 @@ def cast_to(x: Tensor, element: lect.ElementType, saturate: int = 1, round_mode:
         largest = float(ml_dtypes.finfo(element.dtype).max)  # type: ignore[no-untyped-call]
         wide = x.astype(np.float64 if x.dtype == np.float64 else np.float32)
         x = nn.minimum(nn.maximum(wide, -largest), largest)
+    if element.bits < 8 and x.element_type.kind == "f":
+        x = x.astype(np.int32)  # ONNX keeps the low bits, where a float would saturate.
     return nn.cast(x, to=element)
 
 

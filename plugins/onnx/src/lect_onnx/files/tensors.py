@@ -18,20 +18,49 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 _LARGEST_SPARSE = 1 << 28
 
+# The integers that the `integer` dialect gives, by width and signedness. Arrays hold them in bytes.
+_NARROW_INTEGERS: dict[int, tuple[int, int]] = {
+    TensorProto.INT4: (4, 1),
+    TensorProto.UINT4: (4, 2),
+    TensorProto.INT2: (2, 1),
+    TensorProto.UINT2: (2, 2),
+}
+# The bits of an element in a file, where they are less than a byte.
+_PACKED_BITS: dict[int, int] = {
+    **{code: width for code, (width, _) in _NARROW_INTEGERS.items()},
+    TensorProto.FLOAT4E2M1: 4,
+    TensorProto.FLOAT6E2M3: 6,
+    TensorProto.FLOAT6E3M2: 6,
+}
+
 
 def element_type(code: int, ctx: lect.IrContext) -> lect.ElementType:
     """The type for one of `TensorProto.DataType`."""
+    name = (
+        TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code
+    )
+    if code in _NARROW_INTEGERS:
+        if "integer" not in ctx.available_dialects:
+            raise UnsupportedError(f"the element type {name} needs the plugin lect-integer")
+        integer: Any = ctx.available_dialects["integer"].types["int"]
+        return integer.get(ctx, *_NARROW_INTEGERS[code])  # type: ignore[no-any-return]
     try:
         return ctx.foundation.element_type(onnx.helper.tensor_dtype_to_np_dtype(code))
     except (KeyError, LectError):
-        is_named = code in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(code).lower() if is_named else code
         raise UnsupportedError(f"the element type {name} is not supported") from None
 
 
 def type_code(element: lect.ElementType) -> int:
     """The inverse of `element_type`."""
+    for code, (width, _) in _NARROW_INTEGERS.items():
+        if element.bits == width and element is element_type(code, element.ir_context):
+            return code
     return onnx.helper.np_dtype_to_tensor_dtype(element.dtype)
+
+
+def numpy_dtype(element: lect.ElementType) -> np.dtype[Any]:
+    """The dtype that ONNX's own tools use for a type."""
+    return onnx.helper.tensor_dtype_to_np_dtype(type_code(element))
 
 
 def decode(
@@ -55,12 +84,16 @@ def decode(
 
 def _dense(tensor: TensorProto, element: lect.ElementType, data: ExternalData) -> Array:
     raw: bytes | memoryview
+    bits = _PACKED_BITS.get(tensor.data_type, 8 * element.dtype.itemsize)
     if tensor.data_location == TensorProto.EXTERNAL:
-        raw = data.read(tensor, math.prod(tensor.dims) * element.dtype.itemsize)
+        raw = data.read(tensor, (math.prod(tensor.dims) * bits + 7) // 8)
     elif tensor.HasField("raw_data"):
         raw = tensor.raw_data
     else:
-        return onnx.numpy_helper.to_array(tensor)
+        return onnx.numpy_helper.to_array(tensor).astype(element.dtype, copy=False)
+    if bits < 8:
+        packed = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(raw))
+        return onnx.numpy_helper.to_array(packed).astype(element.dtype, copy=False)
     return np.frombuffer(raw, element.dtype).reshape(tensor.dims)
 
 

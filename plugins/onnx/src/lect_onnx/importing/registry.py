@@ -11,6 +11,7 @@ A converter is a function that builds `nn` ops, and its signature says what it t
   made many attributes into inputs over time.
 - Keyword-only parameters are the attributes: numbers, strings, lists of them, an `Operand` for a
   tensor, a `Subgraph`. A node with any other attribute is refused, lest it be ignored.
+- A `**` parameter gets the other attributes, to hand them on to another converter.
 - The keyword-only parameter `node` gets the `Node`.
 - It gives a tensor, an operand or an array, or a tuple of them. Those not asked for are dropped.
 """
@@ -74,6 +75,8 @@ class Converter:
             if parameter.kind is parameter.VAR_POSITIONAL:
                 arguments += [_as_annotated(parameter, operand) for operand in waiting]
                 waiting = []
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                keywords, unused = keywords | unused, {}
             elif parameter.kind is not parameter.KEYWORD_ONLY:
                 operand = waiting.pop(0) if waiting else None
                 if operand is None and name in unused:
