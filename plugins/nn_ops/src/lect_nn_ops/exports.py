@@ -21,6 +21,12 @@ from lect_nn_ops.ops.activations import (
 )
 from lect_nn_ops.ops.attention import attention
 from lect_nn_ops.ops.channel_shuffle import channel_shuffle, shuffle_rows
+from lect_nn_ops.ops.channels_last import (
+    avg_pool_channels_last,
+    conv_channels_last,
+    conv_transpose_channels_last,
+    max_pool_channels_last,
+)
 from lect_nn_ops.ops.control_flow import if_, loop
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.detection import non_max_suppression, roi_align
@@ -145,6 +151,7 @@ __all__ = [
     "atanh",
     "attention",
     "avg_pool",
+    "avg_pool_channels_last",
     "batch_norm",
     "batch_norm_grad",
     "batch_norm_train",
@@ -162,7 +169,9 @@ __all__ = [
     "concat",
     "conv",
     "conv2d_grad",
+    "conv_channels_last",
     "conv_transpose",
+    "conv_transpose_channels_last",
     "convert_layout",
     "copysign",
     "cos",
@@ -218,6 +227,7 @@ __all__ = [
     "lrn",
     "matmul",
     "max_pool",
+    "max_pool_channels_last",
     "max_pool_indices",
     "max_unpool",
     "maximum",

@@ -28,6 +28,13 @@ def lect_array_functions() -> dict[Any, Callable[..., Any]]:
 
 
 @lect.hookimpl
+def lect_passes() -> list[type[lect.Pass]]:
+    from lect_nn_ops.cpu.convolution.layout import ChannelsLast
+
+    return [ChannelsLast]
+
+
+@lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
     if target not in ("reference", "cpu"):
         return []

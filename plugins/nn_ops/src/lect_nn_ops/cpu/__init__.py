@@ -2,11 +2,13 @@
 
 import lect
 from lect_nn_ops.cpu import attention, channel_shuffle, lines, matmul, recurrent, scatter
+from lect_nn_ops.cpu.convolution import kernels as convolution
 
 KERNELS: list[lect.Kernel] = [
     *lines.KERNELS,
     *attention.KERNELS,
     *channel_shuffle.KERNELS,
+    *convolution.KERNELS,
     *matmul.KERNELS,
     *recurrent.KERNELS,
     *scatter.KERNELS,

@@ -1,0 +1,1 @@
+"""Convolution and pooling. The kernels keep channels last, and a pass keeps networks so."""

@@ -1,0 +1,97 @@
+"""Which algorithm takes which convolution or pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lect
+from lect import Tensor
+from lect_nn_ops.cpu.convolution import direct, sliding, transposed, winograd
+from lect_nn_ops.ops import channels_last, convolution
+from lect_nn_ops.ops.channels_last import to_first, to_last
+from lect_nn_ops.ops.windows import slides
+
+# With fewer channels a vector along them is mostly empty, so the input is best read as it lies.
+LEAST_CHANNELS = 8
+
+
+@lect.traced
+def conv_channels_last(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    groups: int,
+    input_layout: str,
+    shuffle_groups: int,
+    **geometry: Any,
+) -> Tensor:
+    is_last = input_layout == "NHWC"
+    window = slides(to_first(x) if is_last else x, w.shape[2:], **geometry)
+    is_plain = is_last and shuffle_groups == 1
+    if is_plain and w.shape[:2] == (groups, 1) and groups > 1 and sliding.suits(w.shape[2:]):
+        sums = sliding.depthwise(x, w, window)
+    elif is_plain and groups == 1 and (side := winograd.best_side(x, w, window)):
+        sums = winograd.convolve(x, w, window, side)
+    else:
+        sums = direct.convolve(x, w, window, groups, is_last, shuffle_groups)
+    return (sums if bias is None else sums + bias.astype(sums.dtype)).astype(x.element_type)
+
+
+@lect.traced
+def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
+    """For a convolution in the body of another op, where no pass sees it."""
+    layout = "NCHW" if is_best_as_it_lies(w, attributes["groups"]) else "NHWC"
+    source = x if layout == "NCHW" else to_last(x)
+    return to_first(
+        channels_last.conv_channels_last(source, w, bias, input_layout=layout, **attributes)
+    )
+
+
+@lect.traced
+def conv_transpose(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
+    return to_first(channels_last.conv_transpose_channels_last(to_last(x), w, bias, **attributes))
+
+
+@lect.traced
+def max_pool(x: Tensor, *, kernel: Any, ceil_mode: bool, **geometry: Any) -> Tensor:
+    window = slides(to_first(x), kernel, **geometry)
+    return sliding.maxima(x, window, ceil_mode).astype(x.element_type)
+
+
+@lect.traced
+def avg_pool(
+    x: Tensor, *, kernel: Any, ceil_mode: bool, count_include_pad: bool, **geometry: Any
+) -> Tensor:
+    window = slides(to_first(x), kernel, **geometry)
+    return sliding.means(x, window, ceil_mode, count_include_pad).astype(x.element_type)
+
+
+def is_best_as_it_lies(w: Tensor, groups: int) -> bool:
+    return int(w.shape[1]) * groups < LEAST_CHANNELS
+
+
+def has_known_filters(op: lect.Operation) -> bool:
+    filters = op.operands[1].type
+    is_known = all(isinstance(extent, int) and extent > 0 for extent in filters.shape)
+    return is_known and filters.element_type.kind == "f"
+
+
+def splits_into_phases(op: lect.Operation) -> bool:
+    return has_known_filters(op) and transposed.suits(op)
+
+
+def has_small_window(op: lect.Operation) -> bool:
+    return sliding.suits(op.attribute("kernel"))
+
+
+KERNELS = [
+    lect.Kernel(convolution.conv, conv, when=has_known_filters),
+    lect.Kernel(convolution.conv_transpose, conv_transpose, when=splits_into_phases),
+    lect.Kernel(channels_last.conv_channels_last, conv_channels_last, when=has_known_filters),
+    lect.Kernel(
+        channels_last.conv_transpose_channels_last, transposed.convolve, when=splits_into_phases
+    ),
+    lect.Kernel(channels_last.max_pool_channels_last, max_pool, when=has_small_window),
+    lect.Kernel(channels_last.avg_pool_channels_last, avg_pool, when=has_small_window),
+]

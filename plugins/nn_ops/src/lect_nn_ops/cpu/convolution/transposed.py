@@ -1,0 +1,113 @@
+"""A transposed convolution as plain ones, without a multiplication by an inserted zero.
+
+Along an axis of stride s, the results at `s * i + phase` take only the taps `phase, phase + s,
+...`. So each phase is a convolution of stride 1, and phases with equally many taps can be the
+output channels of a single one.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import Size, Tensor
+from lect_kernel import experimental as kx
+from lect_nn_ops.ops.channels_last import conv_channels_last, to_first
+from lect_nn_ops.ops.indexing import concat
+from lect_nn_ops.ops.padding import pad
+from lect_nn_ops.ops.views import narrowed
+from lect_nn_ops.ops.windows import Slide, per_axis, slides
+
+
+def suits(op: lect.Operation) -> bool:
+    rank = len(op.result.type.shape) - 2
+    strides, dilations = (per_axis(n, op.attribute(n), rank, 1) for n in ("strides", "dilations"))
+    return all(1 in pair for pair in zip(strides, dilations, strict=True))
+
+
+@lect.traced
+def convolve(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    groups: int = 1,
+    output_padding: Sequence[Size] | None = None,
+    **geometry: Any,
+) -> Tensor:
+    """`conv_transpose`, with channels last in x and in the result."""
+    window = slides(to_first(x), w.shape[2:], **geometry)
+    rank, outputs = len(window), groups * w.shape[1]
+    # A filter shorter than its stride leaves some phases without a tap.
+    kinds = [[run for run in _runs(slide) if run[1]] for slide in window]
+    parts = [_phases(x, w, window, groups, runs) for runs in itertools.product(*kinds)]
+    for axis in reversed(range(rank)):
+        count = len(kinds[axis])
+        joined = [parts[k : k + count] for k in range(0, len(parts), count)]
+        parts = [concat(*some, axis=2 + 2 * axis) if count > 1 else some[0] for some in joined]
+    lengths = [_length(slide) for slide in window]
+    missing = [n for s in window for n in (0, max(s.stride - int(s.taps), 0))]
+    whole = _padded(parts[0], [0] * parts[0].ndim, [0, *missing, 0, 0])
+    extents = [length * slide.stride for length, slide in zip(lengths, window, strict=True)]
+    extras = per_axis("output_padding", output_padding, rank, 0)
+    ends = [
+        (s.extent - 1) * s.stride + s.span + extra - s.after - extent
+        for s, extra, extent in zip(window, extras, extents, strict=True)
+    ]
+    result = _padded(
+        kx.materialize(whole).reshape(x.shape[0], *extents, outputs),
+        [0, *(-slide.before for slide in window), 0],
+        [0, *ends, 0],
+    )
+    return result if bias is None else result + bias
+
+
+def _runs(slide: Slide) -> list[tuple[range, int]]:
+    """The phases with one tap more than the others, and those others, each with its taps."""
+    taps, longer = divmod(int(slide.taps), slide.stride)
+    runs = [(range(longer), taps + 1), (range(longer, slide.stride), taps)]
+    return [run for run in runs if run[0]]
+
+
+def _length(slide: Slide) -> Size:
+    return slide.extent + (slide.span - 1) // slide.stride
+
+
+def _phases(
+    x: Tensor, w: Tensor, window: Sequence[Slide], groups: int, runs: Sequence[tuple[range, int]]
+) -> Tensor:
+    """One run of phases for each axis, as `[image, place, phase, place, phase, ..., group, c]`."""
+    rank, depth, columns = len(window), w.shape[0] // groups, w.shape[1]
+    filters = w.reshape(groups, depth, columns, *w.shape[2:])
+    rounded = [-slide.taps % slide.stride for slide in window]
+    filters = _padded(filters, [0] * filters.ndim, [0, 0, 0, *rounded])
+    filters = filters.reshape(
+        groups, depth, columns, *(n for s in window for n in (-(-s.taps // s.stride), s.stride))
+    )
+    for axis, (phases, taps) in enumerate(runs):
+        filters = np.flip(narrowed(filters, 3 + 2 * axis, 0, taps), 3 + 2 * axis)
+        filters = narrowed(filters, 4 + 2 * axis, phases.start, len(phases))
+    order = [0, *range(4, filters.ndim, 2), 2, 1, *range(3, filters.ndim, 2)]
+    filters = filters.transpose(order).reshape(-1, depth, *(taps for _, taps in runs))
+    before = [(taps - 1) * slide.dilation for slide, (_, taps) in zip(window, runs, strict=True)]
+    result = conv_channels_last(
+        x,
+        kx.materialize(filters),
+        pads=[*before, *(_length(slide) - slide.extent for slide in window)],
+        dilations=[slide.dilation for slide in window],
+        groups=groups,
+    )
+    split = kx.materialize(result).reshape(
+        *result.shape[:-1], groups, *(len(phases) for phases, _ in runs), columns
+    )
+    pairs = [axis for k in range(1, rank + 1) for axis in (k, rank + 1 + k)]
+    return split.transpose(0, *pairs, rank + 1, split.ndim - 1)
+
+
+def _padded(x: Tensor, before: Sequence[Size], after: Sequence[Size]) -> Tensor:
+    pads = [*before, *after]
+    return x if all(n == 0 for n in pads) else pad(x, pads=pads)
