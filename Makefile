@@ -6,7 +6,10 @@ VENV ?= .venv
 MARKS ?= not slow
 BIN := $(VENV)/bin
 
-.PHONY: test demo lint docs environment
+# Without their bytecode, the many processes that the tests start would each compile all they import.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: test demo lint docs benchmarks environment
 
 test: environment
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
@@ -22,6 +25,10 @@ lint: environment
 
 docs: environment
 	$(BIN)/lect ops --markdown -o docs/ops.md
+	$(BIN)/python packaging/public_api.py page > docs/api.md
+
+benchmarks: environment
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # --inexact keeps what was added by hand, such as torch.
 environment: $(UV)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from timing import Row, onnxruntime_session, race, thread_counts
+from timing import Row, has_bf16, onnxruntime_session, race, thread_counts
 
 import lect
 
@@ -54,7 +54,7 @@ def feed_of(shape: Sequence[int]) -> dict[str, Any]:
 
 def speed(path: str, threads: int) -> Iterator[Row]:
     program, session = lect.load(path), onnxruntime_session(path, threads)
-    full, bf16 = (lect.compile(program, precision=p, threads=threads) for p in ("full", "bf16"))
+    full = lect.compile(program, threads=threads)
     lengths = np.random.default_rng(0).permutation(np.arange(4, 256))[:50]
 
     def compare(work: str, executable: lect.Executable, shapes: list[tuple[int, int]]) -> Row:
@@ -76,7 +76,9 @@ def speed(path: str, threads: int) -> Iterator[Row]:
     for batch, length in ((1, 16), (1, 128), (8, 128)):
         yield compare(f"MiniLM {batch}x{length}", full, [(batch, length)])
     yield compare("MiniLM, 50 mixed lengths", full, [(1, int(n)) for n in lengths])
-    yield compare("MiniLM 1x128, bf16 against f32", bf16, [(1, 128)])
+    if has_bf16():
+        bf16 = lect.compile(program, precision="bf16", threads=threads)
+        yield compare("MiniLM 1x128, bf16 against f32", bf16, [(1, 128)])
 
 
 def fresh_process(load: str, path: str, cache: str) -> list[float]:

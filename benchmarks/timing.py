@@ -90,3 +90,10 @@ def thread_counts() -> list[int]:
     """One thread, and all that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     return sorted({1, len(affinity(0)) if affinity else os.cpu_count() or 1})
+
+
+def has_bf16() -> bool:
+    """Whether this CPU multiplies bf16 faster than f32."""
+    from lect_cpu.processor import Processor
+
+    return "avx512bf16" in Processor.current().features
