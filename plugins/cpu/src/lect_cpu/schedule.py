@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import lect
@@ -32,36 +31,11 @@ def schedule(group: Group, machine: kx.Machine) -> kx.KernelCode:
     return kx.KernelCode(emitter.block, tasks, work * 8 // machine.vector_bytes)
 
 
-@dataclass(frozen=True)
-class _Row:
-    """A local tensor, of which one row exists at a time."""
-
-    stored: kx.Stored
-    rows: tuple[int, ...]
-
-    @property
-    def shape(self) -> list[Size]:
-        return list(self.stored.shape)
-
-    def within(self, key: Sequence[Size]) -> list[Size]:
-        return [index for axis, index in enumerate(key) if axis not in self.rows]
-
-    def read(self, key: Sequence[Size], mask: Scalar | None = None) -> Scalar:
-        return self.stored.read(self.within(key), mask)
-
-    def write(self, key: Sequence[Size], value: Scalar, mask: Scalar | None = None) -> None:
-        self.stored.write(self.within(key), value, mask)
-
-
-def _memory(operand: kx.Operand) -> kx.Stored | _Row:
+def _memory(operand: kx.Operand) -> kx.Stored | kx.Row:
     if not operand.is_local:
         return kx.Stored.argument(operand.type, operand.is_constant)
     shape = [n for axis, n in enumerate(operand.type.shape) if axis not in operand.rows]
-    return _Row(kx.Stored.scratch(shape, operand.type.element_type), operand.rows)
-
-
-def _offset(memory: kx.Stored | _Row, key: Sequence[Size]) -> Size:
-    return sizes.flat_index(memory.within(key) if isinstance(memory, _Row) else key, memory.shape)
+    return kx.Row(kx.Stored.scratch(shape, operand.type.element_type), operand.rows)
 
 
 def _cost(block: lect.Block) -> Size:
@@ -83,37 +57,17 @@ def _lanes_for(extent: Size, most: int) -> int:
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
 
-class _StageLoops:
+class _StageLoops(kx.MemberLoops):
     """The loops of one stage. Vectors run along its last loop, or else along its reductions."""
 
     def __init__(self, member: Member, memories: Sequence[Any], machine: kx.Machine) -> None:
-        self.member, self.stage = member, member.stage
-        self.result = memories[member.result]
-        block, own = self.stage.block, kx.own_indices(self.stage.shape)
-        self.arguments = {
-            a: memories[k] for a, k in zip(block.arguments, member.operands, strict=True)
-        }
-        self.offsets = {
-            read: _offset(self.arguments[read.operands[0]], read.attribute("indices"))
-            for read in self.stage.reads
-        }
-        self.pinned = kx.pinned_indices(block)
-        axes = [(f"${a}", n) for a, n in enumerate(self.stage.shape) if a not in member.rows]
-        self.nest = kx.make_nest(
-            axes, [*self.offsets.values(), _offset(self.result, own)], self.pinned
-        )
+        super().__init__(member, memories)
         elements = [self.stage.element, *(read.result.type for read in self.stage.reads)]
         varying = [e for e, o in zip(elements[1:], self.offsets.values(), strict=True) if o != 0]
         widest = max(e.carrier.dtype.itemsize for e in (elements[0], *varying))
         # Two registers at a time give the processor independent work.
         self.lanes = min(64, 2 * machine.vector_bytes // widest)
         self.is_vertical = bool(self.nest.loops) and self._prefers_vertical()
-
-    def reduction_nest(self, chain: Sequence[Operation]) -> tuple[Nest, list[Size]]:
-        """The loops of nested reductions, and the offsets that are read in them."""
-        offsets = [self.offsets[op] for op in chain[-1].walk() if op in self.offsets]
-        axes = [(op.attribute("symbol"), op.attribute("extent")) for op in chain]
-        return kx.make_nest(axes, offsets, self.pinned), offsets
 
     def _prefers_vertical(self) -> bool:
         last = self.nest.loops[-1].name

@@ -2,12 +2,13 @@
 
 from lect_kernel.cache import cached
 from lect_kernel.compiler.buffers import ALIGNMENT, slot_offsets, typical
-from lect_kernel.compiler.code import KernelCode
+from lect_kernel.compiler.code import KernelCode, Routine
 from lect_kernel.compiler.executable import Backend, PlanExecutable, Runner, plan_for
 from lect_kernel.compiler.formula import own_indices
 from lect_kernel.compiler.graph import Buffer
 from lect_kernel.compiler.grouping import Group, Member, Operand
 from lect_kernel.compiler.machine import Machine, machine
+from lect_kernel.compiler.members import MemberLoops, Row
 from lect_kernel.compiler.nests import (
     Nest,
     extent_indices,
@@ -36,6 +37,7 @@ from lect_kernel.language.loops import (
     when,
 )
 from lect_kernel.language.memory import Memory, as_size, fold, memory, scratch
+from lect_kernel.language.routines import Gemm, call, gemm
 from lect_kernel.language.scalar import apply, where
 
 __all__ = [
@@ -46,18 +48,22 @@ __all__ = [
     "Backend",
     "Buffer",
     "Emitter",
+    "Gemm",
     "Group",
     "HostStep",
     "KernelCode",
     "Launch",
     "Machine",
     "Member",
+    "MemberLoops",
     "Memory",
     "Nest",
     "Operand",
     "Plan",
     "PlanExecutable",
     "Replay",
+    "Routine",
+    "Row",
     "Runner",
     "Segment",
     "Stored",
@@ -65,10 +71,12 @@ __all__ = [
     "apply",
     "as_size",
     "cached",
+    "call",
     "extent_indices",
     "fault",
     "first_lanes",
     "fold",
+    "gemm",
     "identity_of",
     "intrinsic",
     "lanes",

@@ -10,6 +10,15 @@ from lect import Size, sizes
 from lect_kernel.language import ops
 
 
+@dataclass(frozen=True)
+class Routine:
+    """The attributes of a `kernel.call`."""
+
+    name: str
+    arguments: tuple[Size, ...]
+    text: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class KernelCode:
     """A block to run for each `$task` below `tasks`. `work` is rough cycles on one thread.
@@ -20,6 +29,8 @@ class KernelCode:
     block: lect.Block
     tasks: Size
     work: Size
+    routine: Routine | None = None
+    """What the target runs in place of the block, which is then empty."""
 
     @cached_property
     def ops(self) -> list[lect.Operation]:

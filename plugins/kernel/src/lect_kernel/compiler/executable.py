@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,10 @@ class Backend(ABC):
 
     name: str
     machine: Machine
+    routines: Collection[str] = ()
+    """The names that a `kernel.call` may give."""
+    host_step_refusal: str | None = None
+    """What to say of an op that has only a NumPy kernel, where such are not to be run."""
 
     @abstractmethod
     def schedule(self, group: Group) -> KernelCode:
@@ -61,9 +65,16 @@ class PlanExecutable(lect.Executable):
         self.plan = plan_for(program, backend)
         plans = list(self.plan.nested())
         steps = [step for plan in plans for step in plan.steps]
-        self.host_ops = tuple({s.node.source.name: None for s in steps if isinstance(s, HostStep)})
+        on_host = [step.node.source for step in steps if isinstance(step, HostStep)]
+        if on_host and backend.host_step_refusal:
+            raise on_host[0].error(backend.host_step_refusal, lect.LectError)
+        self.host_ops = tuple({op.name: None for op in on_host})
         setups = [plan.setup for plan in plans if plan.setup.launches]
         segments = [*setups, *(step for step in steps if isinstance(step, Segment))]
+        for launch in (launch for segment in segments for launch in segment.launches):
+            if (routine := launch.code.routine) and routine.name not in backend.routines:
+                message = f"the target {backend.name} has no routine {routine.name!r}"
+                raise launch.sources[0].error(message, lect.LectError)
         self.runners = dict(zip(segments, backend.load(segments), strict=True))
         for setup in setups:
             for buffer, data in zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True):

@@ -114,6 +114,8 @@ def _is_inlined(node: Node, ways: list[_Reading], roots: dict[Node, Fused]) -> b
 def _takes_epilogue(launch: Node, ways: list[_Reading], roots: dict[Node, Fused]) -> bool:
     if len(launch.outputs) != 1 or launch.outputs[0].is_needed or len(ways) != 1:
         return False
+    if launch.op.definition is ops.call:
+        return False
     way, fused = ways[0], roots[ways[0].root]
     result = launch.op.regions[0].block.arguments[-1]
     return (

@@ -6,8 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import lect
 from lect import LectError, Operation, Value, sizes
-from lect_kernel.compiler.formula import Formula
+from lect_kernel.compiler.formula import Formula, binding, own_indices
 from lect_kernel.compiler.graph import Buffer, Graph, Guard, Node
+from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language import ops
 
 _MAX_NESTING = 100
@@ -30,6 +31,25 @@ def lower(block: lect.Block, target: str, outside: Mapping[Value, Buffer] | None
     return Graph(inputs, outputs, lowering.steps, captured)
 
 
+def _laid_out(buffer: Buffer) -> Buffer:
+    """A buffer whose memory holds these elements in order: views that move nothing are skipped."""
+    found, indices = buffer, own_indices(buffer.shape)
+    count, position = buffer.count, sizes.flat_index(indices, buffer.shape)
+    for _ in range(_MAX_NESTING):
+        node = buffer.producer
+        if node is None or node.formula is None or (view := node.formula.view) is None:
+            break
+        at = binding(indices)
+        indices = tuple(sizes.substitute(i, at) for i in view.indices if i is not None)
+        buffer = node.inputs[view.operand]
+        if buffer.count == count and sizes.flat_index(indices, buffer.shape) == position:
+            found = buffer
+    if found.constant and not fills_dtype(found.element):  # Its own storage is packed.
+        return Buffer(found.type, data=found.constant.value, is_static=True)
+    found.is_needed = True
+    return found
+
+
 class _Lowering:
     """Walks bodies where they are, without copying them, so that equal ops share one `Formula`."""
 
@@ -47,7 +67,7 @@ class _Lowering:
             inputs = [buffers[operand] for operand in op.operands]
             if op.has(lect.Terminator):
                 return inputs
-            if op.definition is ops.launch and source is None:
+            if op.definition in (ops.launch, ops.call) and source is None:
                 raise op.error("nothing checks a loop kernel, so only a lect.Kernel may give one")
             outputs = self._op(op, inputs, buffers, source or op, depth)
             buffers.update(zip(op.results, outputs, strict=True))
@@ -73,6 +93,8 @@ class _Lowering:
             return inputs
         if op.definition is ops.launch:
             return self._native(Node(op, source, inputs))
+        if op.definition is ops.call:
+            return self._native(Node(op, source, [_laid_out(buffer) for buffer in inputs]))
         if op.definition is ops.compute:
             formula = self._formulas.get(op) or Formula(op, self._facts)
             self._formulas[op] = formula
@@ -123,7 +145,8 @@ class _Lowering:
         if node.formula:
             is_fixed = not node.formula.symbols
         else:
-            is_fixed = not any(sizes.symbols(*shape) for shape in shapes)
+            arguments = node.op.attribute("arguments") or ()
+            is_fixed = not any(sizes.symbols(*given) for given in (*shapes, arguments))
         is_static = is_fixed and all(buffer.is_static for buffer in node.inputs)
         node.outputs = [Buffer(r.type, node, is_static=is_static) for r in node.op.results]
         self.steps.append(node)

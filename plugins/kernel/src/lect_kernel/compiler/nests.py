@@ -18,9 +18,9 @@ class Nest:
     extents: list[Size]
     indices: dict[str, Size]
 
-    def stride(self, offset: Size) -> Size | None:
-        """How far an original offset moves along the innermost loop, if evenly."""
-        parts = sizes.split(sizes.substitute(offset, self.indices), self.loops[-1].name or "")
+    def stride(self, offset: Size, loop: int = -1) -> Size | None:
+        """How far an original offset moves along a loop, by default the innermost, if evenly."""
+        parts = sizes.split(sizes.substitute(offset, self.indices), self.loops[loop].name or "")
         return parts[0] if parts else None
 
     def at(self, values: Sequence[Size]) -> dict[str, Size]:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable
 
 import lect
 from lect_kernel.compiler.buffers import plan_buffers
-from lect_kernel.compiler.code import KernelCode
+from lect_kernel.compiler.code import KernelCode, Routine
 from lect_kernel.compiler.fusion import Fused, fuse
 from lect_kernel.compiler.graph import Buffer, Graph, Guard, Node
 from lect_kernel.compiler.grouping import Group, OpenGroup
 from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.stages import Stage, Wiring, write_launch, write_stage
+from lect_kernel.language import ops
 
 
 def make_plan(graph: Graph, schedule: Callable[[Group], KernelCode]) -> Plan:
@@ -39,6 +40,8 @@ class _Planner:
                 self._close(list(self._open))
                 regions = [make_plan(g, self._schedule) if g else None for g in step.regions]
                 self._steps += [HostStep(step, regions), Segment()]
+            elif step.fused.root.op.definition is ops.call:
+                self._add_call(step)
             elif step.fused.launch or step.fused.root.is_launch:
                 self._add_launch(step)
             else:
@@ -63,6 +66,13 @@ class _Planner:
         segment = self._steps[-1]
         assert isinstance(segment, Segment)
         return segment
+
+    def _add_call(self, wiring: Wiring) -> None:
+        node = wiring.fused.root
+        name, arguments, text = map(node.op.attribute, ("routine", "arguments", "text"))
+        code = KernelCode(lect.Block(), 0, 0, Routine(name, tuple(arguments), tuple(text)))
+        self._close(node.inputs)
+        self._append(code, node.inputs, node.outputs, [wiring])
 
     def _add_launch(self, wiring: Wiring) -> None:
         self._close(wiring.inputs)

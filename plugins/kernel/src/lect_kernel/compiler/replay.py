@@ -134,7 +134,8 @@ class Replay:
 
     def on_scratch(self, op: Operation) -> Stored:
         type = op.result.type
-        return Stored.scratch([self.size(extent) for extent in type.shape], type.element_type)
+        shape = [self.size(extent) for extent in type.shape]
+        return Stored.scratch(shape, type.element_type, bool(op.attribute("shared")))
 
     def on_read(self, op: Operation, memory: Readable, mask: Scalar | None = None) -> Scalar:
         indices = self.indices(op)

@@ -49,11 +49,14 @@ class Stored:
         return cls(Memory(flat), type.shape, element, is_packed)
 
     @classmethod
-    def scratch(cls, shape: Sequence[Size], element: ElementType) -> Self:
-        return cls(scratch([sizes.product(shape)], _raw_dtype(element)), shape, element)
+    def scratch(cls, shape: Sequence[Size], element: ElementType, shared: bool = False) -> Self:
+        return cls(scratch([sizes.product(shape)], _raw_dtype(element), shared), shape, element)
+
+    def offset(self, key: Sequence[Size]) -> Size:
+        return sizes.flat_index(key, self.shape)
 
     def read(self, key: Sequence[Size], mask: Scalar | None = None) -> Scalar:
-        offset, element = sizes.flat_index(key, self.shape), self.element
+        offset, element = self.offset(key), self.element
         if self.is_packed:
             return scalar(element.decode(self._packed_bits(offset, mask)), element.carrier)
         raw = self.flat.read([offset], mask)
@@ -67,13 +70,13 @@ class Stored:
         value = scalar(value, element.carrier)
         if element.carrier is not element:
             value = element.encode(value) if fills_dtype(element) else rounded(value, element)
-        offset = sizes.flat_index(key, self.shape)
+        offset = self.offset(key)
         if Emitter.current().lanes_of(offset) == 1:  # An axis of one element has only a first lane.
             value, mask = _first_lane(value), None if mask is None else _first_lane(mask)
         self.flat.write([offset], value, mask)
 
     def prefetch(self, key: Sequence[Size], level: int) -> None:
-        offset = sizes.flat_index(key, self.shape)
+        offset = self.offset(key)
         self.flat.prefetch([offset * self.element.bits // 8 if self.is_packed else offset], level)
 
     def _packed_bits(self, offset: Size, mask: Scalar | None) -> Scalar:

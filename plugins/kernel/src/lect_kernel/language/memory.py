@@ -70,11 +70,14 @@ def memory(tensor: lect.Tensor) -> Memory:
     return Memory(Emitter.current().capture(tensor))
 
 
-def scratch(shape: Sequence[Size], dtype: Any) -> Memory:
-    """Memory of the task's own, aligned for any vector. What it holds at first is not defined."""
+def scratch(shape: Sequence[Size], dtype: Any, shared: bool = False) -> Memory:
+    """Memory of the task's own, aligned for any vector. What it holds at first is not defined.
+
+    Where a target runs tasks in blocks, those of one block can have it `shared`.
+    """
     emitter = Emitter.current()
     type = emitter.ir_context.foundation.tensor_type(shape, dtype)
-    return Memory(emitter.emit(ops.scratch, (), [type]).result)
+    return Memory(emitter.emit(ops.scratch, (), [type], {"shared": shared or None}).result)
 
 
 def as_size(value: Any, below: Size | None = None) -> Size:

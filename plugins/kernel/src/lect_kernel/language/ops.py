@@ -148,6 +148,14 @@ def launch(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Val
 
 
 @KernelDialect.op(traits=[lect.Pure, lect.LowLevel])
+def call(
+    *operands: Tensor, routine: str, arguments: Sequence[Size], text: Sequence[str]
+) -> list[Value]:
+    """Has a routine of the target, such as `gemm`, read the operands and write the results."""
+    return []
+
+
+@KernelDialect.op(traits=[lect.Pure, lect.LowLevel])
 def materialize(tensor: Tensor) -> lect.Type:
     """The tensor, laid out in memory: never fused into what reads it."""
     return tensor.type
@@ -185,8 +193,8 @@ def set_(variable: Value, value: Value) -> None:
 
 
 @KernelDialect.op
-def scratch() -> Value:
-    """Memory of the task's own, of the result's type."""
+def scratch(*, shared: bool | None = None) -> Value:
+    """Memory of the result's type: the task's own, or `shared` by those that run as one block."""
 
 
 @KernelDialect.op
