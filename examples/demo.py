@@ -23,9 +23,8 @@ def main() -> None:
     reference = lect.compile(program, "reference")
     result, expected = native(tokens), reference(tokens)
     assert_relative_error(result, expected, 1e-4)
-    print(
-        f"It matches the reference, with a relative error of {relative_error(result, expected):.1e}."
-    )
+    error = relative_error(result, expected)
+    print(f"It matches the reference, with a relative error of {error:.1e}.")
 
     for name, executable in (("reference", reference), ("cpu", native)):
         seconds = min(timeit.repeat(lambda run=executable: run(tokens), number=1, repeat=10))

@@ -31,7 +31,7 @@ MODULES = (
 # Members that lect's own modules share, and so have no underscore. "()" is the constructor.
 INTERNAL = {
     "Dialect": "attachments",
-    "Dim": "() atom atoms terms",
+    "Dim": "()",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",
     "OpDefinition": "() build instance verify",

@@ -100,6 +100,19 @@ def test_an_index_from_data_is_checked(run, key):
         run(looked_up, X, keys)
 
 
+@pytest.mark.parametrize("size", [37, "n"])
+@pytest.mark.parametrize(
+    "index",
+    [lambda i: i * (2**62 + 1) // (2**62 + 3), lambda i: i * 2**62],
+    ids=["proved", "checked"],
+)
+def test_an_index_that_would_wrap_around_is_refused(size, index):
+    x = lect.IrContext.instance().foundation.tensor_type([size], "float32")
+    program = lect.trace(lambda x: kernel.compute(x.shape, lambda i: x[index(i)]), x)
+    with pytest.raises(lect.LectError, match="an index would not fit in 64 bits"):
+        lect.compile(program, "cpu")(X)
+
+
 def test_nothing_is_in_range_of_an_empty_tensor(run):
     with pytest.raises(lect.LectError, match="out of range"):
         run(looked_up, X[:0], np.zeros(3, np.int64))

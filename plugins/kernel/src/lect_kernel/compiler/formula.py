@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 import lect
 from lect import Size, sizes
+from lect_kernel.compiler.overflow import peaks
 from lect_kernel.language import ops
 from lect_kernel.language.functions import FUNCTIONS
 from lect_kernel.language.loops import unflatten
@@ -55,7 +56,10 @@ def binding(indices: Sequence[Size]) -> dict[str, Size]:
 
 
 class Formula:
-    """A `kernel.compute`. `facts` are sizes that are known not to be negative where it runs."""
+    """A `kernel.compute`. `facts` are sizes that are known not to be negative where it runs.
+
+    Proofs are about unbounded integers. They hold for 64 bits if each of `peaks` fits in those.
+    """
 
     def __init__(self, op: lect.Operation, facts: Collection[Size]) -> None:
         self.block = op.regions[0].block
@@ -64,6 +68,7 @@ class Formula:
         self.indices = own_indices(self.shape)
         self.accesses: dict[lect.Operation, Access] = {}
         self.symbols = set(sizes.symbols(*self.shape))
+        self.peaks: list[Size] = []
         self.cost = 0
         self.reduces = self.is_complex = False
         self._facts = facts
@@ -98,6 +103,7 @@ class Formula:
                 if name in bound or not name.startswith("$"):
                     raise op.error(f"cannot use {name!r} as its index")
                 self.reduces = True
+                self.peaks += peaks(extent, is_compared=False)
                 inner = bound | {name: sizes.symbol(name, extent)}
                 self._read(op.regions[0].block, inner, runs * extent)
             elif op.definition is ops.index:
@@ -117,6 +123,8 @@ class Formula:
             or not sizes.nonnegative(index, self._facts)
             or not sizes.nonnegative(extent - 1 - index, self._facts)
         )
+        for axis, index in enumerate(indices):
+            self.peaks += [] if index is None else peaks(index, is_compared=axis in doubts)
         count = sizes.product(shape)
         pattern = Pattern.PARTIAL if sizes.nonnegative(count - runs) else Pattern.REPEATING
         if is_outermost and not doubts and count == runs:

@@ -143,6 +143,8 @@ class _Lowering:
         for extent in {extent: None for shape in shapes for extent in shape}:
             self._require(extent, f"the size {extent} would be negative", node.source)
         if node.formula:
+            for peak in node.formula.peaks:
+                self._require(2**63 - 1 - peak, "an index would not fit in 64 bits", node.source)
             is_fixed = not node.formula.symbols
         else:
             arguments = node.op.attribute("arguments") or ()
