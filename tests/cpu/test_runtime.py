@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -161,6 +162,27 @@ def test_a_failing_step_ends_the_run_and_the_next_run_starts_clean(library):
     assert (frame.run(arrays), frame.words[0], set(arrays[0])) == (2, 7, {1})
     frame.words[3] = 0
     assert (frame.run(arrays), frame.words[0], set(arrays[0])) == (0, 0, {3})
+
+
+def test_a_bound_run_reports_its_failing_step_and_leaks_nothing(library):
+    def fail(step):
+        raise IndexError(step)
+
+    steps = [Step(library["visit"], [1, 2], TASKS, WORK), Step(library["fail"], [], 3, WORK)]
+    frame = make_frame(StepTable(steps), 2, 9, 2)
+    counts = np.zeros(9, np.int64)
+    words, run = frame.words, frame.bind((counts, np.zeros((9, 2), np.int64)), fail)
+    del frame
+    gc.collect()
+    assert run() is None
+    words[3] = 4
+    with pytest.raises(IndexError, match="2"):
+        run()
+    assert set(counts) == {2}
+    alive = weakref.ref(counts)
+    del counts, run
+    gc.collect()
+    assert alive() is None
 
 
 def test_addresses_come_from_the_arrays():

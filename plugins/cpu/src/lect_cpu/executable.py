@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy import ndarray
 
@@ -56,11 +56,9 @@ class CpuExecutable(PlanExecutable):
         runner, arena = self._only, Arena()
         if runner is None:
             return super().prepare(inputs, outputs, symbols)
-        frame, arrays = runner.call_for(arena, symbols).frame, (*inputs, *outputs)
-        native = frame.run
+        frame = runner.call_for(arena, symbols).frame
 
-        def run(arena: Arena = arena) -> None:  # The default keeps the arena alive.
-            if failed := native(arrays):
-                runner.fail(frame, failed)
+        def fail(step: int, arena: Arena = arena) -> NoReturn:  # The default keeps the arena alive.
+            runner.fail(frame, step)
 
-        return run
+        return frame.bind((*inputs, *outputs), fail)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,9 +73,16 @@ class Frame:
         self._header[Header.STEPS] = table.address
         self._header[Header.STEP_COUNT] = len(table)
         self._header[Header.THREADS] = min(threads, MAX_THREADS)
-        self.run = functools.partial(runner(), ctypes.c_void_p(self._header.ctypes.data))
         # `run` may be kept without the frame, so it holds the memory that it reads.
-        vars(self.run)["memory"] = (self._header, self.words, table)
+        self.run = runner().function(self._header, (self.words, table))
+
+    def bind(
+        self, arrays: tuple[np.ndarray, ...], fail: Callable[[int], NoReturn]
+    ) -> Callable[[], None]:
+        """`run` on these arrays, with no Python in between. `fail` gets a result that is not 0."""
+        return runner().bound_function(
+            self._header, arrays, lambda: fail(int(self._header[Header.STATUS]))
+        )
 
     def profile(self, arrays: tuple[np.ndarray, ...]) -> list[float]:
         """Run once, and return the seconds that each step took: 0 for one that did not run."""

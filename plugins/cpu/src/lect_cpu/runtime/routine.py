@@ -195,10 +195,17 @@ class Routine:
 
     def libc(self, name: str, *arguments: Operand) -> Word:
         """Call a C function that returns an `int`."""
-        if name not in self.module.globals:
-            ir.Function(self.module, _signature(len(arguments), ir.IntType(32)), name)
-        status = self.call(self.module.globals[name], *arguments)
+        status = self._call_named(name, ir.IntType(32), *arguments)
         return Word(self._builder, self._builder.sext(status.value, _I64))
+
+    def python(self, name: str, *arguments: Operand) -> Word:
+        """Call a function of CPython's stable ABI, which returns an address or nothing."""
+        return self._call_named(name, _I64, *arguments)
+
+    def _call_named(self, name: str, result: ir.Type, *arguments: Operand) -> Word:
+        if name not in self.module.globals:
+            ir.Function(self.module, _signature(len(arguments), result), name)
+        return self.call(self.module.globals[name], *arguments)
 
     def call_address(self, address: Word, *arguments: Operand) -> None:
         signature = _signature(len(arguments), ir.VoidType())

@@ -1,4 +1,8 @@
-"""The native function that runs a frame's steps, and how it comes into the process."""
+"""The native function that runs a frame's steps, and how it comes into the process.
+
+Python calls it as a builtin function, since ctypes would take several times as long as a small
+program does.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -16,10 +20,10 @@ from lect import LectError
 from lect_cpu import jit
 from lect_cpu.processor import Processor
 from lect_cpu.runtime import pool
-from lect_cpu.runtime.routine import WORD_BYTES, Routine, Word, native
+from lect_cpu.runtime.routine import WORD_BYTES, Operand, Routine, Word, native
 from lect_kernel.experimental import cached
 
-Runner: TypeAlias = Callable[[ctypes.c_void_p, tuple[np.ndarray, ...]], int]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 WRONG_ARRAY_COUNT = -1
 
@@ -33,6 +37,7 @@ class Header(IntEnum):
     STEP_COUNT = 3
     THREADS = 4
     TIMES = 5  # Where to write each step's nanoseconds, or null.
+    STATUS = 6  # What a bound run that failed would have returned.
 
 
 class Row(IntEnum):
@@ -75,16 +80,45 @@ def _gather_addresses(code: Routine, arrays: Word, count: Word, words: Word) -> 
     with code.when(arrays[_TUPLE_LENGTH].load().differs(count)):
         code.leave(WRONG_ARRAY_COUNT)
     with code.count(0, count) as index:
-        array = arrays[index + _TUPLE_ITEMS].load()
-        words[index + 1].store(array[_ARRAY_DATA].load())
+        words[index + 1].store(_item(arrays, index)[_ARRAY_DATA].load())
+
+
+def _item(tuple_: Word, index: Operand) -> Word:
+    return tuple_[index + _TUPLE_ITEMS].load()
+
+
+def _run_without_gil(code: Routine, own: Word, arrays: Word) -> Word:
+    thread = code.python("PyEval_SaveThread")
+    status = _run_frame(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
+    code.python("PyEval_RestoreThread", thread)
+    return status
+
+
+@native
+def _run(code: Routine, own: Word, arrays: Word) -> None:
+    code.leave(code.python("PyLong_FromLongLong", _run_without_gil(code, own, arrays)))
+
+
+@native
+def _run_bound(code: Routine, own: Word, unused: Word) -> None:
+    arrays, fail, none = (_item(own, index) for index in (1, 2, 3))
+    status = _run_without_gil(code, own, arrays)
+    with code.when(status.differs(0)):
+        _item(own, 0)[_ARRAY_DATA].load()[Header.STATUS].store(status)
+        code.leave(code.python("PyObject_CallNoArgs", fail))
+    code.python("Py_IncRef", none)
+    code.leave(none)
+
+
+_ENTRIES = _run, _run_bound, pool.forget_workers
 
 
 def runtime_ir(processor: Processor) -> str:
     """The runner and the pool as LLVM IR."""
     module = ir.Module("lect_runtime")
     module.triple = processor.triple
-    _run_frame.define(module)
-    pool.forget_workers.define(module)
+    for entry in _ENTRIES:
+        entry.define(module)
     return str(module)
 
 
@@ -102,7 +136,21 @@ def _check_object_layout() -> None:
         )
 
 
-class _Runtime:
+class _MethodDefinition(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_METH_NOARGS, _METH_O = 4, 8
+
+
+class Runner:
     """The loaded code. It is never dropped, since workers stay inside it until the process ends."""
 
     def __init__(self) -> None:
@@ -110,13 +158,31 @@ class _Runtime:
         host = Processor.host()
         source = runtime_ir(host)
         code = cached([source, *jit.fingerprint(host)], lambda: jit.compile_object(source, host))
-        self._library = jit.load([code], [_run_frame.symbol, pool.forget_workers.symbol])
-        signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
-        self.run: Runner = signature(self._library[_run_frame.symbol])
+        self._library = jit.load([code], [entry.symbol for entry in _ENTRIES])
+        self._run = _MethodDefinition(b"run", self._library[_run.symbol], _METH_O)
+        self._run_bound = _MethodDefinition(b"run", self._library[_run_bound.symbol], _METH_NOARGS)
+        signature = ctypes.PYFUNCTYPE(
+            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        self._new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
         self.forget_workers = ctypes.CFUNCTYPE(None)(self._library[pool.forget_workers.symbol])
 
+    def function(self, header: Array, memory: object) -> Callable[[tuple[Array, ...]], int]:
+        """Takes arrays, runs the frame that `header` describes, and keeps `memory` alive."""
+        return self._builtin(self._run, header, memory)  # type: ignore[no-any-return]
 
-_runtime: _Runtime | None = None
+    def bound_function(
+        self, header: Array, arrays: tuple[Array, ...], fail: Callable[[], NoReturn]
+    ) -> Callable[[], None]:
+        """Runs the frame on `arrays`, and calls `fail` if a step fails."""
+        return self._builtin(self._run_bound, header, arrays, fail, None)  # type: ignore[no-any-return]
+
+    def _builtin(self, method: _MethodDefinition, *own: object) -> Any:
+        # A function points to its definition until it is freed, which may be after this module is.
+        return self._new_function(ctypes.addressof(method), (*own, self), None)
+
+
+_runtime: Runner | None = None
 _loading = threading.Lock()
 
 
@@ -125,8 +191,8 @@ def runner() -> Runner:
     global _runtime
     with _loading:
         if _runtime is None:
-            _runtime = _Runtime()
-        return _runtime.run
+            _runtime = Runner()
+        return _runtime
 
 
 def _reset_in_child() -> None:
