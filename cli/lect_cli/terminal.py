@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
+import logging
 import re
 import signal
 import sys
@@ -63,6 +65,21 @@ def progress(doing: str) -> Iterator[None]:
     ) as display:
         display.add_task(printable(doing))
         yield
+
+
+@contextlib.contextmanager
+def showing_reports() -> Iterator[None]:
+    """Prints, at the end, what lect and its plugins logged at info level or above."""
+    logger, text = logging.getLogger("lect"), io.StringIO()
+    handler, level = logging.StreamHandler(text), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+        click.echo(printable(text.getvalue()), err=True, nl=False)
 
 
 @contextlib.contextmanager

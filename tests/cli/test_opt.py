@@ -89,3 +89,9 @@ def test_bad_input_writes_nothing(command, line, stdin, message):
     assert message in result.stderr
     assert not result.stdout
     assert not list(Path().glob("out*"))
+
+
+def test_what_a_pass_logs_is_shown(command):
+    lect.save(lect.trace(lambda x: x @ WEIGHTS, WEIGHTS), "product.mlir")
+    result = command("opt product.mlir -p quantize-weights{bits=4} -o small.mlir")
+    assert "saved 133,700 bytes" in result.stderr

@@ -13,7 +13,7 @@ import click
 
 import lect
 from lect_cli.files import write_text
-from lect_cli.terminal import print_table, printable, progress
+from lect_cli.terminal import print_table, printable, progress, showing_reports
 
 _STREAM = Path("-")
 _TEXT_ENDING = ".mlir"
@@ -87,7 +87,7 @@ def opt(
     """
     program = _read(file, allow_unregistered)
     timer = lect.PassTimer()
-    with progress("Running the passes"):
+    with showing_reports(), progress("Running the passes"):
         instruments = [lect.IrDump(), timer] if dump else [timer]
         lect.apply_passes(
             program, passes, fetch=fetch or None, target=target, instruments=instruments

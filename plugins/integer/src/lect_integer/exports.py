@@ -28,13 +28,15 @@ from lect_integer.ops.arithmetic import (
     trunc_divide,
 )
 from lect_integer.ops.products import dequantize_matmul, matmul
-from lect_integer.ops.quantization import dequantize, expand, quantize
+from lect_integer.ops.quantization import dequantize, quantize
+from lect_integer.quantize_weights import QuantizeWeights
 from lect_integer.storage import pack, unpack
 from lect_integer.types import IntegerType, Signedness
 
 __all__ = [
     "IntegerDialect",
     "IntegerType",
+    "QuantizeWeights",
     "Signedness",
     "add",
     "bitwise_and",
@@ -44,7 +46,6 @@ __all__ = [
     "dequantize",
     "dequantize_matmul",
     "equal",
-    "expand",
     "floor_divide",
     "fmod",
     "greater",

@@ -13,3 +13,19 @@ def lect_dialects() -> list[type[lect.Dialect]]:
     from lect_integer.exports import IntegerDialect  # From there, so that it has all of its ops.
 
     return [IntegerDialect]
+
+
+@lect.hookimpl
+def lect_kernels(target: str) -> list[lect.Kernel]:
+    if target != "cpu":
+        return []
+    from lect_integer.cpu import KERNELS
+
+    return KERNELS
+
+
+@lect.hookimpl
+def lect_passes() -> list[type[lect.Pass]]:
+    from lect_integer.quantize_weights import QuantizeWeights
+
+    return [QuantizeWeights]

@@ -110,7 +110,7 @@ def invert(x: Tensor) -> Tensor:
 
 @IntegerDialect.op
 def cast(x: Tensor, *, to: ElementType) -> Tensor:
-    """x as another type. Integers wrap; floats are cut towards zero and saturate, and NaN gives 0."""
+    """x as another type. Integers wrap; floats are cut towards zero and saturate; NaN gives 0."""
     if x.element_type.kind not in "iu" and to.kind not in "iu":
         raise LectError(f"casts to or from integers, not from {x.element_type} to {to}")
     if x.element_type.kind == "f":

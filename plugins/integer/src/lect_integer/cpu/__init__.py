@@ -1,0 +1,6 @@
+"""Loop kernels for the `cpu` target."""
+
+import lect
+from lect_integer.cpu import integer_product, packed_product
+
+KERNELS: list[lect.Kernel] = [*integer_product.KERNELS, *packed_product.KERNELS]

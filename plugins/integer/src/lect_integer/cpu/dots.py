@@ -1,0 +1,77 @@
+"""The instructions that multiply narrow integers and add the products to 32-bit sums."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lect_kernel import Scalar, scalar
+from lect_kernel import experimental as kx
+
+SMALL = 64
+"""Up to this magnitude, two products with a byte fit 16 bits, where `pmaddubsw` saturates."""
+
+_PMADDWD = {
+    16: "llvm.x86.sse2.pmadd.wd",
+    32: "llvm.x86.avx2.pmadd.wd",
+    64: "llvm.x86.avx512.pmaddw.d.512",
+}
+_PMADDUBSW = {
+    16: "llvm.x86.ssse3.pmadd.ub.sw.128",
+    32: "llvm.x86.avx2.pmadd.ub.sw",
+    64: "llvm.x86.avx512.pmaddubs.w.512",
+}
+
+
+@dataclass(frozen=True)
+class Dot:
+    """`add(sums, a, b)` adds to each 32-bit lane the products of the numbers that lie in it.
+
+    All three are one register. With `is_fused` that is one instruction, which takes some cycles to
+    give its sums, so that many must be under way.
+    """
+
+    left: type[np.integer[Any]]
+    right: type[np.integer[Any]]
+    add: Callable[[Scalar, Scalar, Scalar], Any]
+    is_fused: bool = False
+
+    @property
+    def depth(self) -> int:
+        """The number of products in a lane."""
+        return 4 // np.dtype(self.left).itemsize
+
+
+def best_dot(is_small: bool) -> Dot:
+    """The fastest that is exact. `is_small` promises a right operand within `SMALL` of zero."""
+    features, bits = kx.machine().features, 8 * kx.machine().vector_bytes
+    if "avx512vnni" in features or ("avxvnni" in features and bits == 256):
+        return Dot(np.uint8, np.int8, partial(_fused, f"llvm.x86.avx512.vpdpbusd.{bits}"), True)
+    if "dotprod" in features:
+        return Dot(np.int8, np.int8, partial(_fused, "llvm.aarch64.neon.sdot.v4i32.v16i8"), True)
+    if "ssse3" in features and is_small:
+        return Dot(np.uint8, np.int8, _through_halves)
+    return Dot(np.int16, np.int16, _pmaddwd if "sse2" in features else _portable)
+
+
+def _fused(name: str, sums: Scalar, a: Scalar, b: Scalar) -> Any:
+    return kx.intrinsic(name, sums, a, b, dtype=np.int32, lanes=sums.lanes)
+
+
+def _through_halves(sums: Scalar, a: Scalar, b: Scalar) -> Any:
+    halves = kx.intrinsic(_PMADDUBSW[a.lanes], a, b, dtype=np.int16, lanes=a.lanes // 2)
+    return _pmaddwd(sums, halves, kx.shuffle([scalar(1, np.int16)], [0] * halves.lanes))
+
+
+def _pmaddwd(sums: Scalar, a: Scalar, b: Scalar) -> Any:
+    return sums + kx.intrinsic(_PMADDWD[2 * a.lanes], a, b, dtype=np.int32, lanes=sums.lanes)
+
+
+def _portable(sums: Scalar, a: Scalar, b: Scalar) -> Any:
+    products = a.astype(np.int32) * b.astype(np.int32)
+    even, odd = (kx.shuffle([products], range(first, a.lanes, 2)) for first in (0, 1))
+    return sums + even + odd

@@ -1,0 +1,88 @@
+"""An element type that no package knows of gets what `IntegerType` gets, by public names alone."""
+
+import numpy as np
+import pytest
+
+import lect
+from lect import LectError
+
+
+class Dsp(lect.Dialect):
+    name = "dsp"
+
+
+@Dsp.type
+class Fixed(lect.ElementType):
+    """A number from -1 to just under 1, in steps of `2 ** (1 - width)`. Arrays hold it as f32."""
+
+    width: int
+
+    @property
+    def bits(self):
+        return self.width
+
+    @property
+    def dtype(self):
+        return np.dtype(np.float32)
+
+    @property
+    def carrier(self):
+        return self.ir_context.foundation.element_type(np.float32)
+
+    def decode(self, raw):
+        return raw.astype(np.float32) * 2.0 ** (1 - self.width) - 1
+
+    def encode(self, value):
+        half = 1 << self.width - 1
+        level = np.clip(np.rint(value * half), -half, half - 1) + half
+        return level.astype(np.min_scalar_type(2 * half - 1))
+
+    def check_values(self, array):
+        if (self.decode(self.encode(array)) != array).any():
+            raise LectError(f"{self} does not hold these values")
+
+
+def context():
+    ctx = lect.IrContext()
+    ctx.get_or_register_dialect(Dsp)
+    return ctx
+
+
+def nearest(x, width):
+    step = 2.0 ** (1 - width)
+    return np.float32(np.clip(np.rint(x / step) * step, -1, 1 - step))
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+@pytest.mark.parametrize("width", [5, 12])
+def test_it_is_packed_saved_rounded_and_fused(width, target, tmp_path):
+    ctx = context()
+    fixed = Fixed.get(ctx, width)
+    x, gains = nearest(np.random.default_rng(0).uniform(-1, 1, (2, 4000)), width)
+
+    def model(x):
+        return x * lect.constant(gains, fixed) + x
+
+    type = ctx.foundation.tensor_type(x.shape, fixed)
+    lect.save(lect.trace(model, type, ctx=ctx), tmp_path / "model.mlir")
+    assert f"tensor<4000x!dsp.fixed<{width}>>" in (tmp_path / "model.mlir").read_text()
+    (weights,) = tmp_path.glob("*.safetensors")
+    assert weights.stat().st_size < 4000 * width // 8 + 200
+
+    executable = lect.compile(lect.load(tmp_path / "model.mlir", ctx=context()), target)
+    expected = nearest(nearest(x * gains, width) + x, width)
+    np.testing.assert_array_equal(executable(x), expected, strict=True)
+    if target == "cpu":
+        assert [len(segment.launches) for segment in executable.plan.steps] == [1]
+    with pytest.raises(LectError, match="does not hold these values"):
+        executable(x + 1e-4)
+
+
+def test_it_is_an_operand_of_the_fast_matmul():
+    ctx, random = context(), np.random.default_rng(0)
+    x, weights = random.standard_normal((5, 40), np.float32), nearest(random.random((40, 24)), 5)
+
+    def model(x):
+        return x @ lect.constant(weights, Fixed.get(ctx, 5)).astype(np.float32)
+
+    np.testing.assert_allclose(lect.jit(model, ctx=ctx)(x), x.astype(float) @ weights, atol=1e-5)
