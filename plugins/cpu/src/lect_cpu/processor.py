@@ -25,6 +25,7 @@ _AVX2 = (
 )
 _AVX512 = _AVX2 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
 _NEON = frozenset({"fp-armv8", "neon"})
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 _LEVELS = {
     "sse2": ("x86_64", "x86-64", _SSE2),
@@ -74,7 +75,7 @@ class Processor:
         triple = llvm.get_process_triple()
         features = frozenset(name for name, present in host_features().items() if present)
         if _architecture(triple) == "aarch64":
-            features |= _NEON
+            features |= _NEON | ({"dotprod"} if _has_arm_dot_product() else set())
         return Processor(triple, llvm.get_host_cpu_name(), features, *_host_caches())
 
     @staticmethod
@@ -114,6 +115,13 @@ def host_features() -> dict[str, bool]:
         return dict(llvm.get_host_cpu_features())
     except RuntimeError:  # LLVM cannot tell on some systems; the processor's name then decides.
         return {}
+
+
+def _has_arm_dot_product() -> bool:
+    """LLVM does not always report it. Every Arm processor of Apple's Macs has it."""
+    if sys.platform != "linux":
+        return sys.platform == "darwin"
+    return bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
 
 
 def _architecture(triple: str) -> str:
