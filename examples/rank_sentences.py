@@ -2,7 +2,7 @@
 
     python examples/rank_sentences.py "a query" "one sentence" "another sentence"
 
-It needs `pip install huggingface-hub tokenizers`, and downloads the model (90 MB) once.
+It needs `pip install huggingface-hub "tokenizers<1"`, and downloads the model (90 MB) once.
 """
 
 from __future__ import annotations

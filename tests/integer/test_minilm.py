@@ -39,8 +39,8 @@ SENTENCES = [
 def feed(download):
     tokenizers = pytest.importorskip("tokenizers")
     tokenizer = tokenizers.Tokenizer.from_file(str(download(MODEL, "tokenizer.json")))
-    tokenizer.padding = tokenizers.Padding()
-    encoded = tokenizer.compile().encode_batch(SENTENCES)
+    tokenizer.enable_padding()
+    encoded = tokenizer.encode_batch(SENTENCES)
     ids = np.array([sentence.ids for sentence in encoded], np.int64)
     mask = np.array([sentence.attention_mask for sentence in encoded], np.int64)
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}

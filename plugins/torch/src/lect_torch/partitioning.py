@@ -1,0 +1,132 @@
+"""Cuts an ATen graph into stretches for lect, and the ops between them that torch runs.
+
+Views and arithmetic on sizes belong to neither side. Each side repeats those that it needs, so no
+view is ever copied to cross over, and a weight's transpose stays beside its product.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from lect_torch.conversion import example, is_number, obstacle
+from lect_torch.symbols import Symbols, symbol_name
+
+aten = torch.ops.aten
+
+_SIZE_QUERIES = (aten.sym_size.int, aten.sym_numel.default)
+_VIEWS_THAT_CHECK_STRIDES = (aten.view.default, aten._unsafe_view.default)
+
+
+class Partition:
+    """`stretches` are the runs of nodes for lect, and `refused` says why each other op is not."""
+
+    def __init__(self, module: GraphModule) -> None:
+        self._module = module
+        self._order = {node: at for at, node in enumerate(module.graph.nodes)}
+        inputs = module.graph.find_nodes(op="placeholder")
+        self._symbol_inputs = [node for node in inputs if symbol_name(example(node))]
+        self._shared: set[Node] = set()
+        self._steps: list[Node | list[Node]] = []
+        self.refused: dict[Node, str] = {}
+        symbols = Symbols(map(example, self._symbol_inputs))
+        for node in self._order:
+            # Constants are fetched where needed, and tracing has made the checks of metadata.
+            if node.op != "get_attr" and node.target is not aten._assert_tensor_metadata.default:
+                self._place(node, symbols)
+
+    def _place(self, node: Node, symbols: Symbols) -> None:
+        last = self._steps[-1] if self._steps else None
+        if node.op != "call_function":
+            self._steps.append(node)
+        elif node.target is operator.getitem:  # It comes straight after its op, and goes with it.
+            if node.args[0] in self._shared:
+                self._shared.add(node)
+            else:
+                (last if isinstance(last, list) else self._steps).append(node)
+        elif _is_size_arithmetic(node):
+            self._shared.add(node)
+        elif reason := obstacle(node, symbols):
+            self.refused[node] = reason
+            self._steps.append(node)
+        elif getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default:
+            self._shared.add(node)
+        elif isinstance(last, list):
+            last.append(node)
+        else:
+            self._steps.append([node])
+
+    def stitch(self, compile: Callable[[GraphModule, list[Node]], Any]) -> GraphModule:
+        """The graph with a call of `compile(stretch, its input nodes)` for each stretch."""
+        graph = Graph()
+        copies: dict[Node, Node] = {}
+
+        def provide(needed: Iterable[Node]) -> None:
+            for node in self._closure(needed, known=copies):
+                _copy(node, graph, copies)
+
+        for step in self._steps:
+            if isinstance(step, Node):
+                provide([step])
+                continue
+            stretch, inputs, outputs = self._extract(step)
+            if outputs:
+                provide(inputs)
+                run = compile(stretch, inputs)
+                call = graph.call_function(run, tuple(copies[node] for node in inputs))
+                for at, node in enumerate(outputs):
+                    copies[node] = graph.call_function(operator.getitem, (call, at))
+        return GraphModule(self._module, graph)
+
+    def _closure(self, nodes: Iterable[Node], known: Any = ()) -> list[Node]:
+        """The nodes and all that they read, directly or through shared nodes, in order."""
+        found = {node for node in nodes if node not in known}
+        pending = list(found)
+        while pending:
+            for source in pending.pop().all_input_nodes:
+                if source not in found and source not in known:
+                    found.add(source)
+                    pending += [source] if source in self._shared else []
+        return sorted(found, key=self._order.__getitem__)
+
+    def _extract(self, members: Sequence[Node]) -> tuple[GraphModule, list[Node], list[Node]]:
+        inside = set(members)
+        nodes = self._closure([*members, *self._symbol_inputs])
+        inputs = [node for node in nodes if node not in inside and node not in self._shared]
+        outputs = [node for node in members if self._is_read_outside(node, inside)]
+        graph = Graph()
+        copies = {node: graph.placeholder(node.name) for node in inputs}
+        for node in inputs:
+            copies[node].meta = node.meta
+        for node in nodes:
+            if node not in copies:
+                _copy(node, graph, copies)
+        graph.output([copies[node] for node in outputs])
+        return GraphModule(torch.nn.Module(), graph), inputs, outputs
+
+    def _is_read_outside(self, node: Node, inside: set[Node]) -> bool:
+        pending = [node]
+        while pending:
+            for user in pending.pop().users:
+                if user in self._shared:
+                    pending.append(user)
+                elif user not in inside and user.target is not aten._assert_tensor_metadata.default:
+                    return True
+        return False
+
+
+def _is_size_arithmetic(node: Node) -> bool:
+    return is_number(node) and (
+        node.target in _SIZE_QUERIES or all(map(is_number, node.all_input_nodes))
+    )
+
+
+def _copy(node: Node, graph: Graph, copies: dict[Node, Node]) -> None:
+    copies[node] = graph.node_copy(node, copies.__getitem__)
+    # Along an axis of size 1, lect's results may have another stride than torch traced.
+    if node.target in _VIEWS_THAT_CHECK_STRIDES:
+        copies[node].target = aten.reshape.default

@@ -1,0 +1,70 @@
+"""A stretch of an ATen graph as a lect program, and its calling convention."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import GraphModule, Node
+
+import lect
+from lect_torch.conversion import convert, example, is_number
+from lect_torch.symbols import Symbols, symbol_name
+from lect_torch.tensors import Array, inverse, memory_order, to_array, to_tensor
+
+
+class Stretch:
+    """Tensors cross with their axes in the order of memory, so that no layout needs a copy.
+
+    lect learns sizes from shapes alone. A size that is no input's own therefore crosses as an
+    empty array of shape [0, size]. `passed` holds the positions of the inputs that cross at all.
+    """
+
+    def __init__(self, module: GraphModule) -> None:
+        self.module = module
+        self._inputs = module.graph.find_nodes(op="placeholder")
+        self._outputs: Sequence[Node] = module.graph.output_node().args[0]  # type: ignore[assignment]
+        examples = [example(node) for node in self._inputs]
+        self._symbols = Symbols(examples)
+        self._orders = {
+            at: memory_order(x) for at, x in enumerate(examples) if isinstance(x, torch.Tensor)
+        }
+        self._types = {at: self._symbols.type(examples[at], o) for at, o in self._orders.items()}
+        learnt = {size for type in self._types.values() for size in type.shape}
+        foundation = lect.IrContext.instance().foundation
+        for at, name in enumerate(map(symbol_name, examples)):
+            if name and lect.sizes.symbol(name) not in learnt:
+                self._types[at] = foundation.tensor_type([0, name], np.uint8)
+        self.passed = sorted(self._types)
+        self._output_orders = [memory_order(example(node)) for node in self._outputs]
+        self._output_axes = [inverse(order) for order in self._output_orders]
+
+    def program(self, constants: Mapping[int, Array]) -> lect.Program:
+        """The program, with `constants` in place of the inputs at those positions."""
+        variable = {self._inputs[at].name: at for at in self.passed if at not in constants}
+        types: dict[str, lect.Type] = {name: self._types[at] for name, at in variable.items()}
+        program = lect.Program.create(lect.IrContext.instance(), types)
+        with program.builder():
+            given = {variable[name]: lect.Tensor(v) for name, v in program.inputs.items()}
+            given |= {at: lect.constant(array) for at, array in constants.items()}
+            values = {
+                self._inputs[at]: given[at].transpose(inverse(order))
+                for at, order in self._orders.items()
+            }
+            for node in self.module.graph.nodes:
+                if node.op == "call_function" and not is_number(node):
+                    values[node] = convert(node, values.__getitem__, self._symbols)
+            pairs = zip(self._outputs, self._output_orders, strict=True)
+            program.set_outputs([values[node].transpose(order).value for node, order in pairs])
+        return program
+
+    def argument(self, at: int, value: Any) -> Array:
+        if at not in self._orders:
+            return np.empty((0, value), np.uint8)
+        return to_array(value).transpose(self._orders[at])
+
+    def results(self, arrays: Sequence[Array]) -> list[torch.Tensor]:
+        pairs = zip(arrays, self._output_axes, strict=True)
+        return [to_tensor(array.transpose(axes)) for array, axes in pairs]

@@ -1,0 +1,23 @@
+import pytest
+
+
+@pytest.fixture
+def compiled():
+    """`compiled(f)` is f under the lect backend, with its `report`. Gradients are off."""
+    import torch
+
+    import lect_torch
+
+    def compile(function, dynamic=False, fullgraph=True, **options):
+        report = lect_torch.Report()
+        options = {"report": report, **options}
+        result = torch.compile(
+            function, backend="lect", dynamic=dynamic, fullgraph=fullgraph, options=options
+        )
+        result.report = report
+        return result
+
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield compile
