@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from lect.sizes.polynomial import Atom, Dim, Monomial, Size, from_terms
 
 # Each minimum or maximum doubles the cases to try, so give up on expressions that are full of them.
 _MAX_CHOICES = 10
+_SAMPLES = 4
 
 
 def nonnegative(size: Size, given: Iterable[Size] = ()) -> bool:
@@ -32,7 +34,7 @@ def _proves(size: Dim, choices: int) -> bool:
         return True
     # The deepest atom goes first: its bounds bring in shallower ones, which may then cancel.
     atom = max(atoms, key=lambda atom: atom.depth)
-    if atom.depth == 0:
+    if atom.depth == 0 or (atom.depth > 1 and _has_counterexample(size)):
         return False
     factor, rest = _isolate(size, atom)
     if _holds(factor, choices):
@@ -49,6 +51,43 @@ def _proves(size: Dim, choices: int) -> bool:
         _holds(factor * bound + rest * scale + scale - 1, choices)
         for bound, scale in (_lower_bounds if rising else _upper_bounds)(atom)
     )
+
+
+def _has_counterexample(size: Dim) -> bool:
+    """Most claims are false, and a few numbers show it sooner than a search for a proof ends."""
+    return any((_sample(size, seed) or 0) < 0 for seed in range(_SAMPLES))
+
+
+def _sample(size: Size, seed: int) -> int | None:
+    """The size at one choice of its symbols. None if that leaves an index no value."""
+    if isinstance(size, int):
+        return size
+    total = 0
+    for monomial, term in size.terms:
+        for atom in monomial:
+            value = _sample_atom(atom, seed)
+            if value is None:
+                return None
+            term *= value
+        total += term
+    return total
+
+
+@lru_cache(maxsize=1 << 13)
+def _sample_atom(atom: Atom, seed: int) -> int | None:
+    values = [v for size in atom.arguments if (v := _sample(size, seed)) is not None]
+    if len(values) < len(atom.arguments):
+        return None
+    if atom.kind == "symbol":
+        draw = zlib.adler32(atom.name.encode(errors="replace")) * (2 * seed + 1) % 1009
+        if not values:
+            return 1 + draw % 16
+        # An index is tried at both of its ends, and then in between.
+        return (0, -1, draw)[min(seed, 2)] % values[0] if values[0] > 0 else None
+    left, right = values
+    if atom.kind in ("min", "max"):
+        return min(values) if atom.kind == "min" else max(values)
+    return divmod(left, right)[atom.kind == "%"] if right else 0
 
 
 def _isolate(size: Dim, atom: Atom) -> tuple[Size, Size]:
