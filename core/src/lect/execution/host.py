@@ -54,6 +54,8 @@ def run_on_host(
     except Exception as error:
         if isinstance(error, LectError) and error.location:
             raise
+        if isinstance(error, MemoryError):
+            raise op.error(f"there is not enough memory. {error}".strip(), LectError) from error
         reason = str(error) if isinstance(error, LectError) else f"its kernel raised {error!r}"
         raise op.error(reason, LectError) from error
     results = list(returned) if definition.signature.many_results else [returned][: len(op.results)]

@@ -7,11 +7,12 @@ from collections import ChainMap
 import onnx
 
 import lect
-from lect import LectError, Size
-from lect_onnx.errors import UnsupportedError
+from lect import Size
+from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
 from lect_onnx.files.tensors import element_type
 from lect_onnx.importing.library import Library, opsets_of
+from lect_onnx.importing.limits import Limits
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.scope import Scope
 
@@ -25,7 +26,11 @@ def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext
     with program.builder() as builder:
         builder.location = lect.Location(name=graph.name)
         inputs = {name: Operand.of(lect.Tensor(value)) for name, value in program.inputs.items()}
-        scope = Scope(library, data, opsets, ChainMap({**inputs}), names_values=True)
+        limits = Limits()
+        for name, operand in inputs.items():
+            with about(f"the input {name!r}"):
+                limits.admit(operand)
+        scope = Scope(library, data, limits, opsets, ChainMap({**inputs}), names_values=True)
         names = [output.name for output in graph.output]
         outputs = dict(zip(names, scope.run_graph(graph), strict=True))
         program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))
@@ -42,15 +47,12 @@ def _input_types(graph: onnx.GraphProto, ctx: lect.IrContext) -> dict[str, lect.
             continue
         _require_tensor(value, "input")
         declared = value.type.tensor_type
-        try:
+        with about(f"the input {value.name!r}"):
             if not declared.HasField("shape"):
                 raise UnsupportedError("its rank is not stated")
             shape = [_size(dim, value.name, axis) for axis, dim in enumerate(declared.shape.dim)]
             element = element_type(declared.elem_type, ctx)
             types[value.name] = ctx.foundation.tensor_type(shape, element)
-        except LectError as error:
-            error.message = f"the input {value.name!r}: {error.message}"
-            raise
     return types
 
 

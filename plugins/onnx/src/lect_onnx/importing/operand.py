@@ -15,6 +15,8 @@ from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import Array
 from lect_onnx.importing.evaluation import evaluate
 
+_MOST_SIZES = 1 << 16
+
 
 class Operand:
     """A tensor of the program, or elements that are known already and may never need to be one.
@@ -102,6 +104,7 @@ class Operand:
 
     def integers(self) -> list[int] | None:
         """The elements as a flat list, if they are constant."""
+        require_few(self.size)
         constant = self.constant
         return None if constant is None else [int(item) for item in constant.flat]
 
@@ -113,6 +116,7 @@ class Operand:
 
     def sizes(self) -> tuple[Size, ...]:
         """The elements as sizes. Those that depend on data get symbols, and cannot be negative."""
+        require_few(self.size)
         if (known := self.known) is not None:
             return tuple(item if isinstance(item, Dim) else int(item) for item in known.flat)
         block = lect.Builder.current().block
@@ -129,10 +133,17 @@ class Operand:
         return tuple(a - b for a, b in zip(parts, parts[len(values) :], strict=False))
 
 
+def require_few(count: Size) -> None:
+    """Each size, axis or part of a split costs the importer an object."""
+    if isinstance(count, int) and count > _MOST_SIZES:
+        raise LectError(f"it takes {count} sizes, axes or parts; the limit is {_MOST_SIZES}")
+
+
 def sizes_of(values: Tensor) -> tuple[Size, ...]:
     """A symbol for each element of a tensor of integers, which a host step reads at run time."""
     if not isinstance(values.size, int):
         raise UnsupportedError("the rank of its result depends on data")
+    require_few(values.size)
     if values.element_type.kind not in "iu":
         raise LectError(f"sizes must be integers, not {values.element_type}")
     return nn.define_sizes(values.reshape(values.size)).shape[:-1]  # type: ignore[no-any-return]

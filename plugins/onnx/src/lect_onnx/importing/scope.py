@@ -13,10 +13,11 @@ from onnx import AttributeProto
 
 import lect
 from lect import LectError, Location
-from lect_onnx.errors import UnsupportedError
+from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
 from lect_onnx.files.tensors import decode
 from lect_onnx.importing.library import Library, Opsets, domain_of, opsets_of, schema_function
+from lect_onnx.importing.limits import Limits
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.ordering import in_order, node_name
 from lect_onnx.importing.registry import Converter, Node
@@ -48,6 +49,7 @@ class Scope:
 
     library: Library
     data: ExternalData
+    limits: Limits
     opsets: Opsets
     values: ChainMap[str, Operand | None]
     names_values: bool = False
@@ -58,11 +60,8 @@ class Scope:
         tensors: list[tuple[str, Any]] = [(dense.name, dense) for dense in graph.initializer]
         tensors += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
         for name, tensor in tensors:
-            try:
+            with about(f"the initializer {name!r}"):
                 self._define(name, self._constant(tensor))
-            except LectError as error:
-                error.message = f"the initializer {name!r}: {error.message}"
-                raise
         return self._run(graph.node, [output.name for output in graph.output])
 
     def _run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Any]:
@@ -87,6 +86,7 @@ class Scope:
             operand = Operand.of(results[at])
             if isinstance(results[at], lect.Tensor):
                 operand.from_constants = from_constants
+            self.limits.check(operand)
             self._define(name, operand)
 
     def _define(self, name: str, operand: Operand) -> None:
@@ -161,7 +161,9 @@ class Scope:
         return value
 
     def _constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Operand:
-        return Operand(*decode(tensor, self.data, lect.Builder.current().ir_context))
+        operand = Operand(*decode(tensor, self.data, lect.Builder.current().ir_context))
+        self.limits.admit(operand)
+        return operand
 
 
 @contextlib.contextmanager

@@ -21,6 +21,8 @@ from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Converter, Node
 
 MOST_ELEMENTS = 64
+# Each step may double the length of an expression. One longer than this is left to the run.
+_LONGEST_SIZE = 1000
 
 _RULES: dict[str, Converter] = {}
 
@@ -39,7 +41,9 @@ def fold(node: Node, inputs: Sequence[Operand | None], attributes: Mapping[str, 
         result = rule(node, inputs, attributes)
     except _UndecidedError:
         return None
-    return result if result is None or is_small(result) else None
+    if result is None or not is_small(result):
+        return None
+    return None if any(len(str(size)) > _LONGEST_SIZE for size in result.sizes()) else result
 
 
 def is_small(operand: Operand) -> bool:
