@@ -167,3 +167,12 @@ def test_a_formula_in_a_file_is_checked_again(target):
     np.testing.assert_array_equal(lect.compile(lect.parse(text), target)(X), X)
     with pytest.raises(lect.LectError, match="out of range"):
         lect.compile(lect.parse(text.replace('"$0"', '"$0 + 1"')), target)(X)
+
+
+@pytest.mark.parametrize("shape", [(2, 300, 37), (1, 531, 16)])
+def test_long_transposes_and_column_sums(run, shape):
+    x = random_tensor(shape, "float32")
+    np.testing.assert_array_equal(run(lambda x: x.mT * 2, x), x.mT * 2)
+    wide = np.ascontiguousarray(np.tile(x.mT, (1, 4, 2)))
+    expected = wide.sum(1, dtype=np.float64)
+    np.testing.assert_allclose(run(lambda x: x.sum(1), wide), expected, atol=1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.experimental import Group, Member, Nest, ops
 
+_BAND = 16  # A cache line of f32.
+_LONG_COLUMN = 256  # From here on, the cache no longer keeps a line of each row that it crosses.
 _TASK_ELEMENTS = 4096  # Long rows are cut into tasks of about this many elements.
 _SHORTEST_VECTOR = 4
 
@@ -96,17 +99,41 @@ class _StageLoops(kx.MemberLoops):
             self._emit_element(self.nest.at(kernel.unflatten(task, extents)), None)
             return tasks
         *outer, length = extents
-        lanes = _lanes_for(length, self.lanes)
         cost = kx.typical(_cost(self.stage.block)) if self.stage.reduces else 1
-        step = max(1, _TASK_ELEMENTS // cost // lanes) * lanes
-        is_short = isinstance(length, int) and length <= step
-        grid = [*outer, 1 if is_short else (length + step - 1) // step]
+        # A long reduction down wide rows should take several cache lines from each that it visits.
+        is_down_columns = cost >= _LONG_COLUMN and sizes.nonnegative(length - 16 * self.lanes)
+        lanes = _lanes_for(length, self.lanes * (4 if is_down_columns else 1))
+        across = self._transposed_loop()
+        steps = [_BAND if loop == across else 1 for loop in range(len(outer))]
+        steps.append(max(1, _TASK_ELEMENTS // math.prod(steps) // cost // lanes) * lanes)
+        grid = [(n + step - 1) // step for n, step in zip(extents, steps, strict=True)]
         tasks = sizes.product(grid)
-        *values, part = kernel.unflatten(sizes.symbol(kx.TASK, tasks), grid)
-        count = length if is_short else sizes.minimum(step, length - part * step)
-        for i, mask in _along(count, lanes, is_whole=length % lanes == 0):
-            self._emit_element(self.nest.at([*values, part * step + i]), mask)
+        parts = kernel.unflatten(sizes.symbol(kx.TASK, tasks), grid)
+        starts = [part * step for part, step in zip(parts, steps, strict=True)]
+
+        def count(loop: int) -> Size:
+            return sizes.minimum(steps[loop], extents[loop] - starts[loop])
+
+        for i, mask in _along(count(-1), lanes, is_whole=length % lanes == 0):
+            for k in map(kx.as_size, kx.loop(1 if across is None else count(across))):
+                values = [start + k * (loop == across) for loop, start in enumerate(starts[:-1])]
+                self._emit_element(self.nest.at([*values, starts[-1] + i]), mask)
         return tasks
+
+    def _transposed_loop(self) -> int | None:
+        """The outer loop that runs along memory for a read whose lanes lie far apart.
+
+        A band of it then goes innermost, which uses up each cache line while it is at hand.
+        """
+        if self.stage.reduces or kx.typical(self.nest.extents[-1]) < _LONG_COLUMN:
+            return None
+        for offset in self.offsets.values():
+            stride = self.nest.stride(offset)
+            if stride is not None and kx.typical(stride) >= _BAND:
+                for loop in range(len(self.nest.loops) - 1):
+                    if self.nest.stride(offset, loop) == 1:
+                        return loop
+        return None
 
     def _emit_element(self, indices: Mapping[str, Size], mask: Scalar | None) -> None:
         replay = _Reducing(self, indices, mask)

@@ -7,7 +7,7 @@ from lect_kernel.compiler.executable import Backend, PlanExecutable, Runner, pla
 from lect_kernel.compiler.formula import own_indices
 from lect_kernel.compiler.graph import Buffer
 from lect_kernel.compiler.grouping import Group, Member, Operand
-from lect_kernel.compiler.machine import Machine, machine
+from lect_kernel.compiler.machine import Machine, is_constant, machine
 from lect_kernel.compiler.members import MemberLoops, Row
 from lect_kernel.compiler.nests import (
     Nest,
@@ -79,6 +79,7 @@ __all__ = [
     "gemm",
     "identity_of",
     "intrinsic",
+    "is_constant",
     "lanes",
     "launch",
     "loop",

@@ -8,6 +8,7 @@ import lect
 from lect import LectError, Operation, Value, sizes
 from lect_kernel.compiler.formula import Formula, binding, own_indices
 from lect_kernel.compiler.graph import Buffer, Graph, Guard, Node
+from lect_kernel.compiler.machine import choosing_for
 from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language import ops
 
@@ -100,7 +101,11 @@ class _Lowering:
             self._formulas[op] = formula
             if not formula.is_complex:
                 return self._native(Node(op, source, inputs, formula=formula))
-        kernel = op.ir_context.kernels(self._target).select(op)
+        choosing_for.set(dict(zip(op.operands, [b.is_static for b in inputs], strict=True)))
+        try:
+            kernel = op.ir_context.kernels(self._target).select(op)
+        finally:
+            choosing_for.set(None)
         body = self._body(op, kernel) if kernel is None or kernel.is_traced else None
         if op.definition and (kernel or body is None):
             for condition in op.definition.instance(op).conditions():

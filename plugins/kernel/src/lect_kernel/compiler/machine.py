@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from lect import LectError
+from lect import LectError, Value
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Machine:
 
 
 lowering_for: ContextVar[Machine | None] = ContextVar("machine", default=None)
+choosing_for: ContextVar[dict[Value, bool] | None] = ContextVar("operands", default=None)
 
 
 def machine() -> Machine:
@@ -29,3 +30,8 @@ def machine() -> Machine:
     if found is None:
         raise LectError("there is a machine only while a program is being compiled")
     return found
+
+
+def is_constant(operand: Value) -> bool:
+    """In a kernel's `when`: whether an operand is made of constants alone, and so prepared once."""
+    return (choosing_for.get() or {}).get(operand, False)

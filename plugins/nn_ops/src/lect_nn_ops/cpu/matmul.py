@@ -11,6 +11,7 @@ from lect_nn_ops.ops import linear
 from lect_nn_ops.shapes import broadcast_indices, broadcast_shapes
 
 _TILES_A_TASK = 22
+_FEWEST_ROWS = 3
 
 
 @lect.traced
@@ -65,6 +66,11 @@ def _product(tile: Tile, left: Tensor, panels: Tensor, columns: Size) -> Tensor:
     )
 
 
-KERNELS = [
-    lect.Kernel(linear.matmul, matmul, when=lambda op: op.result.type.element_type.kind == "f")
-]
+def _is_worth_packing(op: lect.Operation) -> bool:
+    """Where the right operand is one column, or would be read just once, the formula is faster."""
+    *_, rows, columns = op.result.type.shape
+    is_reused = kx.is_constant(op.operands[1]) or not sizes.nonnegative(_FEWEST_ROWS - 1 - rows)
+    return op.result.type.element_type.kind == "f" and columns != 1 and is_reused
+
+
+KERNELS = [lect.Kernel(linear.matmul, matmul, when=_is_worth_packing)]
