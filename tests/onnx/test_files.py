@@ -53,15 +53,30 @@ def test_weights_work_at_any_alignment(tmp_path, shift):
     assert_adds_weights(lect.load(written(tmp_path, model)))
 
 
-def test_weights_in_the_file_are_not_copied(tmp_path):
-    lect.load(written(tmp_path, adding(), "first.onnx"))  # Imports take memory too.
-    path = written(tmp_path, adding(np.ones(1 << 22, np.float32)))
+def peak_of_loading(path):
+    lect.load(path)  # Imports take memory too.
     tracemalloc.start()
     try:
         lect.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def test_aligned_weights_in_the_file_are_not_copied(tmp_path):
+    model = adding(np.ones(1 << 22, np.float32))
+    model.producer_name = "x"
+    model.producer_name += "x" * (-model.SerializeToString().index(np.float32(1).tobytes()) % 4)
+    assert peak_of_loading(written(tmp_path, model)) < 1 << 20
+
+
+def test_weights_of_four_bits_are_not_copied(tmp_path):
+    model = parse("g (float s) => (float[?] y) { y = DequantizeLinear(w, s) }", 21)
+    model.graph.initializer.add(
+        name="w", data_type=TensorProto.INT4, dims=[1 << 23], raw_data=bytes(1 << 22)
+    )
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True)
+    assert peak_of_loading(tmp_path / "model.onnx") < 1 << 20
 
 
 def test_weights_in_typed_fields_and_sparse_ones(tmp_path):

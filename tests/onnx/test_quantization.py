@@ -80,8 +80,12 @@ MODELS = {
         with_weights(
             """g (uint8[n, 12] x) => (uint8[n, 6] y) {
                 y = QLinearMatMul(x, s, z, w, ws, wz, ys, z) }""",
-            **{"s": np.float32(0.02), "z": np.uint8(120), "ys": np.float32(0.07)},
-            **{"w": integers(np.uint8, 12, 6), "ws": steps(6), "wz": integers(np.uint8, 6)},
+            s=np.float32(0.02),
+            z=np.uint8(120),
+            ys=np.float32(0.07),
+            w=integers(np.uint8, 12, 6),
+            ws=steps(6),
+            wz=integers(np.uint8, 6),
         ),
         integers(np.uint8, 7, 12),
     ),
@@ -90,9 +94,13 @@ MODELS = {
             """g (uint8[1, 4, n, 6] x) => (uint8[1, 6, ?, ?] y) {
                 y = QLinearConv<group = 2, pads = [1, 0, 1, 1], strides = [1, 2]>
                     (x, s, z, w, ws, wz, ys, z, bias) }""",
-            **{"s": np.float32(0.02), "z": np.uint8(120), "ys": np.float32(0.07)},
-            **{"w": integers(np.int8, 6, 2, 3, 3, most=63), "ws": steps(6)},
-            **{"wz": np.zeros(6, np.int8), "bias": integers(np.int32, 6, most=900)},
+            s=np.float32(0.02),
+            z=np.uint8(120),
+            ys=np.float32(0.07),
+            w=integers(np.int8, 6, 2, 3, 3, most=63),
+            ws=steps(6),
+            wz=np.zeros(6, np.int8),
+            bias=integers(np.int32, 6, most=900),
         ),
         integers(np.uint8, 1, 4, 5, 6),
     ),

@@ -128,7 +128,7 @@ class BytesAttr(_InlineAttr):
         parser.expect(">")
         if not isinstance(type, TensorType):
             raise LectError(f"expected a tensor type, not {type}")
-        return _holding(type, from_bytes(raw, type))
+        return stored_elements(raw, type)
 
 
 @BuiltinDialect.attribute
@@ -166,6 +166,11 @@ def elements(array: Array, element: lect.ElementType) -> ElementsAttr:
     if array.dtype != element.dtype:
         array = _read_only(array.astype(element.dtype, order="C"))
     return _holding(type, array)
+
+
+def stored_elements(raw: Array, type: TensorType) -> ElementsAttr:
+    """The attribute for elements that are laid out already as constants are."""
+    return _holding(type, from_bytes(raw, type))
 
 
 def _holding(type: TensorType, data: Array) -> ElementsAttr:

@@ -15,7 +15,7 @@ from lect_builtin.narrow_floats import (
     Float8E8M0FNUType,
     Float16Type,
 )
-from lect_builtin.ops import combine, slice_, split
+from lect_builtin.ops import combine, packed_constant, slice_, split
 from lect_builtin.packing import pack, unpack
 from lect_builtin.scalars import (
     BoolType,
@@ -68,6 +68,7 @@ __all__ = [
     "combine",
     "function_constant",
     "pack",
+    "packed_constant",
     "publish",
     "scratch_file",
     "slice_",

@@ -6,9 +6,9 @@ from typing import Any
 
 import lect
 from lect import LectError, Size, Value
-from lect_builtin.containers import VectorType
+from lect_builtin.containers import TensorType, VectorType
 from lect_builtin.dialects import LectDialect
-from lect_builtin.elements import ElementsAttr
+from lect_builtin.elements import Array, ElementsAttr, stored_elements
 
 
 class _Constant(lect.ConstantLike):
@@ -29,6 +29,15 @@ class _Constant(lect.ConstantLike):
 @LectDialect.op(traits=[_Constant])
 def constant() -> Value:  # type: ignore[empty-body]
     """A constant tensor, held in the attribute `value`. Make one with `lect.constant`."""
+
+
+def packed_constant(data: Array, type: TensorType) -> lect.Tensor:
+    """A constant of the function being traced, from bytes as `pack` gives them.
+
+    Read-only bytes are shared, so weights of a few bits can stay in the file that they came from.
+    """
+    value = stored_elements(data, type)
+    return lect.Tensor(lect.Builder.current().create(constant, (), [type], {"value": value}).result)
 
 
 class _Assertion(lect.AssertionLike):

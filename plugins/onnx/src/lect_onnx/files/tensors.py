@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto
 
 import lect
+import lect_builtin
 from lect import LectError
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.external import ExternalData
@@ -82,19 +83,32 @@ def decode(
     return array, element
 
 
-def _dense(tensor: TensorProto, element: lect.ElementType, data: ExternalData) -> Array:
-    raw: bytes | memoryview
-    bits = _PACKED_BITS.get(tensor.data_type, 8 * element.dtype.itemsize)
+def packed_integers(
+    tensor: TensorProto | onnx.SparseTensorProto, data: ExternalData, ctx: lect.IrContext
+) -> lect.Tensor | None:
+    """A constant that shares a file's bytes, for integers that lect packs just as ONNX does."""
+    if not isinstance(tensor, TensorProto) or tensor.data_type not in _NARROW_INTEGERS:
+        return None
+    type = lect_builtin.TensorType.get(ctx, list(tensor.dims), element_type(tensor.data_type, ctx))
+    raw = _raw(tensor, type.element_type, data)
+    return None if raw is None else lect_builtin.packed_constant(np.frombuffer(raw, np.uint8), type)
+
+
+def _raw(
+    tensor: TensorProto, element: lect.ElementType, data: ExternalData
+) -> bytes | memoryview | None:
     if tensor.data_location == TensorProto.EXTERNAL:
-        raw = data.read(tensor, (math.prod(tensor.dims) * bits + 7) // 8)
-    elif tensor.HasField("raw_data"):
-        raw = tensor.raw_data
-    else:
-        return onnx.numpy_helper.to_array(tensor).astype(element.dtype, copy=False)
-    if bits < 8:
-        packed = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(raw))
-        return onnx.numpy_helper.to_array(packed).astype(element.dtype, copy=False)
-    return np.frombuffer(raw, element.dtype).reshape(tensor.dims)
+        bits = _PACKED_BITS.get(tensor.data_type, element.bits)
+        return data.read(tensor, (math.prod(tensor.dims) * bits + 7) // 8)
+    return tensor.raw_data if tensor.HasField("raw_data") else None
+
+
+def _dense(tensor: TensorProto, element: lect.ElementType, data: ExternalData) -> Array:
+    if (raw := _raw(tensor, element, data)) is not None:
+        if tensor.data_type not in _PACKED_BITS:
+            return np.frombuffer(raw, element.dtype).reshape(tensor.dims)
+        tensor = TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(raw))
+    return onnx.numpy_helper.to_array(tensor).astype(element.dtype, copy=False)
 
 
 def _scattered(values: Array, indices: Array, shape: tuple[int, ...]) -> Array:

@@ -15,7 +15,7 @@ import lect
 from lect import LectError, Location
 from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
-from lect_onnx.files.tensors import decode
+from lect_onnx.files.tensors import decode, packed_integers
 from lect_onnx.importing.library import Library, Opsets, domain_of, opsets_of, schema_function
 from lect_onnx.importing.limits import Limits
 from lect_onnx.importing.operand import Operand
@@ -161,7 +161,10 @@ class Scope:
         return value
 
     def _constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Operand:
-        operand = Operand(*decode(tensor, self.data, lect.Builder.current().ir_context))
+        ctx = lect.Builder.current().ir_context
+        packed = packed_integers(tensor, self.data, ctx)
+        operand = Operand(*decode(tensor, self.data, ctx)) if packed is None else Operand.of(packed)
+        operand.from_constants = True
         self.limits.admit(operand)
         return operand
 
