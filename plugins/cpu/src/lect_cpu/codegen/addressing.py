@@ -20,9 +20,12 @@ from lect_cpu.codegen.values import (
     uniform,
     with_lanes,
 )
+from lect_cpu.processor import Processor
 from lect_kernel.experimental import LANE_PREFIX
 
 _LONGEST_SHUFFLED_STRIDE = 4  # Up to here, reading the gaps too beats a gather.
+_MASKED_BITS = {"i32": 32, "float": 32, "i64": 64, "double": 64}  # What AVX can load under a mask.
+_NO_EFFECT = ("readnone", "nounwind")
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,11 @@ class Flat:
 class Addressing:
     """`spare` is memory for a scalar access whose mask is off, which then needs no branch."""
 
-    def __init__(self, builder: VectorBuilder, spare: ir.Value) -> None:
+    def __init__(self, builder: VectorBuilder, processor: Processor, spare: ir.Value) -> None:
         self.builder = builder
         self.symbols: dict[str, ir.Value] = {}
         self._spare = spare
+        self._has_vmaskmov = "avx" in processor.features and "avx512f" not in processor.features
 
     def index(self, size: Size) -> ir.Value:
         if isinstance(size, int):
@@ -148,9 +152,29 @@ class Addressing:
     def _read_span(self, address: ir.Value, type: ir.Type, mask: ir.Value | None) -> ir.Value:
         if mask is None:
             return self.builder.load(address, align=1, typ=type)
+        bits = _MASKED_BITS.get(str(type.element))
+        if bits and self._has_vmaskmov:
+            mask = self._hidden(mask, bits)
         return self.builder.overloaded(
             "masked.load", address, mask, uniform(type, 0), on=[type, POINTER]
         )
+
+    def _hidden(self, mask: ir.Value, bits: int) -> ir.Value:
+        """The mask, through an empty piece of assembly that keeps LLVM from reasoning about it.
+
+        Where LLVM 22 finds out late that a whole register of an AVX mask is off, it loads that
+        register without any mask.
+        """
+        builder, lanes = self.builder, lanes_of(mask)
+        count = (256 if lanes * bits > 128 else 128) // bits
+        register = ir.VectorType(ir.IntType(bits), count)
+        barrier = ir.InlineAsm(ir.FunctionType(register, [register]), "", "=x,0")
+        parts = []
+        for start in range(0, lanes, count):
+            part = builder.pick([mask], [min(start + k, lanes - 1) for k in range(count)])
+            parts.append(builder.call(barrier, [builder.sext(part, register)], attrs=_NO_EFFECT))
+        signs = builder.pick(parts, range(lanes))
+        return builder.icmp_signed("<", signs, uniform(signs.type, 0))
 
     def _pointers(self, memory: Flat, offset: Size, lanes: int) -> ir.Value:
         stride, start = self._stride(offset)

@@ -87,7 +87,7 @@ class _Body:
         self._frame = ir.IRBuilder(self.function.append_basic_block("frame"))
         self._builder = builder = VectorBuilder(self.function.append_basic_block("start"))
         start = builder.block
-        self._addressing = Addressing(builder, self._on_stack(8))
+        self._addressing = Addressing(builder, processor, self._on_stack(8))
         self._addressing.symbols.update(zip(symbols, arguments[len(buffers) :], strict=True))
         self._values: dict[Value, Any] = {
             buffer: Flat(pointer, scalar_type(buffer.type.element_type.dtype))
