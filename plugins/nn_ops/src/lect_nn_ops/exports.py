@@ -1,5 +1,6 @@
 """The public names of `lect_nn_ops`, which are imported when one of them is first used."""
 
+import lect_nn_ops.rewrites  # noqa: F401
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.operators import ChannelShuffle, OperatorError, Status
 from lect_nn_ops.ops.activations import (

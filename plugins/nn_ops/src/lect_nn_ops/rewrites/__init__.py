@@ -1,0 +1,11 @@
+"""The dialect's rewrites. Importing a module declares those that it holds."""
+
+from lect_nn_ops.rewrites import (  # noqa: F401
+    attention,
+    broadcasts,
+    casts,
+    constants,
+    identities,
+    products,
+    transposes,
+)

@@ -1,0 +1,31 @@
+"""Finds attention in a model, where it is two products around a softmax."""
+
+from __future__ import annotations
+
+from lect import Operation, Tensor
+from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.ops.attention import attention
+from lect_nn_ops.ops.elementwise import add
+from lect_nn_ops.ops.linear import matmul
+from lect_nn_ops.ops.normalization import softmax
+from lect_nn_ops.rewrites.operands import orders, private_producer, unscaled
+
+
+@NnDialect.rewrite(matmul, phase="optimize", benefit=10)
+def find_attention(op: Operation) -> Tensor | None:
+    weighing = private_producer(op.operands[0], softmax)
+    if weighing is None or not _is_over_last_axis(weighing):
+        return None
+    scores = weighing.operands[0]
+    masking = private_producer(scores, add)
+    for scaled, mask in orders(masking) if masking else [(scores, None)]:
+        plain, scale = unscaled(scaled)
+        product = private_producer(plain, matmul)
+        if product is not None and scaled.type is scores.type:
+            query, keys = map(Tensor, product.operands)
+            return attention(query, keys.mT, op.operands[1], mask, scale=scale)  # type: ignore[no-any-return]
+    return None
+
+
+def _is_over_last_axis(op: Operation) -> bool:
+    return softmax.keywords(op)["axes"] in ((-1,), (len(op.result.type.shape) - 1,))
