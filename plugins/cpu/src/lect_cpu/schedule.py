@@ -175,13 +175,13 @@ def _iterate(extents: Sequence[Size], lanes: int) -> Iterator[tuple[list[Size], 
                 yield [kx.as_size(outer), *inner], mask
 
 
-class _Reducing(kx.Replay):
+class _Reducing(kx.MemberReplay):
     """Replays a stage, with loops and accumulators for its reductions."""
 
     def __init__(
         self, loops: _StageLoops, indices: Mapping[str, Size], tail: Scalar | None
     ) -> None:
-        super().__init__(loops.arguments, indices, tail, loops.member.first_fault)
+        super().__init__(loops, indices, tail)
         self._loops = loops
         self._lanes = kx.Emitter.current().lanes_of(*indices.values())
 

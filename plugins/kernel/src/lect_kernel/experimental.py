@@ -8,7 +8,7 @@ from lect_kernel.compiler.formula import own_indices
 from lect_kernel.compiler.graph import Buffer
 from lect_kernel.compiler.grouping import Group, Member, Operand
 from lect_kernel.compiler.machine import Machine, is_constant, machine
-from lect_kernel.compiler.members import MemberLoops, Row
+from lect_kernel.compiler.members import MemberLoops, MemberReplay, Row
 from lect_kernel.compiler.nests import (
     Nest,
     extent_indices,
@@ -56,6 +56,7 @@ __all__ = [
     "Machine",
     "Member",
     "MemberLoops",
+    "MemberReplay",
     "Memory",
     "Nest",
     "Operand",

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lect import Operation, Size
+from lect import Operation, Size, sizes
 from lect_kernel.compiler.formula import own_indices
 from lect_kernel.compiler.grouping import Member
 from lect_kernel.compiler.nests import Nest, make_nest, pinned_indices
+from lect_kernel.compiler.replay import Replay
 from lect_kernel.compiler.storage import Stored
 from lect_kernel.language.scalar import Scalar
 
@@ -59,3 +60,20 @@ class MemberLoops:
         offsets = [self.offsets[op] for op in chain[-1].walk() if op in self.offsets]
         axes = [(op.attribute("symbol"), op.attribute("extent")) for op in chain]
         return make_nest(axes, offsets, self.pinned), offsets
+
+
+class MemberReplay(Replay):
+    """Replays a member's stage for the element at `indices`, which come from its nest."""
+
+    def __init__(
+        self, loops: MemberLoops, indices: Mapping[str, Size], tail: Scalar | None
+    ) -> None:
+        super().__init__(loops.arguments, indices, tail, loops.member.first_fault)
+
+    def indices(self, op: Operation) -> list[Size]:
+        """A read's whole offset, on its last axis: a nest keeps offsets right, but not indices."""
+        memory, shape = self.values[op.operands[0]], op.operands[0].type.shape
+        rows, own = memory.rows if isinstance(memory, Row) else (), op.attribute("indices")
+        axes = [axis for axis in range(len(shape)) if axis not in rows]
+        offset = self.size(sizes.flat_index([own[a] for a in axes], [shape[a] for a in axes]))
+        return [offset if axis in axes[-1:] else 0 for axis in range(len(shape))]

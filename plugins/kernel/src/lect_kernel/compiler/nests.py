@@ -34,7 +34,8 @@ def make_nest(
 ) -> Nest:
     """Merges loops that all `offsets` run through as one, and splits those that they divide.
 
-    `pinned` indices are used for more than offsets, and so keep their values.
+    `pinned` indices are used for more than offsets, and so keep their values. The others may
+    leave their ranges, so substitute them into `offsets`, and not into the indices of each axis.
     """
     merged: list[tuple[str, Size]] = []
     indices: dict[str, Size] = {}

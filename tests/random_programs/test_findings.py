@@ -1,0 +1,30 @@
+"""What random programs once found, at its smallest and with the right value."""
+
+import numpy as np
+import pytest
+
+import lect
+import lect_nn_ops as nn
+from cpu.guard_pages import guard_pages
+
+
+def on_cpu(function, *arrays):
+    with guard_pages():
+        return lect.compile(lect.trace(function, *arrays), "cpu")(*arrays)
+
+
+def counting(*shape, dtype=np.float32):
+    return np.arange(np.prod(shape)).astype(dtype).reshape(shape)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float64, 5), (np.int64, 5), (np.float32, 9)])
+def test_a_register_whose_lanes_are_all_masked_off_is_not_loaded(dtype, width):
+    x = counting(3, width, dtype=dtype)
+    actual = on_cpu(lambda x: nn.pad(x, dtype(7), pads=[1, -1, 1, 1]), x)
+    np.testing.assert_array_equal(actual, np.pad(x[:, 1:], [(1, 1), (0, 1)], constant_values=7))
+
+
+def test_merged_loops_read_through_two_reshapes():
+    x = counting(2, 842)
+    actual = on_cpu(lambda x: x.reshape(4, 1, 421).reshape(842, 2), x)
+    np.testing.assert_array_equal(actual, x.reshape(842, 2))
