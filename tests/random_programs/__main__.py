@@ -2,11 +2,13 @@
 
 import argparse
 import faulthandler
+import functools
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+from cpu.guard_pages import guard_pages
 from random_programs import Tally, check, generate, shrink
 
 
@@ -18,8 +20,13 @@ def failure(case, target, tally=None):
     return None
 
 
-def examine(seed, target):
+def prepare(guard):
     faulthandler.enable()
+    if guard:
+        guard_pages().start()
+
+
+def examine(seed, target):
     case, tally = generate(seed), Tally()
     error = failure(case, target, tally)
     if error is None:
@@ -32,15 +39,19 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
     parser.add_argument("seeds", nargs="+", help="numbers, and ranges such as 0:10000")
     parser.add_argument("--target", default="cpu")
+    parser.add_argument("--guard", action="store_true", help="put unreadable pages around buffers")
     arguments = parser.parse_args()
     bounds = [[int(end) for end in text.split(":")] for text in arguments.seeds]
     seeds = [seed for ends in bounds for seed in (range(*ends) if len(ends) > 1 else ends)]
-    worker, total, failed = ProcessPoolExecutor(1), Tally(), []
+    start = functools.partial(
+        ProcessPoolExecutor, 1, initializer=prepare, initargs=[arguments.guard]
+    )
+    worker, total, failed = start(), Tally(), []
     for done, seed in enumerate(seeds, 1):
         try:
             tally, report = worker.submit(examine, seed, arguments.target).result()
         except BrokenProcessPool:
-            worker, tally, report = ProcessPoolExecutor(1), Tally(), f"{generate(seed)}\ncrashed"
+            worker, tally, report = start(), Tally(), f"{generate(seed)}\ncrashed"
         total = Tally(*(vars(total)[name] + int(count) for name, count in vars(tally).items()))
         if report:
             failed.append(seed)

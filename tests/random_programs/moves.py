@@ -168,6 +168,8 @@ def _indices(draft, shape, extent):
 def gather(draft):
     x = draft.operand(ranks=range(1, 4))
     axis = draft.axis(x)
+    if draft.chance(0.15):
+        return nn.gather_nd(x, _indices(draft, [draft.extent(), 1], x.shape[0]))
     if draft.chance(0.4):
         return nn.gather_elements(x, _indices(draft, x.shape, x.shape[axis]), axis=axis)
     return nn.gather(x, _indices(draft, draft.shape(draft.randint(0, 2)), x.shape[axis]), axis=axis)
@@ -177,14 +179,25 @@ def gather(draft):
 def scatter(draft):
     x = draft.operand("iuf", range(1, 4))
     axis, reduction = draft.axis(x), draft.choice(["none", "none", "add", "max", "min"])
+    if draft.chance(0.3):
+        rows = draft.extent()
+        indices, updates = _indices(draft, [rows, 1], x.shape[0]), [rows, *x.shape[1:]]
+        return nn.scatter_nd(x, indices, draft.new(updates, x.dtype), reduction=reduction)
     indices, updates = _indices(draft, x.shape, x.shape[axis]), draft.new(x.shape, x.dtype)
     return nn.scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
 
 
-@move(0.5)
-def triangle(draft):
+@move(2)
+def rearrange(draft):
     x = draft.operand(ranks=range(2, 5))
-    return nn.trilu(x, k=draft.randint(-2, 2), upper=draft.chance(0.5))
+    axis = draft.axis(x)
+    return draft.choice(
+        [
+            lambda: nn.channel_shuffle(x, groups=draft.choice(_factors(x.shape[axis])), axis=axis),
+            lambda: nn.trilu(x, k=draft.randint(-2, 2), upper=draft.chance(0.5)),
+            lambda: nn.convert_layout(x, to=draft.choice(["NHWC", "NC4HW4"])),
+        ]
+    )()
 
 
 @move(10)
@@ -203,6 +216,7 @@ def along_lines(draft):
             lambda: nn.argmax(x, axis=axis, keepdims=first, last=second),
             lambda: nn.argmin(x, axis=axis, keepdims=first, last=second),
             lambda: nn.cumsum(x, axis=axis, exclusive=first, reverse=second),
+            lambda: nn.cumprod(x, axis=axis, exclusive=first, reverse=second),
             lambda: nn.sort(x, axis=axis, descending=first),
             lambda: nn.top_k(x, k=draft.randint(1, 3), axis=axis, largest=first),
         ]
@@ -233,6 +247,19 @@ def matmul(draft):
     else:
         b = draft.new([*batch, a.shape[-1], draft.extent()], a.dtype, 0.5)
     return nn.matmul(a, b) if draft.chance(0.8) else nn.matmul(b.mT, a.mT)
+
+
+@move(1)
+def attention(draft):
+    query = draft.operand("f", range(2, 5))
+    *batch, queries, depth = query.shape
+    keys = draft.extent()
+    key, value = (draft.new([*batch, keys, n], query.dtype) for n in (depth, draft.extent()))
+    mask = draft.new([draft.choice([1, queries]), keys], query.dtype) if draft.chance(0.5) else None
+    if draft.chance(0.5):
+        return nn.attention(query, key, value, mask, scale=0.25)
+    scores = nn.multiply(nn.matmul(query, key.mT), 0.25)
+    return nn.matmul(nn.softmax(scores if mask is None else nn.add(scores, mask)), value)
 
 
 @move(3)
