@@ -285,3 +285,14 @@ def test_a_filled_tensor_is_computed_without_being_expanded():
 def test_random_programs_keep_their_results(name):
     for seed in range(5000, 5025):
         check(generate(seed), "reference", passes=[name])
+
+
+def test_a_log_softmax_that_is_spelled_out_is_found():
+    def spelled_out(x, summed=1):
+        shifted = x - np.max(x, axis=1, keepdims=True)
+        return shifted - np.log(np.sum(np.exp(shifted), axis=summed, keepdims=True))
+
+    x = f32([[0, -18, -18]])
+    result = lect.compile(lect.trace(lambda x: spelled_out(x), x))(x)
+    np.testing.assert_allclose(result, spelled_out(x.astype(f64)), rtol=1e-6)
+    assert "log_softmax" not in text(lambda x: spelled_out(x, summed=0), [x], ["optimize"])

@@ -6,6 +6,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     casts,
     constants,
     identities,
+    log_softmax,
     products,
     transposes,
 )

@@ -61,11 +61,17 @@ def reduce(
         return function(x, axes=everything, keepdims=bool(keepdims))
     if (known := axes.integers()) is not None:
         return function(x, axes=known, keepdims=bool(keepdims))
-    # Each axis becomes two, one kept and one reduced, and the run makes one of them 1.
-    is_kept = axis_mask(axes, x.ndim)[:, None] != np.array([True, False])
-    pairs = x.reshape(sizes_of(nn.select(is_kept, sizes_tensor(x.shape)[:, None], 1)))
-    result = function(pairs, axes=range(1, pairs.ndim, 2), keepdims=False)
-    return result if keepdims else result.reshape(without_axes(x.shape, axes))
+    is_reduced, shape = axis_mask(axes, x.ndim), sizes_tensor(x.shape)
+    if axes.size == 1:
+        parts = around_axis(x.shape, axes)
+    else:  # Each axis becomes two, one kept and one reduced, and the run makes one of them 1.
+        parts = sizes_of(
+            nn.select(is_reduced[:, None] != np.array([True, False]), shape[:, None], 1)
+        )
+    result = function(x.reshape(parts), axes=range(1, len(parts), 2), keepdims=False)
+    if keepdims:
+        return result.reshape(sizes_of(nn.select(is_reduced, 1, shape)))
+    return result.reshape(without_axes(x.shape, axes))
 
 
 @converter("CumSum", "CumProd")
