@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from cpu.guard_pages import guard_pages
+
 from random_programs import Tally, check, generate, shrink
 
 

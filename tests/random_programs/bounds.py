@@ -15,6 +15,7 @@ import lect
 from lect import sizes
 
 LIBRARY_ULPS = 4
+WINOGRAD_GROWTH = 600  # How much its three transforms can magnify, in both dimensions together.
 
 
 class Ball(NamedTuple):
@@ -216,7 +217,7 @@ def _accumulation(terms):
         magnitudes = [np.where(np.isfinite(x.wide), np.abs(x.wide), 0) for x in operands]
         radii = [np.where(x.is_free, 0, x.radius) for x in operands]
         largest = call(*map(np.add, magnitudes, radii))
-        carrier = np.finfo(np.float64 if call.result.dtype == np.float64 else np.float32)
+        carrier = _carrier(call)
         count = terms(call, *[x.centre for x in operands]) + 1
         rounding = count * (carrier.eps * largest + float(carrier.smallest_subnormal))
         radius = largest - call(*magnitudes) + rounding + call.ulps(1, largest)
@@ -241,6 +242,26 @@ def _scatter(call):
     return (rule or _accumulation(lambda call, x, updates: updates.size))(call)
 
 
+def _convolution(call):
+    radius = _accumulation(lambda call, x, w, *bias: math.prod(w.shape[1:]))(call)
+    x, w = call.operands[:2]
+    steps = {call.keywords["groups"], *(call.keywords["strides"] or ())}
+    steps.update(call.keywords["dilations"] or ())
+    if w.centre.shape[2:] != (3, 3) or steps != {1} or min(w.centre.shape[:2]) < 16:
+        return radius
+    # Winograd mixes a whole patch of the input with a whole filter, their infinities included.
+    planes, filters = ((np.abs(v.wide) + v.radius).max((2, 3), initial=0) for v in (x, w))
+    largest = WINOGRAD_GROWTH * np.einsum("nc,oc->no", planes, filters)[..., None, None]
+    carrier = _carrier(call)
+    rounding = (w.centre.shape[1] + 20) * (carrier.eps * largest + float(carrier.tiny))
+    peak = WINOGRAD_GROWTH * max(planes.max(), filters.max())
+    return np.where(np.maximum(largest, peak) < carrier.max, radius + rounding, np.inf)
+
+
+def _carrier(call):
+    return np.finfo(np.float64 if call.result.dtype == np.float64 else np.float32)
+
+
 _reduction = _accumulation(lambda call, x: x.size // call.result.size)
 _scan = _accumulation(lambda call, x: x.shape[call.keywords["axis"]])
 
@@ -255,6 +276,6 @@ RULES = {
     **dict.fromkeys(("cumsum", "cumprod"), _scan),
     "avg_pool": _accumulation(lambda call, x: math.prod(call.keywords["kernel"])),
     "matmul": _accumulation(lambda call, a, b: a.shape[-1]),
-    "conv": _accumulation(lambda call, x, w, *bias: math.prod(w.shape[1:])),
+    "conv": _convolution,
     "conv_transpose": _accumulation(lambda call, x, w, *bias: w.size // max(w.shape[1], 1)),
 }

@@ -284,3 +284,21 @@ def window(draft):
         return nn.conv_transpose(x, w, bias, groups=groups, **geometry)
     w = draft.new([outputs, channels // groups, *kernel], x.dtype, 0.7)
     return nn.conv(x, w, bias, groups=groups, **geometry)
+
+
+@move(1)
+def layer(draft):
+    """A convolution as networks have them, with channels enough for the specialised kernels."""
+    channels, side = draft.choice([3, 8, 16, 19, 32]), draft.choice([1, 3, 3, 3, 5])
+    images = [x for x in draft.tensors if x.ndim == 4 and isinstance(x.shape[1], int)]
+    if images and draft.chance(0.7):
+        x = images[-1].astype(np.float32)
+    else:
+        x = draft.new([draft.choice([1, 1, 2]), channels, draft.extent(), draft.extent()], "f4", 0)
+    groups = draft.choice([1, 1, 1, x.shape[1] or 1])
+    outputs = groups if groups > 1 else draft.choice([5, 16, 24, 35])
+    w = draft.new([outputs, x.shape[1] // groups, side, side], x.dtype, 0.9)
+    strides, pads = [draft.choice([1, 1, 2])] * 2, [side // 2] * 4
+    return nn.conv(
+        x, w, draft.new([outputs], x.dtype, 0.9), groups=groups, strides=strides, pads=pads
+    )

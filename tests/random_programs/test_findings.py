@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from cpu.guard_pages import guard_pages
 
 import lect
 import lect_nn_ops as nn
-from cpu.guard_pages import guard_pages
 
 
 def on_cpu(function, *arrays):
