@@ -24,7 +24,9 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
 
     def get(name: str) -> Any:
         # `from package import submodule` asks here first, and must not start an import cycle.
-        if name.isidentifier() and not importlib.util.find_spec(f"{package}.{name}"):
+        if name.isidentifier():
+            if importlib.util.find_spec(f"{package}.{name}"):
+                return importlib.import_module(f"{package}.{name}")
             load()
         if name not in namespace:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
