@@ -62,6 +62,14 @@ def test_it_is_one_kernel_with_no_buffer_between(name):
     assert executable.host_ops == ()
 
 
+def test_rows_that_share_a_task_stay_apart_at_every_count():
+    type = lect.IrContext.instance().foundation.tensor_type(["n", 3, "m"], "float32")
+    softmax = lect.compile(lect.trace(lambda x: nn.softmax(x), type), "cpu")
+    for shape in (0, 3, 4), (1, 3, 1), (2, 3, 33), (3, 3, 7), (4, 3, 700):
+        weights = np.exp((x := random_tensor(shape)).astype(float))
+        assert_close(softmax(x), weights / weights.sum(-1, keepdims=True))
+
+
 def test_what_is_read_many_times_is_computed_once():
     assert len(launches(compiled(lambda x, a: x * np.exp(a), X, ROW))) == 2
 

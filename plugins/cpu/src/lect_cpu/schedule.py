@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import lect
@@ -17,28 +18,52 @@ _BAND = 16  # A cache line of f32.
 _LONG_COLUMN = 256  # From here on, the cache no longer keeps a line of each row that it crosses.
 _TASK_ELEMENTS = 4096  # Long rows are cut into tasks of about this many elements.
 _SHORTEST_VECTOR = 4
+_COST_OF_ROWS_TOGETHER = 1 << 15  # Cheap rows share a task, up to about this cost.
+_MOST_ROWS_TOGETHER = 4
+_LONG_CHAINS = {"exp", "exp2", "expm1", "erf", "tanh"}
+_LONG_ROW = 512  # From this length on, the idle lanes of a last vector hardly count.
 
 
 def schedule(group: Group, machine: kx.Machine) -> kx.KernelCode:
+    cost = sum(sizes.product(m.stage.shape) * _cost(m.stage.block) for m in group.members)
     with kx.Emitter(group.operands[0].type.ir_context) as emitter:
-        memories = [_memory(operand) for operand in group.operands]
-        plans = [_StageLoops(member, memories, machine) for member in group.members]
         if group.row_shape:
-            tasks = sizes.product(group.row_shape)
-            row = kernel.unflatten(sizes.symbol(kx.TASK, tasks), group.row_shape)
-            for plan in plans:
-                plan.emit_row(row)
+            tasks = _emit_rows(group, machine, _rows_together(group, cost))
         else:
-            tasks = plans[0].emit_task()
-    work = sum(sizes.product(plan.stage.shape) * _cost(plan.stage.block) for plan in plans)
-    return kx.KernelCode(emitter.block, tasks, work * 8 // machine.vector_bytes)
+            memories = [_memory(operand, 1) for operand in group.operands]
+            tasks = _StageLoops(group.members[0], memories, machine).emit_task()
+    return kx.KernelCode(emitter.block, tasks, cost * 8 // machine.vector_bytes)
 
 
-def _memory(operand: kx.Operand) -> kx.Stored | kx.Row:
+def _rows_together(group: Group, cost: Size) -> int:
+    """A reduction ends in a chain of dependent instructions, which another row's work can hide."""
+    if not any(member.stage.reduces for member in group.members):
+        return 1
+    count = kx.typical(sizes.product(group.row_shape))
+    affordable = _COST_OF_ROWS_TOGETHER * count // max(1, kx.typical(cost))
+    return max(1, min(_MOST_ROWS_TOGETHER, affordable, count))
+
+
+def _emit_rows(group: Group, machine: kx.Machine, together: int) -> Size:
+    """Emits a task, in which each stage in turn does all the rows. Gives the number of tasks."""
+    count = sizes.product(group.row_shape)
+    tasks = (count + together - 1) // together
+    first = sizes.symbol(kx.TASK, tasks) * together
+    taken = together if count % together == 0 else sizes.minimum(together, count - first)
+    memories = [_memory(operand, together) for operand in group.operands]
+    for member in group.members:
+        for slot in map(kx.as_size, kx.loop(taken)):
+            own = [replace(m, slot=(slot,)) if isinstance(m, kx.Row) else m for m in memories]
+            row = kernel.unflatten(first + slot, group.row_shape)
+            _StageLoops(member, own, machine).emit_row(row)
+    return tasks
+
+
+def _memory(operand: kx.Operand, slots: int) -> kx.Stored | kx.Row:
     if not operand.is_local:
         return kx.Stored.argument(operand.type, operand.is_constant)
     shape = [n for axis, n in enumerate(operand.type.shape) if axis not in operand.rows]
-    return kx.Row(kx.Stored.scratch(shape, operand.type.element_type), operand.rows)
+    return kx.Row(kx.Stored.scratch([slots, *shape], operand.type.element_type), operand.rows, (0,))
 
 
 def _cost(block: lect.Block) -> Size:
@@ -70,7 +95,18 @@ class _StageLoops(kx.MemberLoops):
         widest = max(e.carrier.dtype.itemsize for e in (elements[0], *varying))
         # Two registers at a time give the processor independent work.
         self.lanes = min(64, 2 * machine.vector_bytes // widest)
+        if machine.vector_bytes == 32 and self._gains_from_twice_the_lanes():
+            self.lanes = min(64, 2 * self.lanes)
         self.is_vertical = bool(self.nest.loops) and self._prefers_vertical()
+
+    def _gains_from_twice_the_lanes(self) -> bool:
+        """Without AVX-512's tables, exp and its kin are chains too long for two to fill a core."""
+        if self.stage.reduces or not self.nest.loops:
+            return False
+        length = self.nest.extents[-1]
+        is_filled = length % (2 * self.lanes) == 0 or kx.typical(length) >= _LONG_ROW
+        functions = {ops.FUNCTION_NAMES.get(op.definition) for op in self.stage.block}
+        return is_filled and not functions.isdisjoint(_LONG_CHAINS)
 
     def _prefers_vertical(self) -> bool:
         last = self.nest.loops[-1].name

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,10 +23,11 @@ _SMALLEST_ALIGNED = 1 << 14  # Below this, aligning an output costs more than it
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    size = int(sizes.product(shape)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     try:
         raw = np.empty(size + ALIGNMENT, np.uint8)
-        return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % ALIGNMENT)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # NumPy's own ways are slower.
+        return np.ndarray(shape, dtype, raw, -address % ALIGNMENT)
     except (MemoryError, ValueError):
         raise LectError(f"there is not enough memory for a buffer of {size:,} bytes") from None
 
