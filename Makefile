@@ -27,12 +27,13 @@ docs: environment
 	$(BIN)/lect ops --markdown -o docs/ops.md
 	$(BIN)/python packaging/public_api.py page > docs/api.md
 
+benchmarks: GROUPS = --group benchmarks
 benchmarks: environment
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # --inexact keeps what was added by hand, such as torch.
 environment: $(UV)
-	UV_PROJECT_ENVIRONMENT=$(VENV) $(UV) sync --quiet --inexact --python $(PYTHON)
+	UV_PROJECT_ENVIRONMENT=$(VENV) $(UV) sync --quiet --inexact $(GROUPS) --python $(PYTHON)
 
 # Debian's Python may lack either venv or pip, so both are tried.
 .tools/bin/uv:
