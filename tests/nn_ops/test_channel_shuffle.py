@@ -1,5 +1,8 @@
 """The graph op and the operator, against the formula for one element."""
 
+import itertools
+import platform
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -51,6 +54,21 @@ def test_the_operator(groups, members, input_gap, output_gap, dtype, target):
                 expected = expected_output(op, batch, source, output)
                 op.run()
                 assert output.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("level", ["", "sse2"] if platform.machine() == "x86_64" else [""])
+@pytest.mark.parametrize(
+    "groups",
+    [6, *(pytest.param(g, marks=pytest.mark.slow) for g in (2, 3, 4, 5, 8, 12, 16))],
+)
+def test_every_width_of_vector(groups, level, monkeypatch):
+    monkeypatch.setenv("LECT_CPU", level)
+    for dtype, members in itertools.product(["uint8", "uint16", "uint32"], [3, 13, 70]):
+        source, output = (random_bits(3 * groups * members, dtype, seed) for seed in (0, 1))
+        with ChannelShuffle(groups, members, dtype=dtype) as op:
+            op.setup(3, source, output)
+            op.run()
+            assert_array_equal(output, expected_output(op, 3, source, output))
 
 
 def test_buffers_of_two_axes_and_other_kinds(target):
@@ -147,6 +165,45 @@ def test_the_graph_op_keeps_every_bit(dtype, target):
     x = random_bits((1000, 8), dtype)
     shuffled = lect.jit(lambda x: nn.channel_shuffle(x, groups=2), target=target)(x)
     assert shuffled.tobytes() == x.reshape(-1, 2, 4).mT.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("shape", "grouped", "axes", "result", "found"),
+    [
+        ((2, 12, 3, 5), (2, 3, 4, 3, 5), (0, 2, 1, 3, 4), (2, 12, 3, 5), {"groups": 3, "axis": 1}),
+        ((2, 12, 3, 5), (2, 4, 3, 15), (0, -2, 1, 3), (2, 12, 3, 5), {"groups": 4, "axis": 1}),
+        ((2, 3, 5, 12), (30, 2, 6), (0, 2, 1), (2, 3, 5, 12), {"groups": 2, "axis": 3}),
+        ((2, 3, 5, 12), (2, 3, 5, 2, 6), (0, 1, 2, 4, 3), (30, 12), {"groups": 2, "axis": 1}),
+        ((6, 6, 6), (6, 6, 2, 3), (0, 1, 3, 2), (6, 6, 6), {"groups": 2, "axis": 2}),
+        ((2, 5, 12), (2, 5, 3, 4), (0, 2, 1, 3), (2, 5, 12), None),
+        ((2, 12, 5), (2, 3, 5, 4), (0, 3, 2, 1), (2, 12, 5), None),
+        ((2, 12, 5), (2, 3, 4, 5), (0, 2, 3, 1), (2, 12, 5), None),
+        ((12,), (3, 4), (1, 0), (12,), None),
+    ],
+)
+def test_it_is_found_in_a_model(shape, grouped, axes, result, found):
+    def spelled_out(x):
+        return x.reshape(grouped).transpose(axes).reshape(result)
+
+    x = random_tensor(shape)
+    program = lect.trace(spelled_out, x)
+    lect.apply_passes(program, ["canonicalize", "optimize"], target="reference")
+    shuffles = [op for op in program if op.definition is nn.channel_shuffle]
+    assert [nn.channel_shuffle.keywords(op) for op in shuffles] == [found] * bool(found)
+    assert_array_equal(lect.compile(program, "cpu")(x), spelled_out(x))
+
+
+def test_it_is_found_at_sizes_that_vary():
+    def spelled_out(x):
+        return x.reshape(*x.shape[:2], 2, 6).mT.reshape(x.shape) + 1
+
+    type = lect.IrContext.instance().foundation.tensor_type(["n", "w", 12], "float32")
+    executable = lect.compile(lect.trace(spelled_out, type), "cpu")
+    ((launch,),) = (segment.launches for segment in executable.plan.steps)
+    assert "nn.channel_shuffle" in {op.name for op in launch.sources}
+    for shape in (1, 1, 12), (3, 500, 12), (0, 2, 12):
+        x = random_tensor(shape)
+        assert_array_equal(executable(x), spelled_out(x))
 
 
 def test_channels_must_divide_into_groups():

@@ -15,7 +15,8 @@ from lect_nn_ops.cpu.tiles import ceil_div
 from lect_nn_ops.ops.channel_shuffle import channel_shuffle, row_count, row_span, shuffle_rows
 
 _BYTES_A_TASK = 16 * 1024
-_BYTES_A_CYCLE = 32
+_BYTES_A_CYCLE = 8  # What a core copies within its second-level cache.
+_PIECE_BYTES = 16
 _MOST_GROUPS_IN_REGISTERS = 16
 
 
@@ -72,9 +73,10 @@ def _shuffled(
             for start, width in _windows(members, lanes):
                 at = start + kx.lanes(width)
                 parts = [source.read(source_at(row, g * members + at)) for g in range(groups)]
-                picks = [g * width + c for c in range(width) for g in range(groups)]
-                place = result_at(row, start * groups + kx.lanes(groups * width))
-                result.write(place, kx.shuffle(parts, picks))
+                done = start * groups
+                for vector in _interleaved(parts):
+                    result.write(result_at(row, done + kx.lanes(vector.lanes)), vector)
+                    done += vector.lanes
 
     return kx.launch(  # type: ignore[no-any-return]
         task,
@@ -82,6 +84,37 @@ def _shuffled(
         tasks=[ceil_div(count, block)],
         work=sizes.maximum(count, 0) * row_bytes // _BYTES_A_CYCLE,
     )
+
+
+def _interleaved(parts: list[Scalar]) -> list[Scalar]:
+    """Vectors that, end to end, hold the first lane of each part, then the second, and so on.
+
+    LLVM makes the best of one long shuffle for AVX-512 and NEON, and for three groups of bytes.
+    Otherwise x86 is quick only within each 16 bytes of a register, so those are sorted out last.
+    """
+    groups, width, itemsize = len(parts), parts[0].lanes, parts[0].dtype.itemsize
+    machine, piece = kx.machine(), _PIECE_BYTES // itemsize
+    if machine.vector_bytes == 64 or "sse2" not in machine.features or (groups, itemsize) == (3, 1):
+        return [kx.shuffle(parts, [g * width + c for c in range(width) for g in range(groups)])]
+    vectors = _interleaved_within_pieces(parts, piece)
+    if width <= piece:
+        return vectors
+    starts = range(0, width, piece)
+    return [kx.shuffle([vector], range(at, at + piece)) for at in starts for vector in vectors]
+
+
+def _interleaved_within_pieces(parts: list[Scalar], piece: int) -> list[Scalar]:
+    """Interleaves the parts' first `piece` lanes into the results' first, and likewise the next."""
+    groups, width = len(parts), parts[0].lanes
+    if groups > 2 and groups % 2 == 0:
+        even, odd = (_interleaved_within_pieces(parts[k::2], piece) for k in (0, 1))
+        pairs = zip(even, odd, strict=True)
+        return [vector for a, b in pairs for vector in _interleaved_within_pieces([a, b], piece)]
+    picks = [g * width + c for c in range(min(width, piece)) for g in range(groups)]
+    return [
+        kx.shuffle(parts, [p + k for k in range(0, width, piece) for p in picks[at : at + piece]])
+        for at in range(0, len(picks), piece)
+    ]
 
 
 def _windows(members: int, lanes: int) -> Iterator[tuple[Any, int]]:
