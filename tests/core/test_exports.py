@@ -20,6 +20,7 @@ def python(code):
 def test_every_way_to_a_name_finds_it():
     assert python("import lect; print('jit' in dir(lect), hasattr(lect, 'a.b'))") == "True False\n"
     assert python("from lect import *; print(jit.__name__)") == "jit\n"
+    assert python("import lect; print(lect.expr.input.__name__)") == "input\n"
     with pytest.raises(AttributeError, match="'lect' has no attribute 'jot'"):
         _ = lect.jot
 

@@ -5,6 +5,7 @@ import platform
 
 import numpy as np
 import pytest
+from cpu.guard_pages import guarded_copy, survives
 from numpy.testing import assert_array_equal
 
 import lect
@@ -69,6 +70,19 @@ def test_every_width_of_vector(groups, level, monkeypatch):
             op.setup(3, source, output)
             op.run()
             assert_array_equal(output, expected_output(op, 3, source, output))
+
+
+@pytest.mark.parametrize(("groups", "members", "dtype"), [(2, 25, "uint8"), (3, 7, "uint32")])
+def test_nothing_past_either_end_is_touched(groups, members, dtype):
+    channels = groups * members
+    with ChannelShuffle(groups, members, channels + 1, channels + 2, dtype) as op:
+        for side in "start", "end":
+            source = guarded_copy(random_bits(3 * channels + 2, dtype), side)
+            output = guarded_copy(random_bits(3 * channels + 4, dtype, seed=1), side)
+            expected = expected_output(op, 3, source, output)
+            op.setup(3, source, output)
+            assert survives(op.run)
+            assert_array_equal(output, expected)
 
 
 def test_buffers_of_two_axes_and_other_kinds(target):

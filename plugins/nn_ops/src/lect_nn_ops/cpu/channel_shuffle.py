@@ -92,9 +92,11 @@ def _interleaved(parts: list[Scalar]) -> list[Scalar]:
     LLVM makes the best of one long shuffle for AVX-512 and NEON, and for three groups of bytes.
     Otherwise x86 is quick only within each 16 bytes of a register, so those are sorted out last.
     """
-    groups, width, itemsize = len(parts), parts[0].lanes, parts[0].dtype.itemsize
-    machine, piece = kx.machine(), _PIECE_BYTES // itemsize
-    if machine.vector_bytes == 64 or "sse2" not in machine.features or (groups, itemsize) == (3, 1):
+    groups, width, element = len(parts), parts[0].lanes, parts[0].element
+    machine, piece = kx.machine(), _PIECE_BYTES // element.dtype.itemsize
+    is_older_x86 = "sse2" in machine.features and machine.vector_bytes < 64
+    is_held_as_stored = element.carrier is element and element.kind in "iuf"
+    if not (is_older_x86 and is_held_as_stored) or (groups, element.bits) == (3, 8):
         return [kx.shuffle(parts, [g * width + c for c in range(width) for g in range(groups)])]
     vectors = _interleaved_within_pieces(parts, piece)
     if width <= piece:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import lect
-from lect import LectError, Operation, Size, Tensor, sizes
+from lect import LectError, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.views import narrowed, reshape, transpose
@@ -21,29 +21,6 @@ def channel_shuffle(x: Tensor, *, groups: int, axis: int = 1) -> Tensor:
     grouped = reshape(x, shape=replaced(x.shape, axis, groups, members))
     swapped = transpose(grouped, axes=[*range(axis), axis + 1, axis, *range(axis + 2, x.ndim + 1)])
     return reshape(swapped, shape=x.shape)  # type: ignore[no-any-return]
-
-
-@NnDialect.rewrite(reshape, phase="optimize", benefit=10)
-def find_channel_shuffle(op: Operation) -> Tensor | None:
-    """Models split the channels in two axes, swap those, and join them again."""
-    swap = op.operands[0].op
-    split = swap.operands[0].op if swap and swap.definition is transpose else None
-    if swap is None or split is None or split.definition is not reshape:
-        return None
-    grouped, shape = split.result.type.shape, op.result.type.shape
-    moved = [k for k, axis in enumerate(swap.attribute("axes")) if axis % len(grouped) != k]
-    if len(moved) != 2 or not 0 < moved[0] == moved[1] - 1:  # Without a batch it is a transpose.
-        return None
-    groups, members = grouped[moved[0]], grouped[moved[1]]
-    if not isinstance(groups, int) or groups < 2 or members in (0, 1):
-        return None
-    batch = sizes.product(grouped[: moved[0]])
-    for axis, channels in enumerate(shape):
-        if channels == groups * members and sizes.product(shape[:axis]) == batch:
-            x = Tensor(split.operands[0])
-            x = x if x.shape == shape else reshape(x, shape=shape)
-            return channel_shuffle(x, groups=groups, axis=axis)  # type: ignore[no-any-return]
-    return None
 
 
 @NnDialect.op

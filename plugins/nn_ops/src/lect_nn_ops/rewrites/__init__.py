@@ -4,6 +4,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     attention,
     broadcasts,
     casts,
+    channel_shuffle,
     constants,
     identities,
     log_softmax,
