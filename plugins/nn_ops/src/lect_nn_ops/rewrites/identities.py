@@ -9,7 +9,7 @@ from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops import elementwise, views
 from lect_nn_ops.ops.indexing import concat
 from lect_nn_ops.ops.padding import pad
-from lect_nn_ops.rewrites.operands import is_number, producer, with_number
+from lect_nn_ops.rewrites.operands import producer, with_number
 
 _PHASES = ("canonicalize", "remove-identities")
 
@@ -76,7 +76,8 @@ def remove_double_negation(op: Operation) -> Value | None:
 def remove_decided_select(op: Operation) -> Value | None:
     condition, a, b = op.operands
     if a is not b:
-        if not is_number(condition):
+        picks = condition.constant
+        if picks is None or picks.any() != picks.all():
             return None
-        a = a if condition.constant.item() else b
+        a = a if picks.any() else b
     return a if a.type is op.result.type else None
