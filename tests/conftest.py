@@ -19,6 +19,7 @@ def pytest_configure(config):
     config.add_cleanup(environment.undo)
     for name, value in {**NO_TELEMETRY, "LECT_CACHE_DIR": cache.name}.items():
         environment.setenv(name, value)
+    environment.setenv("LECT_ALLOW_HOST_STEPS", "1")  # So that every test of an op suits a GPU too.
 
 
 def refuse_skip_in_ci(report, node):

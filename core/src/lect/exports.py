@@ -4,7 +4,7 @@ from lect import expr, sizes
 from lect.context import IrContext
 from lect.dialect import Dialect
 from lect.errors import DeclarationError, InputError, LectError, VerificationError
-from lect.execution.arrays import match_shapes
+from lect.execution.arrays import as_array, match_shapes
 from lect.execution.compiler import compile
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
@@ -119,6 +119,7 @@ __all__ = [
     "Value",
     "VerificationError",
     "apply_passes",
+    "as_array",
     "available_passes",
     "compile",
     "constant",

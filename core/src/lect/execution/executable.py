@@ -20,8 +20,8 @@ from lect.ir.types import Type
 class BoundCall:
     """`run()` reads `inputs` as they are then, and writes `outputs`. It serves one thread."""
 
-    inputs: tuple[Array, ...]
-    outputs: tuple[Array, ...]
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
     run: Callable[[], None]
 
 
@@ -51,6 +51,12 @@ class Executable(ABC):
         """Takes the inputs by name, and gives the outputs by name."""
         outputs = self.execute(_in_order(self.inputs, inputs, "input"))
         return dict(zip(self.outputs, outputs, strict=True))
+
+    def in_order(
+        self, given: Sequence[Any] | Mapping[str, Any], role: str = "input"
+    ) -> Sequence[Any]:
+        """One value for each input, or each "output", from a sequence or from a mapping."""
+        return _in_order(self.inputs if role == "input" else self.outputs, given, role)
 
     def accept(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
         """Checks the inputs. Gives them as contiguous arrays, with the values of their symbols."""

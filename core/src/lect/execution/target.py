@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lect.errors import LectError
+from lect.execution.arrays import as_array
 
 if TYPE_CHECKING:
     from lect.execution.executable import Executable
@@ -44,6 +45,10 @@ class Target(ABC):
 
     def is_available(self) -> bool:
         return True
+
+    def adopt(self, value: Any, name: str) -> Any:
+        """A caller's tensor as one with a `shape` and a NumPy `dtype`, that executables take."""
+        return as_array(value, name)
 
     def upload(self, array: np.ndarray[Any, Any]) -> Any:
         """A copy of an array in the memory that this target computes on."""

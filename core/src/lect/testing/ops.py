@@ -23,7 +23,7 @@ from lect.ir.program import Program
 from lect.ir.types import Type
 from lect.testing.comparison import CheckError, assert_close
 from lect.testing.programs import check_text, random_input, reference_outputs
-from lect.testing.targets import available_targets
+from lect.testing.targets import available_targets, compile_for_check
 from lect.testing.tensors import resample, widen, with_special_values
 from lect.tracing.trace import trace
 
@@ -108,7 +108,9 @@ class _Checker:
     def check(self, program: Program, cases: Sequence[_Case]) -> None:
         __tracebackhide__ = True
         oracle = compile(program, ReferenceTarget.name)
-        others = {t: compile(program, t) for t in self.targets if t != ReferenceTarget.name}
+        others = {
+            t: compile_for_check(program, t) for t in self.targets if t != ReferenceTarget.name
+        }
         for case in cases:
             expected = _outcome(oracle, case)
             if self.formula and not isinstance(expected, LectError):

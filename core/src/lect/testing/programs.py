@@ -20,6 +20,7 @@ from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.manager import apply_passes
 from lect.testing.comparison import CheckError, assert_close
+from lect.testing.targets import compile_for_check
 from lect.testing.tensors import random_tensor, widen
 from lect.text.parser import parse
 from lect.tracing.trace import trace
@@ -148,7 +149,7 @@ def _run(
 ) -> dict[str, Array]:
     target = program.ir_context.find_target(target).name
     apply_passes(program, passes, target=target)
-    executable = compile(program, target, precision)
+    executable = compile_for_check(program, target, precision)
     if len(executable.outputs) != count:
         raise CheckError(f"the program has {len(executable.outputs)} outputs, not {count}")
     return dict(zip(executable.outputs, executable.execute(arrays), strict=True))

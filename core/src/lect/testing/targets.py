@@ -11,12 +11,22 @@ import numpy as np
 from lect.context import IrContext
 from lect.errors import InputError
 from lect.execution.arrays import Array, as_array
+from lect.execution.compiler import compile
+from lect.execution.executable import Executable
+from lect.ir.program import Program
 
 
 def available_targets(ctx: IrContext | None = None) -> list[str]:
     """The names of the installed targets that can run on this machine."""
     targets = (ctx or IrContext.instance()).targets
     return sorted(name for name, target in targets.items() if target.is_available())
+
+
+def compile_for_check(program: Program, target: str | None, precision: str = "full") -> Executable:
+    """The kit checks results, so an op with only a NumPy kernel may run on the host."""
+    known = program.ir_context.find_target(target).extra_options
+    extra: dict[str, Any] = {"allow_host_steps": True} if "allow_host_steps" in known else {}
+    return compile(program, target, precision, **extra)
 
 
 def copy_to_target(

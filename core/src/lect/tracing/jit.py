@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from lect.context import IrContext
-from lect.execution.arrays import as_array
 from lect.execution.compiler import compile
 from lect.ir.builder import active_builder
 from lect.ir.storage import exact_key
@@ -26,14 +25,20 @@ def jit(
     precision: str = "full",
     threads: int | None = None,
     ctx: IrContext | None = None,
+    **extra: Any,
 ) -> Any:
     """Compiles `function` once for each combination of shapes and dtypes that it is called with.
 
-    Python numbers, strings and keyword-only arguments are constants of the compiled code.
+    Python numbers, strings and keyword-only arguments are constants of the compiled code. `extra`
+    holds options of the target, as for `lect.compile`.
     """
+    options = {"target": target, "precision": precision, "threads": threads, **extra}
     if function is None:
-        return functools.partial(jit, target=target, precision=precision, threads=threads, ctx=ctx)
+        return functools.partial(jit, ctx=ctx, **options)
     compiled: dict[Hashable, Callable[..., Any]] = {}
+
+    def adopt(argument: Any, at: int) -> Any:
+        return (ctx or IrContext.instance()).find_target(target).adopt(argument, f"argument {at}")
 
     def specialise(arguments: list[Any], keywords: dict[str, Any]) -> Callable[..., Any]:
         returned = None
@@ -42,12 +47,14 @@ def jit(
         def traced(*tensors: Any) -> Any:
             nonlocal returned
             supply = iter(tensors)
-            mixed = [next(supply) if type(a) is np.ndarray else a for a in arguments]
+            mixed = [a if _is_static(a) else next(supply) for a in arguments]
             returned = function(*mixed, **keywords)
             return returned
 
-        program = trace(traced, *[a for a in arguments if type(a) is np.ndarray], ctx=ctx)
-        executable = compile(program, target=target, precision=precision, threads=threads)
+        type_of = (ctx or IrContext.instance()).foundation.tensor_type
+        tensors = [a for a in arguments if not _is_static(a)]
+        examples = [a if type(a) is np.ndarray else type_of(a.shape, a.dtype) for a in tensors]
+        executable = compile(trace(traced, *examples, ctx=ctx), **options)
         if isinstance(returned, Mapping):
             return lambda *arrays: executable.run(dict(zip(executable.inputs, arrays, strict=True)))
         if isinstance(returned, (tuple, list)) and len(returned) == 1:
@@ -62,14 +69,21 @@ def jit(
             bound = inspect.signature(function).bind(*given, **keywords)
             given, keywords = bound.args, bound.kwargs
         arguments = [
-            a if type(a) is np.ndarray or _is_static(a) else as_array(a, f"argument {at}")
+            a if type(a) is np.ndarray or _is_static(a) else adopt(a, at)
             for at, a in enumerate(given)
         ]
-        shapes = [(a.shape, a.dtype) if type(a) is np.ndarray else exact_key(a) for a in arguments]
+        tensors = []
+        shapes: list[Hashable] = []
+        for a in arguments:
+            if type(a) is np.ndarray or not _is_static(a):
+                tensors.append(a)
+                shapes.append((a.shape, a.dtype))
+            else:
+                shapes.append(exact_key(a))
         key = (*shapes, exact_key(keywords) if keywords else None)
         if key not in compiled:
             compiled[key] = specialise(arguments, keywords)
-        return compiled[key](*[a for a in arguments if type(a) is np.ndarray])
+        return compiled[key](*tensors)
 
     return call
 

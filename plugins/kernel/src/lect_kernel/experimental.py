@@ -21,7 +21,7 @@ from lect_kernel.compiler.replay import Replay
 from lect_kernel.compiler.storage import Stored
 from lect_kernel.language import ops
 from lect_kernel.language.arithmetic import maximum, minimum
-from lect_kernel.language.emitter import LANE_PREFIX, TASK, Emitter
+from lect_kernel.language.emitter import LANE_PREFIX, TASK, Emitter, lane_name
 from lect_kernel.language.functions import FUNCTIONS, identity_of
 from lect_kernel.language.loops import (
     Variable,
@@ -81,6 +81,7 @@ __all__ = [
     "identity_of",
     "intrinsic",
     "is_constant",
+    "lane_name",
     "lanes",
     "launch",
     "loop",

@@ -36,6 +36,6 @@ def lect_passes() -> list[type[lect.Pass]]:
 
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
-    if target not in ("reference", "cpu"):
+    if target not in ("reference", "cpu", "cuda"):
         return []
     return importlib.import_module(f"lect_nn_ops.{target}").KERNELS  # type: ignore[no-any-return]

@@ -18,7 +18,7 @@ _LINES_AT_ONCE = 16
 _CYCLES_A_STEP = 4  # Each step waits for the one before it.
 
 
-def _as_lines(x: Tensor, axis: int) -> Tensor:
+def as_lines(x: Tensor, axis: int) -> Tensor:
     """x with three axes: those before `axis`, that one, and those after it."""
     axis = normalize_axis(axis, x.ndim)
     return x.reshape(
@@ -28,7 +28,7 @@ def _as_lines(x: Tensor, axis: int) -> Tensor:
 
 def _scan(combine: np.ufunc) -> lect.traced:
     def scan(x: Tensor, *, axis: int, exclusive: bool, reverse: bool) -> Any:
-        lines = _as_lines(x, axis)
+        lines = as_lines(x, axis)
         outer, count, inner = lines.shape
         width = 1 if inner == 1 else _LINES_AT_ONCE
 
@@ -58,7 +58,7 @@ def _merge_passes(count: Size) -> int:
 @lect.traced
 def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
     """A merge sort from the bottom up, between two buffers, with no branch on the data."""
-    lines = _as_lines(x, axis)
+    lines = as_lines(x, axis)
     outer, count, inner = lines.shape
 
     def goes_before(a: Scalar, b: Scalar) -> Any:

@@ -17,7 +17,7 @@ from lect_nn_ops.ops.indexing import index_depth, wrapped
 from lect_nn_ops.shapes import normalize_axis, replaced
 
 _LANES = 16
-_COMBINE: dict[str, Callable[[Any, Any], Any]] = {
+COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "none": lambda old, new: new,
     "add": np.add,
     "mul": np.multiply,
@@ -36,7 +36,7 @@ def _grid(shape: Sequence[Size]) -> Iterator[tuple[Scalar, ...]]:
             yield i, *rest
 
 
-def _checked(index: Scalar, extent: Size) -> Iterator[Size]:
+def checked(index: Scalar, extent: Size) -> Iterator[Size]:
     """Runs its body with an index from data, if that is in range; else the call fails."""
     position = scalar(wrapped(index, extent), np.uint64)
     inside = position < scalar(extent, np.uint64)
@@ -61,7 +61,7 @@ def _scattered(
                         # Even a plain write reads first, which tells the fuser that places repeat.
                         old = result.read([start + i], mask)
                         new = kx.memory(updates).read([*row, i], mask)
-                        result.write([start + i], _COMBINE[reduction](old, new), mask)
+                        result.write([start + i], COMBINE[reduction](old, new), mask)
 
     return kx.launch(task, flat.type, tasks=[], work=x.size + updates.size).reshape(x.shape)  # type: ignore[no-any-return]
 
@@ -72,7 +72,7 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, **attributes: 
     axis = normalize_axis(attributes["axis"], x.ndim)
 
     def offset(*at: Scalar) -> Iterator[Size]:
-        for position in _checked(kx.memory(indices)[at], x.shape[axis]):
+        for position in checked(kx.memory(indices)[at], x.shape[axis]):
             yield sizes.flat_index(replaced([*map(kx.as_size, at)], axis, position), x.shape)
 
     return _scattered(x, updates[..., None], attributes["reduction"], offset)
@@ -88,7 +88,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
         if len(found) == depth:
             yield sizes.flat_index(found, x.shape[:depth]) * width
             return
-        for position in _checked(kx.memory(indices)[*at, len(found)], x.shape[len(found)]):
+        for position in checked(kx.memory(indices)[*at, len(found)], x.shape[len(found)]):
             yield from offset(*at, found=[*found, position])
 
     return _scattered(x, updates.reshape(*indices.shape[:-1], width), reduction, offset)

@@ -1,0 +1,91 @@
+"""A GPU as a backend of the kernel compiler."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect_cuda import handwritten
+from lect_cuda.codegen import prelude
+from lect_cuda.devices import Device
+from lect_cuda.geometry import PACKET_BYTES
+from lect_cuda.schedule import schedule
+from lect_cuda.segment import Constants, SegmentRunner
+from lect_cuda.steps import Generated, Handwritten, Kernels, Multiplication, Step
+from lect_cuda.tensor import CudaTensor, copied, upload
+from lect_kernel import experimental as kx
+
+_REFUSAL = (
+    "has only a kernel that runs on the host. To have it run there, compile with "
+    "allow_host_steps=True or set LECT_ALLOW_HOST_STEPS=1"
+)
+
+
+class CudaBackend(kx.Backend):
+    """Without a device it can plan, and no more."""
+
+    name = "cuda"
+    routines = ("gemm", handwritten.ROUTINE)
+    device: Device
+
+    def __init__(self, options: lect.CompileOptions, device: Device | None = None) -> None:
+        if device is not None:
+            self.device = device
+        # As one thread sees it. The caches are those of an A100.
+        self.machine = kx.Machine(
+            PACKET_BYTES, 32, 128 << 10, 40 << 20, frozenset(), options.precision
+        )
+        by_default = os.environ.get("LECT_ALLOW_HOST_STEPS") == "1"
+        if not options.extra.get("allow_host_steps", by_default):
+            self.host_step_refusal = _REFUSAL
+        self._steps: dict[kx.KernelCode, Step] = {}
+
+    def schedule(self, group: kx.Group) -> kx.KernelCode:
+        return schedule(group)
+
+    def step(self, launch: kx.Launch) -> Step:
+        code = launch.code
+        if code not in self._steps:
+            if code.routine is None:
+                self._steps[code] = Generated(code)
+            elif code.routine.name == handwritten.ROUTINE:
+                self._steps[code] = Handwritten(launch)
+            else:
+                self._steps[code] = Multiplication(launch, self.machine.precision != "full")
+        return self._steps[code]
+
+    def load(self, segments: Sequence[kx.Segment]) -> list[kx.Runner]:
+        steps = [[self.step(launch) for launch in segment.launches] for segment in segments]
+        kernels = Kernels(self.device)
+        kernels.load([step.source for each in steps for step in each if step.source])
+        constants = Constants(self.device)
+        return [
+            SegmentRunner(segment, each, kernels, constants)
+            for segment, each in zip(segments, steps, strict=True)
+        ]
+
+    def to_device(self, array: np.ndarray[Any, Any]) -> CudaTensor:
+        return upload(self.device, array)
+
+    def to_host(self, tensor: CudaTensor) -> np.ndarray[Any, Any]:
+        return tensor.numpy()
+
+    def copy(self, tensor: CudaTensor) -> CudaTensor:
+        return copied(tensor)
+
+
+def sources(program: lect.Program, precision: str = "full") -> dict[str, str]:
+    """The CUDA C of each kernel of a program, by its name. This needs no GPU."""
+    working = program.clone()
+    lect.apply_passes(working, ["inline", "canonicalize", "optimize"], target=CudaBackend.name)
+    backend = CudaBackend(lect.CompileOptions(precision))
+    parts = [
+        p for plan in kx.plan_for(working, backend).nested() for p in (plan.setup, *plan.steps)
+    ]
+    launches = [launch for p in parts if isinstance(p, kx.Segment) for launch in p.launches]
+    found = [source for launch in launches if (source := backend.step(launch).source)]
+    return {s.name: prelude() + "\n" + s.text if s.generated else s.text for s in found}

@@ -1,0 +1,59 @@
+"""The hooks of the cuda plugin. NVIDIA's packages are loaded only where there is a driver."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import lect
+
+if TYPE_CHECKING:
+    import numpy as np
+
+LECT_API = 1
+LECT_REQUIRES = ["kernel"]
+
+
+class CudaTarget(lect.Target):
+    name = "cuda"
+    priority = 50
+    extra_options = ("allow_host_steps",)
+
+    def is_available(self) -> bool:
+        from lect_cuda import devices
+
+        try:
+            devices.current()
+        except lect.LectError:
+            return False
+        return True
+
+    def adopt(self, value: Any, name: str) -> Any:
+        from lect_cuda import tensor
+
+        return (
+            tensor.adopt(value, name) if tensor.is_on_device(value) else super().adopt(value, name)
+        )
+
+    def upload(self, array: np.ndarray[Any, Any]) -> Any:
+        from lect_cuda.tensor import to_device
+
+        return to_device(array)
+
+    def download(self, tensor: Any) -> np.ndarray[Any, Any]:
+        from lect_cuda.tensor import to_device
+
+        return to_device(tensor).numpy()
+
+    def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
+        from lect_cuda import devices
+
+        device = devices.current()
+        from lect_cuda.backend import CudaBackend
+        from lect_cuda.executable import CudaExecutable
+
+        return CudaExecutable(program, CudaBackend(options, device))
+
+
+@lect.hookimpl
+def lect_targets() -> list[lect.Target]:
+    return [CudaTarget()]

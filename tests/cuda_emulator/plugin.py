@@ -1,0 +1,30 @@
+"""`pytest -p cuda_emulator.plugin` makes the target `cuda` available to every test, emulated.
+
+At the end, NVRTC compiles each kernel that has run.
+"""
+
+import pytest
+
+from cuda_emulator import Emulator
+from cuda_emulator.architectures import compile_for_gpus
+from lect_cuda import devices
+
+EMULATOR = pytest.StashKey()
+
+
+def pytest_configure(config):
+    emulator = config.stash[EMULATOR] = Emulator()
+    patch = pytest.MonkeyPatch()
+    patch.setattr(devices, "current", lambda: emulator)
+    config.add_cleanup(emulator.toolchain.close)
+    config.add_cleanup(patch.undo)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_kernel_compiles(pytestconfig):
+    yield
+    compile_for_gpus(pytestconfig.stash[EMULATOR].sources)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.line(f"{len(config.stash[EMULATOR].sources)} kernels ran in the emulator")
