@@ -1,5 +1,6 @@
-"""What random programs once found, at its smallest and with the right value."""
+"""Faults of the kinds that random programs look for, at their smallest, with the right values."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
@@ -28,3 +29,14 @@ def test_merged_loops_read_through_two_reshapes():
     x = counting(2, 842)
     actual = on_cpu(lambda x: x.reshape(4, 1, 421).reshape(842, 2), x)
     np.testing.assert_array_equal(actual, x.reshape(842, 2))
+
+
+@pytest.mark.parametrize(("dtype", "power"), [(np.int32, 30), (np.int64, 60), (np.uint64, 63)])
+def test_an_integer_rounds_once_on_its_way_to_bf16(dtype, power, target):
+    low, step = 2**power, 2 ** (power - 7)
+    tie = low + step // 2
+    cases = {tie - 1: low, tie: low, tie + 1: low + step, tie + step - 1: low + step, 3: 3}
+    if dtype is not np.uint64:
+        cases |= {-number: -nearest for number, nearest in cases.items()}
+    cast = lect.jit(lambda x: nn.cast(x, to=ml_dtypes.bfloat16), target=target)
+    assert cast(np.array([*cases], dtype)).astype(np.float64).tolist() == [*cases.values()]

@@ -74,7 +74,8 @@ class Scalar:
         element = self.emitter.element(dtype)
         if element.carrier is element:
             return self.carried_as(element)
-        if self.element.bits == 64 and self.element.kind == "f" and element.kind == "f":
+        exact_bits = 24 if self.element.kind in "iu" else 32  # What an f32 takes as it is.
+        if element.kind == "f" and self.element.kind != "c" and self.element.bits > exact_bits:
             return rounded(_round_to_odd(self), element)
         return rounded(self.carried_as(element), element)
 
@@ -252,6 +253,11 @@ def rounded(value: Scalar, element: ElementType) -> Scalar:
 
 def _round_to_odd(wide: Scalar) -> Scalar:
     """An f32 from which a second rounding gives what rounding `wide` once would."""
+    if wide.element.kind in "iu" and wide.element.bits > 53:  # First to what an f64 holds.
+        wide = wide.carried_as(wide.element.carrier)
+        odd = (wide | ((wide & 0x7FF) + 0x7FF)) >> 11 << 11
+        wide = where(abs(wide.astype(np.float64)) < 2.0**53, wide, odd)
+    wide = wide.astype(np.float64)
     near = wide.astype(np.float32)
     back, bits = near.astype(np.float64), near.view(np.uint32)
     odd = where(abs(back) > abs(wide), bits - 1, bits) | 1

@@ -60,6 +60,9 @@ def converted(values: Any, dtype: np.dtype[Any]) -> Array:
 def _safe_to_round_again(x: Array) -> Array:
     """The neighbouring float32 whose last bit is set, unless x is one: no false tie arises."""
     exact = x.astype(np.float64)
+    if x.dtype.kind in "iu" and x.itemsize == 8:  # The same once before, for what float64 lacks.
+        odd = x >> 11 << 11 | (x % 2048 != 0).astype(x.dtype) << 11
+        exact = np.where(np.abs(exact) < 2.0**53, exact, odd.astype(np.float64))
     near = exact.astype(np.float32)
     other = np.nextafter(near, np.where(exact > near, np.float32(np.inf), np.float32(-np.inf)))
     return np.where((near == exact) | (near.view(np.uint32) & 1 == 1), near, other)
