@@ -1,0 +1,61 @@
+"""The check itself: that it finds small faults, that it shrinks, and what the programs cover."""
+
+import numpy as np
+import pytest
+
+import lect
+import lect_nn_ops as nn
+from lect.testing import CheckError
+from random_programs import Case, Tally, check, generate, shrink
+from random_programs.bounds import enclose
+from random_programs.checking import compare
+
+X = np.float32([[0.3, -0.0, 1.7, 2.9], [5.1, -4.2, 0.0, 1e-3], [np.nan, np.inf, -np.inf, 1]])
+
+
+@pytest.mark.parametrize(
+    ("function", "faulty"),
+    [
+        (lambda x: x + 0, lambda x: x),
+        (lambda x: x * 0, np.zeros_like),
+        (nn.relu, lambda x: np.fmax(x, 0)),
+        (lambda x: x.T, lambda x: np.nextafter(x.T, 0)),
+        (lambda x: x.astype(np.float16).astype(np.float32), lambda x: x),
+        (np.exp, lambda x: np.exp(x) * np.float32(1 + 1e-6)),
+        (lambda x: x[:2].sum(axis=1), lambda x: x[:2, :-1].sum(axis=1)),
+        (lambda x: x[:2] @ x[:2].T, lambda x: x[:2] @ x[:2].T * np.float32(1 + 2e-6)),
+        (lambda x: nn.softmax(x[:2]), lambda x: nn.softmax(x[:2]) * np.float32(1 + 1e-5)),
+    ],
+)
+def test_a_small_fault_is_outside_the_bounds(function, faulty):
+    program = lect.trace(lambda x: function(x), X)
+    balls = enclose(program, [X])
+    compare({"y": lect.compile(program, "reference")(X)}, balls)
+    with pytest.raises(CheckError, match="elements are wrong"):
+        compare({"y": faulty(X)}, balls)
+
+
+def test_a_failing_program_shrinks_to_the_op_at_fault():
+    program = lect.trace(lambda x: (np.exp(np.sin(x * 2) + x).sum(), -x), X)
+    small = shrink(Case(0, program, [[X]]), lambda case: "nn.sin" in str(case.program))
+    assert [op.name for op in small.program] == ["nn.sin"]
+    np.testing.assert_array_equal(small.runs[0][-1], X * 2)
+
+
+def test_a_seed_always_gives_the_same_case():
+    first, second = generate(7), generate(7)
+    assert str(first) == str(second)
+    assert [x.tobytes() for x in first.runs[0]] == [x.tobytes() for x in second.runs[0]]
+
+
+@pytest.mark.slow
+def test_the_programs_are_varied_and_few_elements_are_left_free():
+    cases, tally = [generate(seed) for seed in range(200)], Tally()
+    for case in cases:
+        check(case, "reference", tally=tally)
+    assert tally.free < 0.1 * (tally.exact + tally.bounded)
+    assert len({op.name for case in cases for op in case.program}) > 80
+    arrays = [x for case in cases for run in case.runs for x in run]
+    assert len({x.dtype for x in arrays}) == 13
+    assert {0, 1, 33} <= {extent for x in arrays for extent in x.shape}
+    assert any(np.isnan(x).any() for x in arrays)
