@@ -21,8 +21,8 @@ def launch(
     """The tensors that `body(*results, *task)` writes, run in parallel over a grid of `tasks`.
 
     The body reads other tensors by indexing them, and views of them cost nothing. Where it never
-    reads a result, it must write each element at most once: the elementwise ops that follow then
-    run inside its writes. `work` is a rough count of cycles on one thread.
+    reads a result, it must give each element one value only, however often: the elementwise ops
+    that follow then run inside its writes. `work` is a rough count of cycles on one thread.
     """
     emitter = Emitter(lect.Builder.current().ir_context)
     count = sizes.product(tasks)
@@ -37,11 +37,13 @@ def launch(
 
 def unflatten(flat: Any, shape: Sequence[Size]) -> list[Any]:
     """The indices of the element at a row-major position, which is a size or an index."""
+    # The first long axis takes no remainder, so that the indices add up to `flat` again.
+    first = next((axis for axis, extent in enumerate(shape) if extent != 1), len(shape))
     indices = []
-    for extent in reversed(shape[1:]):
+    for extent in reversed(shape[first + 1 :]):
         indices.append(flat % extent if extent != 0 else 0)
         flat = flat // extent if extent != 0 else 0
-    return [0 if shape[0] == 1 else flat, *reversed(indices)] if shape else []
+    return [*[0] * first, flat, *reversed(indices)][: len(shape)]
 
 
 def materialize(tensor: lect.Tensor) -> lect.Tensor:

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from lect import Size, Tensor
 from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.ops.channel_shuffle import channel_shuffle
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.normalization import ChannelLayout
 from lect_nn_ops.ops.pooling import avg_pool, max_pool
-from lect_nn_ops.shapes import divide_exactly, require_rank
+from lect_nn_ops.shapes import require_rank
 
 
 def to_last(x: Tensor) -> Tensor:
@@ -42,10 +43,7 @@ def conv_channels_last(
 ) -> Tensor:
     """`conv` with channels last in the result, of x after a `channel_shuffle` of so many groups."""
     x = to_first(x) if input_layout == "NHWC" else x
-    if shuffle_groups != 1:
-        members = divide_exactly(x.shape[1], shuffle_groups, "channels")
-        grouped = x.reshape(x.shape[0], shuffle_groups, members, *x.shape[2:])
-        x = grouped.transpose(0, 2, 1, *range(3, x.ndim + 1)).reshape(x.shape)
+    x = x if shuffle_groups == 1 else channel_shuffle(x, groups=shuffle_groups)
     return to_last(conv(x, w, bias, strides=strides, pads=pads, dilations=dilations, groups=groups))
 
 

@@ -28,6 +28,7 @@ from lect_nn_ops.ops import (
     sums,
     views,
 )
+from lect_nn_ops.ops.channel_shuffle import channel_shuffle
 from lect_nn_ops.ops.channels_last import to_first, to_last
 from lect_nn_ops.shapes import normalize_axes
 
@@ -83,7 +84,20 @@ def _by_axis(values: Sequence[Any]) -> list[Any]:
 def _conv(op: Operation, x: Tensor, w: Tensor, bias: Tensor | None, **attributes: Any) -> Any:
     if not _is_last(x) and kernels.is_best_as_it_lies(w, attributes["groups"]):
         return channels_last.conv_channels_last(x, w, bias, input_layout="NCHW", **attributes)
-    return channels_last.conv_channels_last(_last(x), w, bias, **attributes)
+    x = _last(x)
+    shuffle = x.value.op
+    if shuffle is None or shuffle.definition is not channel_shuffle:
+        return channels_last.conv_channels_last(x, w, bias, **attributes)
+    if normalize_axes([shuffle.attribute("axis")], x.ndim) != (x.ndim - 1,):
+        return channels_last.conv_channels_last(x, w, bias, **attributes)
+    x, groups = Tensor(shuffle.operands[0]), shuffle.attribute("groups")
+    if w.shape[:2] != (attributes["groups"], 1):
+        return channels_last.conv_channels_last(x, w, bias, shuffle_groups=groups, **attributes)
+    # Each channel has its own filter, so the shuffle can wait for a convolution that mixes them.
+    back = int(w.shape[0]) // groups
+    w, bias = (v if v is None else channel_shuffle(v, groups=back, axis=0) for v in (w, bias))
+    result = channels_last.conv_channels_last(x, w, bias, **attributes)
+    return channel_shuffle(result, groups=groups, axis=-1)
 
 
 def _elementwise(op: Operation, *operands: Tensor | None, **attributes: Any) -> Any:
@@ -157,7 +171,7 @@ _RULES: dict[OpDefinition | None, Callable[..., Any]] = {
     convolution.conv_transpose: _on_last(channels_last.conv_transpose_channels_last),
     pooling.max_pool: _on_last(channels_last.max_pool_channels_last),
     pooling.avg_pool: _on_last(channels_last.avg_pool_channels_last),
-    **dict.fromkeys([indexing.concat, views.split], _along_axis),
+    **dict.fromkeys([indexing.concat, views.split, channel_shuffle], _along_axis),
     **dict.fromkeys(
         [reductions.reduce_sum, reductions.reduce_mean, reductions.reduce_max], _reduction
     ),

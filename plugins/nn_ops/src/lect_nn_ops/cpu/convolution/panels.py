@@ -1,16 +1,19 @@
-"""What direct and Winograd convolution share: a tile's run down one panel of packed filters."""
+"""What direct and Winograd convolution share: tiles that run down panels of packed filters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lect import Size, Tensor
-from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.tiles import Tile, ceil_div
 
 _LINE_BYTES = 64
+_WIDEST = 6
+_LOAD_COST = 0.25  # Of a step's load, in multiply-adds.
 
 
 def pinned(index: Any) -> Size:
@@ -19,25 +22,35 @@ def pinned(index: Any) -> Size:
     return size if isinstance(size, int) else kx.as_size(kx.Variable(index).value)
 
 
-def products(
-    tile: Tile,
-    height: int,
-    factors: Callable[[Scalar], Sequence[Scalar]],
-    panels: Tensor,
-    panel: Any,
-    turn: tuple[Scalar, int] | None,
-) -> list[Scalar]:
-    """For each row, the sum over the steps of its factor times `panels[panel, step]`.
+def evenly(count: Size, most: int) -> int:
+    """The size of the fewest equal parts of `count` that hold at most `most`, or else one."""
+    most = max(most, 1)
+    return int(ceil_div(count, ceil_div(count, most))) if isinstance(count, int) and count else most
 
-    Filters come from far away, so the tiles of one panel share out fetching the next: `turn` says
-    which of how many tiles this one is.
+
+def snug_tile(columns: int, dtype: np.dtype[Any]) -> Tile:
+    """Groups have few columns, often an odd number of vectors, so more shapes are worth a look."""
+    usual, machine = Tile.fitting(columns, dtype), kx.machine()
+    tiles = [usual, *(Tile.of(vectors, dtype, usual.group) for vectors in range(1, _WIDEST + 1))]
+
+    def cost(tile: Tile) -> float:
+        vectors = tile.width * dtype.itemsize // machine.vector_bytes
+        sums = tile.height * vectors
+        if sums + vectors >= machine.vector_registers:
+            return np.inf
+        step = sums + (tile.height + vectors) * _LOAD_COST
+        return int(ceil_div(columns, tile.width)) * step / tile.height
+
+    best = min(tiles, key=cost)
+    return best if cost(best) < 0.96 * cost(usual) else usual
+
+
+def fetch_ahead(panels: Tensor, panel: Any, steps: Sequence[Any], turn: Any, turns: int) -> None:
+    """Filters come from far away, so the tiles that run down one panel share out fetching another.
+
+    This is for the given steps of the tile whose `turn` it is.
     """
-    filters, (_, steps, width) = kx.memory(panels), panels.shape
-    totals, line = tile.zeros(height), _LINE_BYTES // panels.dtype.itemsize
-    for step in kx.loop(steps):
-        if turn is not None:
-            pace = ceil_div(width, turn[1])
-            for ahead in range(0, pace, line):
-                filters.prefetch([panel + 1, 0, (turn[0] * steps + step) * pace + ahead], level=2)
-        tile.accumulate(totals, factors(step), filters[panel, step, kx.lanes(tile.width)])
-    return [total.value for total in totals]
+    _, length, width = panels.shape
+    pace, line = ceil_div(width, turns), _LINE_BYTES // panels.dtype.itemsize
+    for ahead in range(0, pace * len(steps), line):
+        kx.memory(panels).prefetch([panel, 0, (turn * length + steps[0]) * pace + ahead], level=2)

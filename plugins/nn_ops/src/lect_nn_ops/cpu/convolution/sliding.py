@@ -1,7 +1,7 @@
 """Depthwise convolution and pooling, where each channel has its own small window.
 
-Vectors run along the channels. The window moves along the last axis of space in registers, and
-loads only the columns that it has not seen.
+Vectors run along the channels, and the window moves along the last axis of space. Each column of
+the input is loaded once, and goes into the partial results of all the windows that hold it.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,15 +19,14 @@ import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.convolution.panels import pinned
 from lect_nn_ops.cpu.tiles import ceil_div
 from lect_nn_ops.ops.windows import Slide, positions
 
 _MOST_TAPS = 49  # Each is written out in the code.
 _PLACES_A_TASK = 64
 
-Combine: TypeAlias = Callable[[Sequence[Scalar], Sequence[Any]], Any]
-"""From the taps of a window, in row-major order, and its place to the result there."""
+Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
+"""From a window's result so far, one more column of it, and which that is, to the new result."""
 
 
 def suits(taps: Sequence[Size]) -> bool:
@@ -36,21 +35,25 @@ def suits(taps: Sequence[Size]) -> bool:
 
 
 def depthwise(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
-    filters = kx.materialize(w.reshape(w.shape[0], -1).transpose())
+    filters = kx.materialize(w.reshape(w.shape[0], -1, w.shape[-1]).transpose())
+    columns, rows = map(int, filters.shape[:2])
 
-    def weighted(channel: Scalar, mask: Scalar | None) -> Combine:
-        weights = [kx.memory(filters).read([tap, channel], mask) for tap in range(len(filters))]
-        return lambda taps, _: functools.reduce(operator.add, map(operator.mul, taps, weights))
+    def weighing(channel: Scalar, mask: Scalar | None) -> Absorb:
+        read = kx.memory(filters).read
+        weights = [[read([c, r, channel], mask) for r in range(rows)] for c in range(columns)]
 
-    return _slide(x, slides, False, 0, weighted)
+        def absorb(total: Scalar | None, column: Sequence[Scalar], tap: int) -> Scalar:
+            products = list(map(operator.mul, column, weights[tap]))
+            return functools.reduce(operator.add, products if total is None else [total, *products])
+
+        return absorb
+
+    return _slide(x, slides, weighing, registers=1)
 
 
 def maxima(x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
-    def largest(taps: Sequence[Scalar], places: Sequence[Any]) -> Scalar:
-        return functools.reduce(kx.maximum, taps)
-
     lowest = -math.inf if x.element_type.kind == "f" else int(np.iinfo(x.dtype).min)
-    return _slide(x, slides, ceil_mode, lowest, lambda *_: largest)
+    return _slide(x, slides, lambda *_: _reducing(kx.maximum), ceil_mode=ceil_mode, fill=lowest)
 
 
 def means(x: Tensor, slides: Sequence[Slide], ceil_mode: bool, count_include_pad: bool) -> Tensor:
@@ -59,60 +62,87 @@ def means(x: Tensor, slides: Sequence[Slide], ceil_mode: bool, count_include_pad
         reached = [kernel.scalar(slide.position(place, tap)) for tap in range(int(slide.taps))]
         return sum(((at >= low) & (at < slide.extent + high)).astype(np.int32) for at in reached)
 
-    def mean(taps: Sequence[Scalar], places: Sequence[Any]) -> Any:
-        count = math.prod(map(counted, slides, places)).astype(taps[0].element)
-        return functools.reduce(operator.add, taps) / count
+    sums = _slide(x, slides, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
 
-    return _slide(x, slides, ceil_mode, 0, lambda *_: mean)
+    def mean(*at: Scalar) -> Any:
+        return sums[at] / math.prod(map(counted, slides, at[1:])).astype(sums.element_type)
+
+    return kernel.compute(sums.shape, mean)
+
+
+def _reducing(function: Callable[[Scalar, Scalar], Scalar]) -> Absorb:
+    def absorb(total: Scalar | None, column: Sequence[Scalar], tap: int) -> Scalar:
+        reduced = functools.reduce(function, column)  # The same for each window, so done once.
+        return reduced if total is None else function(total, reduced)
+
+    return absorb
 
 
 def _slide(
     x: Tensor,
     slides: Sequence[Slide],
-    ceil_mode: bool,
-    fill: float,
-    combiner: Callable[[Scalar, Scalar | None], Combine],
+    absorber: Callable[[Scalar, Scalar | None], Absorb],
+    *,
+    ceil_mode: bool = False,
+    fill: float = 0,
+    registers: int = 2,
 ) -> Tensor:
-    """`combiner` is called once for each vector of channels, outside the loop over places."""
+    """`absorber` is called once for each vector of channels, outside the loop over places."""
     *outer, last = slides
     *outer_places, length = [slide.places(ceil_mode) for slide in slides]
     images, channels, element = x.shape[0], x.shape[-1], x.element_type.carrier
-    width, taps = kx.machine().vector_bytes // element.dtype.itemsize, int(last.taps)
-    outer_taps = list(itertools.product(*(range(int(slide.taps)) for slide in outer)))
-    shift, remainder = divmod(last.stride, last.dilation)
-    seen = 0 if remainder else max(taps - shift, 0)
+    lanes, taps = kx.machine().vector_bytes // element.dtype.itemsize, int(last.taps)
+    rows = list(itertools.product(*(range(int(slide.taps)) for slide in outer)))
+    # The next window has each column so many taps earlier, and has already seen so many.
+    shift = taps if last.stride % last.dilation else last.stride // last.dilation
+    seen = max(taps - shift, 0)
 
     def run(result: kx.Memory, at: Sequence[Any], channel: Scalar, mask: Scalar | None) -> None:
         image, *places, part = at
-        first, combine = part * _PLACES_A_TASK, combiner(channel, mask)
+        first, absorb = part * _PLACES_A_TASK, absorber(channel, mask)
 
-        def column(place: Any, tap: int) -> list[Scalar]:
-            keys = [positions(slides, [*places, place], [*row, tap]) for row in outer_taps]
-            return [read_padded(x, [image, *key, channel], mask, fill) for key in keys]
+        def advanced(partial: Sequence[Scalar], place: Any, new_taps: range) -> list[Scalar]:
+            totals = dict(enumerate(partial))
+            for tap in new_taps:
+                keys = [positions(slides, [*places, place], [*row, tap]) for row in rows]
+                column = [read_padded(x, [image, *key, channel], mask, fill) for key in keys]
+                for window, its_tap in enumerate(range(tap, -1, -shift)):
+                    totals[window] = absorb(totals.get(window), column, its_tap)
+            return list(totals.values())
 
-        kept = [[kx.Variable(value) for value in column(first, tap)] for tap in range(seen)]
+        kept = [kx.Variable(total) for total in advanced([], first, range(seen))]
         for step in kx.loop(kx.minimum(length - first, _PLACES_A_TASK)):
-            columns = [[variable.value for variable in old] for old in kept]
-            columns += [column(first + step, tap) for tap in range(seen, taps)]
-            window = [value for row in zip(*columns, strict=True) for value in row]
-            here = [*places, first + step]
-            result.write([image, *here, channel], combine(window, here), mask)
-            for old, new in zip(kept, columns[taps - seen :], strict=True):
-                for variable, value in zip(old, new, strict=True):
-                    variable.value = value
+            done, *begun = advanced([k.value for k in kept], first + step, range(seen, taps))
+            result.write([image, *places, first + step, channel], done, mask)
+            for variable, total in zip(kept, begun, strict=True):
+                variable.value = total
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
-        at = [kernel.scalar(pinned(index)) for index in indices]
-        for channel, mask in kx.vectors(channels, width):
-            run(result, at, channel, mask)
+        for channel, mask in channel_vectors(channels, lanes, registers):
+            run(result, indices, channel, mask)
 
     shape = [images, *outer_places, length, channels]
     return kx.launch(  # type: ignore[no-any-return]
         task,
         x.ir_context.foundation.tensor_type(shape, element),
         tasks=[images, *outer_places, ceil_div(length, _PLACES_A_TASK)],
-        work=sizes.product(shape) * len(outer_taps) * taps // width,
+        work=sizes.product(shape) * len(rows) * taps // lanes,
     )
+
+
+def channel_vectors(
+    channels: Size, lanes: int, registers: int
+) -> Iterator[tuple[Scalar, Scalar | None]]:
+    """Covers the channels with vectors of up to so many registers.
+
+    The last one reaches back over its neighbour if it can, which needs no mask and no more code.
+    """
+    if not isinstance(channels, int) or channels < lanes:
+        yield from kx.vectors(channels, lanes)
+        return
+    width = lanes * registers if channels % (lanes * registers) == 0 else lanes
+    for i in kx.loop(ceil_div(channels, width)):
+        yield kx.minimum(i * width, channels - width) + kx.lanes(width), None
 
 
 def read_padded(x: Tensor, key: Sequence[Any], mask: Scalar | None, fill: float = 0) -> Scalar:

@@ -19,8 +19,8 @@ import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.convolution.panels import pinned, products
-from lect_nn_ops.cpu.convolution.sliding import read_padded
+from lect_nn_ops.cpu.convolution.panels import evenly, fetch_ahead, pinned
+from lect_nn_ops.cpu.convolution.sliding import channel_vectors, read_padded
 from lect_nn_ops.cpu.tiles import Tile, ceil_div, cycles, packed
 from lect_nn_ops.ops.windows import Slide
 
@@ -34,7 +34,7 @@ _LEAST_BLOCKS_TO_FUSE = 3
 
 # For the choice of an algorithm, in cycles.
 _CYCLES_A_TRANSFORMED_VECTOR = 3
-_BYTES_A_CYCLE = 10  # From main memory, where a network's filters are.
+_BYTES_A_CYCLE = 4  # From main memory, where a network's filters are.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,10 +122,8 @@ class _Convolution:
         self.places = [slide.places() for slide in slides]
         self.grid = [x.shape[0], *(ceil_div(extent, side) for extent in self.places)]
         self.patches = sizes.product(self.grid)
-        self.tiles = ceil_div(_PATCHES_A_BLOCK, tile.height)
-        if isinstance(self.patches, int) and self.patches:
-            tiles = ceil_div(self.patches, tile.height)
-            self.tiles = ceil_div(tiles, ceil_div(tiles, self.tiles))
+        all_tiles = ceil_div(self.patches, tile.height)
+        self.tiles = evenly(all_tiles, ceil_div(_PATCHES_A_BLOCK, tile.height))
         self.block = self.tiles * tile.height
         self.panel_count = ceil_div(self.outputs, tile.width)
         self.panels = self._evaluated_filters(w)
@@ -201,8 +199,8 @@ class _Convolution:
     def _evaluate(self, block: Scalar, patch: Scalar, evaluated: kx.Memory, slot: Any) -> None:
         image, *corner = self._corner(block, patch)
         top, left = (at - slide.before for at, slide in zip(corner, self.slides, strict=True))
-        lanes = self.lanes if self.channels % self.lanes == 0 else self.lanes // 2
-        for channel, mask in kx.vectors(self.channels, lanes):
+        for channel, mask in channel_vectors(self.channels, self.lanes // 2, registers=2):
+            lanes = channel.lanes
 
             def read(i: Scalar, j: int, channel: Scalar = channel, mask: Any = mask) -> Scalar:
                 return read_padded(self.x, [image, top + i, left + j, channel], mask)
@@ -214,22 +212,21 @@ class _Convolution:
     def _finish(
         self, result: kx.Memory, block: Scalar, panel: Scalar, evaluated: kx.Memory, slot: Any
     ) -> None:
-        tile, count = self.tile, self._count(block)
+        tile, count, lane = self.tile, self._count(block), kx.lanes(self.tile.width)
         sums = kx.scratch([self.block, self.points**2, tile.width], tile.dtype)
         for point in kx.loop(self.points**2):
             for t in kx.loop(ceil_div(count, tile.height)):
                 first = t * tile.height
                 # A row past the last patch is still inside the block, and is never interpolated.
                 for height in tile.heights(kx.minimum(count - first, tile.height), self.patches):
-                    rows = [(slot, point, first + r) for r in range(height)]
-
-                    def factors(step: Scalar, rows: list[Any] = rows) -> list[Scalar]:
-                        return [evaluated[*row, step] for row in rows]
-
-                    at = panel * self.points**2 + point
-                    totals = products(tile, height, factors, self.panels, at, (t, self.tiles))
+                    at, totals = panel * self.points**2 + point, tile.zeros(height)
+                    for run in tile.runs(self.channels, height):
+                        fetch_ahead(self.panels, at + 1, run, t, self.tiles)
+                        for k in run:
+                            factors = [evaluated[slot, point, first + r, k] for r in range(height)]
+                            tile.accumulate(totals, factors, kx.memory(self.panels)[at, k, lane])
                     for r, total in enumerate(totals):
-                        sums[first + r, point, kx.lanes(tile.width)] = total
+                        sums[first + r, point, lane] = total.value
         for patch in kx.loop(count):
             self._interpolate(result, self._corner(block, patch), panel, sums, patch)
 
