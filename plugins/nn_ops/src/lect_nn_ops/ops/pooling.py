@@ -19,6 +19,21 @@ def _pooled_shape(x: Tensor, window: Sequence[Slide], ceil_mode: bool) -> list[S
     return [*x.shape[:2], *(slide.places(ceil_mode) for slide in window)]
 
 
+def counted_taps(window: Sequence[Slide], places: Sequence[Any], count_include_pad: bool) -> Any:
+    """What the sum of the window at `places` is divided by for its mean."""
+
+    def counted(slide: Slide, place: Any) -> Any:
+        def taps_below(limit: Size) -> Any:
+            taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
+            return np.minimum(np.maximum(taps, 0), slide.taps)
+
+        if count_include_pad:
+            return taps_below(slide.extent + slide.after)
+        return taps_below(slide.extent) - taps_below(0)
+
+    return math.prod(map(counted, window, places))
+
+
 @NnDialect.op
 def max_pool(
     x: Tensor,
@@ -59,19 +74,10 @@ def avg_pool(
     common_element(x, kinds="f")
     source, window = lect_kernel.padded(x), slides(x, kernel, strides, pads, dilations)
 
-    def counted(slide: Slide, place: Any) -> Any:
-        def taps_below(limit: Size) -> Any:
-            taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
-            return np.minimum(np.maximum(taps, 0), slide.taps)
-
-        if count_include_pad:
-            return taps_below(slide.extent + slide.after)
-        return taps_below(slide.extent) - taps_below(0)
-
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
         total = lect_kernel.sum(
             kernel, lambda *taps: source[n, c, *positions(window, places, taps)]
         )
-        return total / math.prod(map(counted, window, places))
+        return total / counted_taps(window, places, count_include_pad)
 
     return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)

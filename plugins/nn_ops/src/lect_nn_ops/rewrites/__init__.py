@@ -6,6 +6,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     casts,
     channel_shuffle,
     constants,
+    convolutions,
     identities,
     log_softmax,
     products,

@@ -182,7 +182,7 @@ class _Filters:
         if self._overlaps:
             self._unmoved = self._columns % tile.width // self._lanes * self._lanes
             matrices = self._overlapped(matrices)
-        # The lanes of a panel that are kept in one vector: LLVM is clumsy with all but powers of two.
+        # The lanes of a panel that make one vector. LLVM is clumsy unless they are a power of two.
         whole = 1 << self._unmoved.bit_length() >> 1
         ends = sorted({0, *range(whole, tile.width, self._lanes), tile.width})
         self.parts = [range(*pair) for pair in itertools.pairwise(ends)]

@@ -7,13 +7,14 @@ result. So transposes sink until the network ends or something needs them.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import lect
 from lect import OpDefinition, Operation, Tensor
-from lect_nn_ops.cpu.convolution import kernels
+from lect_nn_ops.cpu.convolution import kernels, neighbours
 from lect_nn_ops.ops import (
     activations,
     channels_last,
@@ -84,20 +85,15 @@ def _by_axis(values: Sequence[Any]) -> list[Any]:
 def _conv(op: Operation, x: Tensor, w: Tensor, bias: Tensor | None, **attributes: Any) -> Any:
     if not _is_last(x) and kernels.is_best_as_it_lies(w, attributes["groups"]):
         return channels_last.conv_channels_last(x, w, bias, input_layout="NCHW", **attributes)
-    x = _last(x)
-    shuffle = x.value.op
-    if shuffle is None or shuffle.definition is not channel_shuffle:
-        return channels_last.conv_channels_last(x, w, bias, **attributes)
-    if normalize_axes([shuffle.attribute("axis")], x.ndim) != (x.ndim - 1,):
-        return channels_last.conv_channels_last(x, w, bias, **attributes)
-    x, groups = Tensor(shuffle.operands[0]), shuffle.attribute("groups")
-    if w.shape[:2] != (attributes["groups"], 1):
-        return channels_last.conv_channels_last(x, w, bias, shuffle_groups=groups, **attributes)
-    # Each channel has its own filter, so the shuffle can wait for a convolution that mixes them.
-    back = int(w.shape[0]) // groups
-    w, bias = (v if v is None else channel_shuffle(v, groups=back, axis=0) for v in (w, bias))
-    result = channels_last.conv_channels_last(x, w, bias, **attributes)
-    return channel_shuffle(result, groups=groups, axis=-1)
+    return neighbours.convolved(_last(x), _is_private(x, op), w, bias, **attributes)
+
+
+def _pool(pool: OpDefinition, op: Operation, x: Tensor, **attributes: Any) -> Any:
+    return neighbours.pooled(pool, _last(x), _is_private(x, op), **attributes)
+
+
+def _is_private(x: Tensor, op: Operation) -> bool:
+    return x.value.other_user([op]) is None
 
 
 def _elementwise(op: Operation, *operands: Tensor | None, **attributes: Any) -> Any:
@@ -155,8 +151,8 @@ def _group_norm(
     return normalization.layer_norm(grouped, scale, bias, axes=(1, 3), eps=eps).reshape(x.shape)
 
 
-def _on_last(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda op, x, *others, **attributes: function(_last(x), *others, **attributes)
+def _conv_transpose(op: Operation, x: Tensor, *others: Tensor | None, **attributes: Any) -> Any:
+    return channels_last.conv_transpose_channels_last(_last(x), *others, **attributes)
 
 
 _RULES: dict[OpDefinition | None, Callable[..., Any]] = {
@@ -168,9 +164,9 @@ _RULES: dict[OpDefinition | None, Callable[..., Any]] = {
     },
     sums.add_n: _elementwise,
     convolution.conv: _conv,
-    convolution.conv_transpose: _on_last(channels_last.conv_transpose_channels_last),
-    pooling.max_pool: _on_last(channels_last.max_pool_channels_last),
-    pooling.avg_pool: _on_last(channels_last.avg_pool_channels_last),
+    convolution.conv_transpose: _conv_transpose,
+    pooling.max_pool: functools.partial(_pool, channels_last.max_pool_channels_last),
+    pooling.avg_pool: functools.partial(_pool, channels_last.avg_pool_channels_last),
     **dict.fromkeys([indexing.concat, views.split, channel_shuffle], _along_axis),
     **dict.fromkeys(
         [reductions.reduce_sum, reductions.reduce_mean, reductions.reduce_max], _reduction

@@ -20,6 +20,7 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.tiles import ceil_div
+from lect_nn_ops.ops.pooling import counted_taps
 from lect_nn_ops.ops.windows import Slide, positions
 
 _MOST_TAPS = 49  # Each is written out in the code.
@@ -57,15 +58,10 @@ def maxima(x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
 
 
 def means(x: Tensor, slides: Sequence[Slide], ceil_mode: bool, count_include_pad: bool) -> Tensor:
-    def counted(slide: Slide, place: Any) -> Any:
-        low, high = (-slide.before, slide.after) if count_include_pad else (0, 0)
-        reached = [kernel.scalar(slide.position(place, tap)) for tap in range(int(slide.taps))]
-        return sum(((at >= low) & (at < slide.extent + high)).astype(np.int32) for at in reached)
-
     sums = _slide(x, slides, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
 
     def mean(*at: Scalar) -> Any:
-        return sums[at] / math.prod(map(counted, slides, at[1:])).astype(sums.element_type)
+        return sums[at] / counted_taps(slides, at[1:-1], count_include_pad).astype(sums.dtype)
 
     return kernel.compute(sums.shape, mean)
 
