@@ -1,30 +1,53 @@
 """The CPU's convolution and pooling kernels, against the reference in float64."""
 
+import dataclasses
+
+import ml_dtypes
 import numpy as np
 import pytest
+from cpu.guard_pages import guard_pages
 
 import lect
 import lect_nn_ops as nn
 from lect import testing
+from lect_cpu import jit
+from lect_cpu.backend import CpuBackend
+from lect_cpu.processor import Processor
+from lect_kernel import experimental as kx
+
+AVX512, NEON = Processor.named("avx512"), Processor.named("neon")
+BF16 = dataclasses.replace(AVX512, features=AVX512.features | {"avx512bf16"})
 
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
-def compiled(function, shape, dtype=np.float32, **options):
+def traced(op, shape, *weights, **attributes):
     """Sizes that are given as names are dynamic."""
-    sizes = [lect.sizes.symbol(n) if isinstance(n, str) else n for n in shape]
-    type = lect.IrContext.instance().foundation.tensor_type(sizes, dtype)
-    return lect.compile(lect.trace(lambda x: function(x), type), **options)
+    type = lect.IrContext.instance().foundation.tensor_type(shape, np.float32)
+    return lect.trace(lambda x: op(x, *weights, **attributes), type)
 
 
-def agree(op, shape, *weights, declared=None, **attributes):
-    run = compiled(lambda x: op(x, *weights, **attributes), declared or shape[0])
-    for extents in shape:
-        x = normal(*extents, seed=1)
+def agree(op, shapes, *weights, declared=None, build=lect.compile, **attributes):
+    with guard_pages():
+        run = build(traced(op, declared or shapes[0], *weights, **attributes))
+    for shape in shapes:
+        x = normal(*shape, seed=1)
         expected = op(*(a.astype(np.float64) for a in (x, *weights)), **attributes)
         testing.assert_relative_error(run(x), expected, 1e-5)
+
+
+def laid_out_for(processor, precision="full"):
+    """Compiles for the host, with the loops and tiles that another processor would get."""
+
+    def build(program):
+        options = lect.CompileOptions(precision)
+        backend = CpuBackend(options)
+        backend.machine = CpuBackend(options, processor).machine
+        return kx.PlanExecutable(program, backend)
+
+    return build
 
 
 CONVOLUTIONS = {
@@ -33,6 +56,9 @@ CONVOLUTIONS = {
     "image": ((1, 3, 17, 15), (24, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
     "uneven": ((2, 9, 8, 9), (5, 9, 2, 3), {"pads": [0, 3, 2, 1], "dilations": [3, 2]}),
     "grouped": ((1, 20, 6, 5), (68, 10, 3, 1), {"groups": 2, "strides": [1, 2]}),
+    "narrow groups": ((1, 24, 5, 5), (12, 6, 1, 1), {"groups": 4}),
+    "one pixel": ((1, 40, 1, 1), (24, 40, 1, 1), {}),
+    "bands and chunks": ((1, 300, 17, 19), (200, 300, 1, 1), {}),
     "line": ((2, 12, 300), (130, 12, 7), {"dilations": [5], "pads": [15, 15]}),
     "volume": ((1, 8, 4, 5, 6), (17, 8, 3, 2, 3), {"pads": [1, 0, 1, 1, 0, 1]}),
     "depthwise": ((2, 21, 6, 7), (21, 1, 3, 3), {"groups": 21, "pads": [1, 1, 1, 1]}),
@@ -62,6 +88,52 @@ def test_convolution_of_any_size(name):
     declared = ["batch", shape[1], *"dhw"[: len(shape) - 2]]
     shapes = [shape, (3, shape[1], *(n + 3 for n in shape[2:])), (0, *shape[1:])]
     agree(nn.conv, shapes, normal(*filters), declared=declared, **attributes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("processor", [AVX512, NEON], ids=["avx512", "neon"])
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_the_tiles_of_other_processors(name, processor):
+    shape, filters, attributes = CONVOLUTIONS[name]
+    agree(nn.conv, [shape], normal(*filters), build=laid_out_for(processor), **attributes)
+
+
+def dot_pairs(name, sums, a, b, *, dtype, lanes):
+    """What the manual says that `vdpbf16ps` does."""
+    halves = [[(v << 16).view(dtype), (v >> 16 << 16).view(dtype)] for v in (a, b)]
+    return sums + sum(x * y for x, y in zip(*halves, strict=True))
+
+
+@pytest.mark.parametrize("name", ["strided pointwise", "grouped", "line"])
+def test_bf16_rounds_the_operands_and_nothing_else(name, monkeypatch):
+    monkeypatch.setattr(kx, "intrinsic", dot_pairs)
+    shape, filters, attributes = CONVOLUTIONS[name]
+    x, w = normal(*shape), normal(*filters)
+    run = laid_out_for(BF16, "bf16")(traced(nn.conv, shape, w, **attributes))
+    rounded = [a.astype(ml_dtypes.bfloat16).astype(np.float64) for a in (x, w)]
+    testing.assert_relative_error(run(x), nn.conv(*rounded, **attributes), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("processor", "precision", "instruction"),
+    [(BF16, "bf16", "vdpbf16ps"), (BF16, "full", "vfmadd"), (NEON, "bf16", "fmla")],
+)
+def test_each_processor_gets_its_instruction(processor, precision, instruction):
+    backend = CpuBackend(lect.CompileOptions(precision), processor)
+    program = traced(nn.conv_channels_last, [1, 6, 8, 32], normal(64, 32, 1, 1))
+    (segment,) = kx.plan_for(program, backend).steps
+    assert instruction in jit.assembly(backend.source(segment.launches[-1].code), processor)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_other_floats_with_filters_that_are_inputs(dtype):
+    x, w = normal(1, 16, 9, 9).astype(dtype), normal(20, 16, 3, 3).astype(dtype)
+    expected = nn.conv(x.astype(np.float64), w.astype(np.float64))
+    result = lect.jit(lambda x, w: nn.conv(x, w), target="cpu")(x, w)
+    assert result.dtype == dtype
+    testing.assert_relative_error(
+        result, expected, 50 * np.finfo(dtype).eps if dtype is np.float64 else 1e-3
+    )
 
 
 TRANSPOSED = {
