@@ -15,13 +15,12 @@ import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect import Operation, Tensor, sizes
 from lect_integer.cpu.dots import SMALL, Dot, best_dot
-from lect_integer.cpu.panels import Block, Tiling, pieces
+from lect_integer.cpu.panels import LINE_WORDS, Block, Tile, Tiling, pieces
 from lect_integer.ops import products
 from lect_integer.types import limits
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 
-_CACHE_LINE = 64
 _FEWEST_SHARES = 4  # A processor drops prefetches that come in one long burst.
 
 
@@ -75,44 +74,42 @@ def _product(dot: Dot, a: Tensor, b: Tensor) -> Tensor:
     shape = nn.matmul(a, b.astype(a.dtype)).shape  # Unused, and so never computed.
     *batch, rows, columns = shape
     depth, count = a.shape[-1], sizes.product(batch)
-    steps = pieces(depth, dot.depth)
     if sizes.product(b.shape[:-2]) == 1:  # All the rows then make one matrix.
         count, rows = 1, count * rows
     else:
         a, b = (nn.broadcast_to(x, shape=[*batch, *x.shape[-2:]]) for x in (a, b))
     a, b = a.reshape(count, rows, depth), b.reshape(count, b.shape[-2], columns)
-    if depth % dot.depth != 0:
-        a = kernel.compute([count, rows, steps * dot.depth], lambda *i: kernel.padded(a)[i])
-    is_roomy = kx.machine().vector_registers > 16
-    tiling = Tiling(count, rows, columns, 6 if dot.is_fused else 4, 4 if is_roomy else 2)
-    panels = _panels(b, dot, tiling, steps)
-    lanes = tiling.lanes
+    tiling = Tiling(count, rows, columns, dot.height, kx.machine().vector_registers // 8)
+    return _multiplied(dot, tiling, a, b).reshape(shape)
+
+
+def _multiplied(dot: Dot, tiling: Tiling, a: Tensor, b: Tensor) -> Tensor:
+    """A step of the sum takes a 32-bit word from each row of a, and one from each column of b."""
+    unrolled = 32 // kx.machine().vector_registers  # A small tile's step is too short for a loop.
+    steps = pieces(a.shape[-1], unrolled * dot.depth) * unrolled
+    left, panels = a, _panels(b, dot, tiling, steps)
+    if a.shape[-1] != steps * dot.depth:
+        left = kernel.compute([*a.shape[:-1], steps * dot.depth], lambda *at: kernel.padded(a)[at])
 
     def fill(block: Block) -> None:
-        def left(row: Scalar, step: Scalar) -> Scalar:
-            word = a[block.batch, row, step * dot.depth + kx.lanes(dot.depth)].view(np.uint32)
-            return kx.shuffle([word], [0] * lanes).view(dot.left)
+        def of_row(row: Scalar, step: Scalar) -> Scalar:
+            word = left[block.batch, row, step * dot.depth + kx.lanes(dot.depth)].view(np.uint32)
+            return kx.shuffle([word], [0] * tiling.lanes).view(dot.left)
 
-        def right(step: Scalar) -> list[Scalar]:
-            words = [panels[block.batch, block.panel, step, at] for at in tiling.column_lanes()]
-            return [word.view(dot.right) for word in words]
+        for tile in block.tiles():
+            _fetch_next_panel(panels, block, tile)
+            for turn in kx.loop(steps // unrolled):
+                for step in (turn * unrolled + k for k in range(unrolled)):
+                    at = block.batch, block.panel, step
+                    right = [panels[(*at, c)].view(dot.right) for c in tiling.column_lanes()]
+                    tile.accumulate(dot.add, (of_row(row, step) for row in tile.rows), right)
 
-        def fetch_next_panel(tile: Scalar, tiles: Scalar) -> None:
-            # Weights come from far away, so each tile asks for its share of the next ones.
-            line = _CACHE_LINE // 4
-            share = pieces(pieces(steps * tiling.width, line), kx.maximum(tiles, _FEWEST_SHARES))
-            for k in kx.loop(share):
-                at = [block.batch, block.panel + 1, 0, (tile * share + k) * line]
-                kx.memory(panels).prefetch(at, level=2)
-
-        block.multiply(steps, left, right, dot.add, fetch_next_panel)
-
-    work = count * sizes.maximum(rows, 4) * steps * columns // lanes
-    return tiling.launch(fill, a, np.int32, work).reshape(shape)
+    work = tiling.batch * sizes.maximum(tiling.rows, 4) * steps * tiling.columns // tiling.lanes
+    return tiling.launch(fill, a, np.int32, work)
 
 
 def _panels(b: Tensor, dot: Dot, tiling: Tiling, steps: lect.Size) -> Tensor:
-    """The right operand as `[batch, panel, step, column]`, with a step's numbers in one word."""
+    """The words of the right operand, as `[batch, panel, step, column]`."""
     bits = 32 // dot.depth
 
     def word(batch: Scalar, panel: Scalar, step: Scalar, lane: Scalar) -> Any:
@@ -123,6 +120,15 @@ def _panels(b: Tensor, dot: Dot, tiling: Tiling, steps: lect.Size) -> Tensor:
         return sum(p.view(f"uint{bits}").astype(np.uint32) << k * bits for k, p in enumerate(parts))
 
     return kx.materialize(kernel.compute([tiling.batch, tiling.panels, steps, tiling.width], word))
+
+
+def _fetch_next_panel(panels: Tensor, block: Block, tile: Tile) -> None:
+    """Weights come from far away, so each tile asks for its share of the next ones."""
+    lines = pieces(sizes.product(panels.shape[2:]), LINE_WORDS)
+    share = pieces(lines, kx.maximum(block.tile_count, _FEWEST_SHARES))
+    for k in kx.loop(share):
+        at = [block.batch, block.panel + 1, 0, (tile.number * share + k) * LINE_WORDS]
+        kx.memory(panels).prefetch(at, level=2)
 
 
 KERNELS = [

@@ -16,7 +16,7 @@ import lect
 import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect import Operation, Tensor, sizes
-from lect_integer.cpu.panels import Block, Tiling, pieces
+from lect_integer.cpu.panels import LINE_WORDS, Block, Tiling, pieces
 from lect_integer.ops import products
 from lect_integer.types import limits
 from lect_kernel import Scalar
@@ -86,7 +86,7 @@ class _Weights:
         ]
         for step in kx.loop(self.runs):
             run = group * self.runs + step
-            for ahead in range(0, self.words * self.tiling.width, 16):
+            for ahead in range(0, self.words * self.tiling.width, LINE_WORDS):
                 kx.memory(self._packed).prefetch([panel, run, 0, _FETCHED_AHEAD + ahead])
             words = [[self._packed[panel, run, w, at] for w in range(self.words)] for at in columns]
             for k in range(self.run):
@@ -118,8 +118,11 @@ def dequantize_matmul(
         for _ in kx.when(is_one_row):
             _decode_and_multiply(block, left, packed)
         for _ in kx.when(~is_one_row):
-            panel, at = _decoded(block.panel, packed), tiling.column_lanes()
-            block.multiply(depth, lambda i, k: left[i, k], lambda k: [panel[k, c] for c in at])  # noqa: B023
+            panel = _decoded(block.panel, packed)
+            for tile in block.tiles():
+                for k in kx.loop(depth):
+                    right = [panel[k, at] for at in tiling.column_lanes()]
+                    tile.accumulate(kernel.fma, (left[row, k] for row in tile.rows), right)
 
     work = (rows + 2) * depth * columns // (2 * tiling.lanes)
     product = tiling.launch(fill, a, np.float32, work)

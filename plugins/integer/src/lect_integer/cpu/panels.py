@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import lect_kernel as kernel
 from lect import Size, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 
+LINE_WORDS = 16  # The 32-bit words in a line of the cache.
 _BLOCK_ROWS = 144  # A multiple of every tile's height.
 
 
@@ -76,42 +76,28 @@ class Block:
     count: Scalar
     sums: kx.Memory
 
-    def multiply(
-        self,
-        steps: Size,
-        left: Callable[[Scalar, Scalar], Scalar],
-        right: Callable[[Scalar], Sequence[Scalar]],
-        add: Callable[[Scalar, Scalar, Scalar], Any] = lambda s, a, b: kernel.fma(a, b, s),
-        before: Callable[[Scalar, Scalar], None] = lambda tile, tiles: None,
-    ) -> None:
-        """Sums `left(row, step)` times the registers `right(step)`, with `add`, over the steps.
-
-        `before` runs ahead of each tile.
-        """
-        tiling, tiles = self.tiling, pieces(self.count, self.tiling.height)
-        for tile in kx.loop(tiles):
-            before(tile, tiles)
-            top = tile * tiling.height
+    def tiles(self) -> Iterator[Tile]:
+        """Loops over the tiles, and stores each one's sums. The body is traced for each height."""
+        tiling = self.tiling
+        for number in kx.loop(self.tile_count):
+            top = number * tiling.height
             for height, fits in self._heights(self.count - top):
                 for _ in kx.when(fits):
                     # A tile may reach past the last row, which it then computes again.
-                    rows = [
-                        kx.minimum(self.first + top + r, tiling.rows - 1) for r in range(height)
-                    ]
-                    totals = [self.zeros() for _ in rows]
-                    for step in kx.loop(steps):
-                        registers = right(step)
-                        for row, line in zip(rows, totals, strict=True):
-                            factor = left(row, step)
-                            for total, register in zip(line, registers, strict=True):
-                                total.value = add(total.value, factor, register)
-                    for r, line in enumerate(totals):
-                        self.store(top + r, line)
+                    rows = [kx.minimum(self.first + top + r, tiling.rows - 1) for r in range(height)]
+                    tile = Tile(number, rows, [self.zeros() for _ in rows])
+                    yield tile
+                    for r, totals in enumerate(tile.sums):
+                        self.store(top + r, totals)
+
+    @property
+    def tile_count(self) -> Scalar:
+        return pieces(self.count, self.tiling.height)  # type: ignore[no-any-return]
 
     def _heights(self, left: Scalar) -> list[tuple[int, Any]]:
         """A whole tile and a short one, each with when it suits the rows that are left."""
         rows, whole = self.tiling.rows, self.tiling.height
-        short = rows % whole if isinstance(rows, int) else whole // 3
+        short = rows % whole if isinstance(rows, int) else max(1, whole // 3)
         if isinstance(rows, int) and (rows < whole or not short):
             return [(short or whole, True)]
         return [(whole, left > short), (short, left <= short)]
@@ -124,3 +110,20 @@ class Block:
     def store(self, row: Any, totals: Sequence[kx.Variable]) -> None:
         for columns, total in zip(self.tiling.column_lanes(), totals, strict=True):
             self.sums[row, columns] = total.value
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Some `rows` of the left operand, each with its registers of `sums`."""
+
+    number: Scalar
+    rows: Sequence[Scalar]
+    sums: Sequence[Sequence[kx.Variable]]
+
+    def accumulate(
+        self, add: Callable[..., Any], left: Iterable[Any], right: Sequence[Any]
+    ) -> None:
+        """Sets each sum to `add(a, b, sum)`, with an a for each row and a b for each register."""
+        for a, totals in zip(left, self.sums, strict=True):
+            for b, total in zip(right, totals, strict=True):
+                total.value = add(a, b, total.value)
