@@ -8,6 +8,7 @@ import pytest
 
 import lect
 import lect_integer as integer
+import lect_nn_ops as nn
 from lect import LectError
 from lect.testing import assert_relative_error
 from lect_integer import IntegerType, QuantizeWeights
@@ -80,6 +81,21 @@ def test_ties_go_to_even_before_the_zero_point_and_the_rest_saturates(target, ze
 def test_parameters_that_do_not_fit_are_refused(scale, zero, options, message):
     with pytest.raises(LectError, match=message):
         integer.dequantize(np.zeros((4, 6), np.int8), scale, zero, **options)
+
+
+def test_the_range_of_a_tensor_is_found_and_keeps_nan_and_the_sign_of_zero():
+    program = lect.trace(
+        lambda x: (nn.minimum(nn.reduce_min(x), 0.0), nn.maximum(0.0, nn.reduce_max(x))),
+        CTX.foundation.tensor_type(["n"], np.float32),
+    )
+    reference = lect.compile(program, "reference")
+    lect.apply_passes(program, ["optimize"], target="cpu")
+    assert [op.name for op in program] == ["integer.value_range"]
+    native = lect.compile(program, "cpu")
+    cases = [normal(0), normal(1), normal(20_001), abs(normal(37)) + 1, -abs(normal(37)) - 1]
+    specials = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e-45])
+    for x in [*cases, *(np.append(x, special) for x in cases for special in specials)]:
+        assert repr(native(x)) == repr(reference(x))
 
 
 @pytest.mark.parametrize("bits", range(2, 9))

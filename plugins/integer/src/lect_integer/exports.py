@@ -1,5 +1,6 @@
 """The public names of `lect_integer`, which are imported when one of them is first used."""
 
+import lect_integer.rewrites  # noqa: F401
 from lect_integer.dialect import IntegerDialect
 from lect_integer.ops.arithmetic import (
     add,
@@ -28,7 +29,7 @@ from lect_integer.ops.arithmetic import (
     trunc_divide,
 )
 from lect_integer.ops.products import dequantize_matmul, matmul
-from lect_integer.ops.quantization import dequantize, quantize
+from lect_integer.ops.quantization import dequantize, quantize, value_range
 from lect_integer.quantize_weights import QuantizeWeights
 from lect_integer.storage import pack, unpack
 from lect_integer.types import IntegerType, Signedness
@@ -68,4 +69,5 @@ __all__ = [
     "subtract",
     "trunc_divide",
     "unpack",
+    "value_range",
 ]

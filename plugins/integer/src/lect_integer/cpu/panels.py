@@ -84,7 +84,9 @@ class Block:
             for height, fits in self._heights(self.count - top):
                 for _ in kx.when(fits):
                     # A tile may reach past the last row, which it then computes again.
-                    rows = [kx.minimum(self.first + top + r, tiling.rows - 1) for r in range(height)]
+                    rows = [
+                        kx.minimum(self.first + top + r, tiling.rows - 1) for r in range(height)
+                    ]
                     tile = Tile(number, rows, [self.zeros() for _ in rows])
                     yield tile
                     for r, totals in enumerate(tile.sums):

@@ -1,6 +1,6 @@
 """Real numbers as integers: `x = (q - zero_point) * scale`.
 
-Each op is one formula. A look-up in a dequantised table thus decodes only the rows that it reads.
+`dequantize` is one formula, so that a look-up in its result decodes only the rows that it reads.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import numpy as np
 
 import lect
 import lect_kernel as kernel
+import lect_nn_ops as nn
 from lect import ElementType, LectError, Tensor
 from lect_integer.dialect import IntegerDialect
 from lect_integer.types import common_integer, limits, require_integer
@@ -77,6 +78,14 @@ def dequantize(
         return level.astype(scale.element_type.carrier) * scale_at(*at)
 
     return kernel.compute(q.shape, element, scale.element_type)
+
+
+@IntegerDialect.op
+def value_range(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The least and the greatest of zero and all the floats x, which a scale for x must span."""
+    if x.element_type.kind != "f":
+        raise LectError(f"takes floats, not {x.element_type}")
+    return nn.minimum(nn.reduce_min(x), 0.0), nn.maximum(nn.reduce_max(x), 0.0)
 
 
 def _check_types(element: ElementType, scale: Tensor, zero_point: Tensor | None) -> None:

@@ -1,0 +1,52 @@
+"""`integer.value_range` in one pass, on all threads, and with integer comparisons.
+
+A maximum of floats that heeds NaN and the sign of zero takes five instructions on x86. But read as
+signed bits the largest positive float is the largest, and read as unsigned the lowest negative one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import lect
+import lect_nn_ops as nn
+from lect import Tensor
+from lect_builtin import Float32Type
+from lect_integer.cpu.panels import pieces
+from lect_integer.ops import quantization
+from lect_kernel import Scalar
+from lect_kernel import experimental as kx
+
+_TASK_ELEMENTS = 8192
+
+
+@lect.traced
+def value_range(x: Tensor) -> Any:
+    flat, count = x.reshape(x.size), pieces(x.size, _TASK_ELEMENTS)
+    lanes = kx.machine().vector_bytes  # Four registers.
+
+    def task(negative: kx.Memory, positive: kx.Memory, part: Scalar) -> None:
+        start = part * _TASK_ELEMENTS
+        lowest, highest = kx.Variable(0, np.uint32, lanes), kx.Variable(0, np.int32, lanes)
+        for i, mask in kx.vectors(kx.minimum(x.size - start, _TASK_ELEMENTS), lanes):
+            value = kx.memory(flat).read([start + i], mask)
+            for most in (lowest, highest):
+                most.value = kx.maximum(most.value, value.view(most.value.dtype))
+        negative[part], positive[part] = (kx.fold("max", v.value) for v in (lowest, highest))
+
+    types = [x.ir_context.foundation.tensor_type([count], t) for t in (np.uint32, np.int32)]
+    parts = kx.launch(task, *types, tasks=[count], work=x.size * 4 // lanes)
+    low, high = (nn.bitcast(np.maximum(nn.reduce_max(p), 0), to=np.float32) for p in parts)
+    # Without a negative element `low` is positive, and either one may be the only NaN.
+    return np.minimum(np.minimum(low, high), 0), np.maximum(high, low)
+
+
+KERNELS = [
+    lect.Kernel(
+        quantization.value_range,
+        value_range,
+        when=lambda op: isinstance(op.results[0].type.element_type, Float32Type),
+    )
+]

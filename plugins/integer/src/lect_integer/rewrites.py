@@ -1,0 +1,57 @@
+"""Rewrites that find, in a model, the ops that have fast kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lect_nn_ops as nn
+from lect import Operation, Tensor
+from lect_builtin import Float32Type
+from lect_integer.dialect import IntegerDialect
+from lect_integer.ops.products import dequantize_matmul, matmul
+from lect_integer.ops.quantization import dequantize, value_range
+
+
+@IntegerDialect.rewrite(matmul)
+def drop_zero_points_of_zero(op: Operation) -> Any:
+    a, b, *zero_points = matmul.arguments(op, [Tensor(operand) for operand in op.operands])
+    kept = [z if z is None or z.constant is None or z.constant.any() else None for z in zero_points]
+    is_simpler = any(new is not old for new, old in zip(kept, zero_points, strict=True))
+    return matmul(a, b, *kept) if is_simpler else None
+
+
+@IntegerDialect.rewrite(nn.matmul, phase="optimize", benefit=20)
+def keep_weights_packed(op: Operation) -> Any:
+    """Finds the product with a matrix that is dequantised, and then perhaps transposed."""
+    source, summed = op.operands[1].op, 0
+    if len(op.operands[1].type.shape) != 2:
+        return None
+    if source and source.definition is nn.transpose:
+        source, summed = source.operands[0].op, source.attribute("axes")[0] % 2
+    if source is None or source.definition is not dequantize:
+        return None
+    weights, *parameters = map(Tensor, source.operands)
+    axis, group = (dequantize.keywords(source)[name] for name in ("axis", "group"))
+    if group is None:  # Then each column must be one group.
+        shape = (-1, 1) if axis is not None and axis % 2 == 0 else (1, -1)
+        parameters = [p if p.ndim == 2 else p.reshape(shape) for p in parameters]
+        group = weights.shape[summed]
+        if any(p.shape[summed] != 1 for p in parameters) or not isinstance(group, int) or not group:
+            return None
+    elif axis % 2 != summed:
+        return None
+    operands = [x.T if summed else x for x in (weights, *parameters)]
+    return dequantize_matmul(Tensor(op.operands[0]), *operands, group=group)
+
+
+@IntegerDialect.rewrite((nn.minimum, nn.maximum), phase="optimize", target="cpu")
+def find_value_range(op: Operation) -> Any:
+    """Finds either end of the range that dynamic quantisation starts from."""
+    if op.result.type.shape or not isinstance(op.result.type.element_type, Float32Type):
+        return None
+    end, reduction = (0, nn.reduce_min) if op.definition is nn.minimum else (1, nn.reduce_max)
+    for extreme, zero in (op.operands, op.operands[::-1]):
+        is_zero = zero.constant is not None and not any(zero.constant.tobytes())
+        if is_zero and extreme.op and extreme.op.definition is reduction:
+            return value_range(Tensor(extreme.op.operands[0]))[end]
+    return None
