@@ -92,20 +92,20 @@ def values(element):
     return np.array(sorted(v for v in found if low <= v <= high), object)
 
 
-def types(quick, slow):
-    marks = {width: [pytest.mark.slow] for width in slow} | {width: [] for width in quick}
-    return [
-        pytest.param(IntegerType.get(CTX, width, sign), marks=mark, id=f"{sign.name}{width}")
-        for width, mark in sorted(marks.items())
-        for sign in Signedness
-    ]
+QUICK = {(1, Signedness.SIGNLESS), (3, Signedness.UNSIGNED), (4, Signedness.SIGNED)}
+TYPES = [
+    pytest.param(
+        IntegerType.get(CTX, width, sign),
+        marks=[] if (width, sign) in QUICK else [pytest.mark.slow],
+        id=f"{sign.name}{width}",
+    )
+    for width in [*range(1, 10), 16, 17, 32, 33, 63, 64]
+    for sign in Signedness
+    if sign or width <= 8 or width == 33
+]
 
 
-TYPES = types(quick=[1, 4, 8, 33, 64], slow=[*range(1, 10), 16, 17, 31, 32, 47, 63])
-
-
-@pytest.mark.parametrize("element", TYPES)
-def test_binary_ops_are_pythons(element):
+def check_binary_ops(element, targets):
     ops = ANY_SIGN | (ORDERED if element.signedness else {})
     a, b = values(element)[:, None], values(element)
     program = lect.trace(
@@ -114,10 +114,21 @@ def test_binary_ops_are_pythons(element):
         tensor(b.shape, element),
     )
     expected = [wrapped(~b, element), *[fit(f(a, b), element) for f, fit in ops.values()]]
-    for target in TARGETS:
+    for target in targets:
         results = lect.compile(program, target)(a.astype(element.dtype), b.astype(element.dtype))
         for op, result, wanted in zip(program, results, expected, strict=True):
             assert result.tolist() == wanted.tolist(), f"{op.name} on {target}"
+
+
+@pytest.mark.parametrize("element", TYPES)
+def test_binary_ops_are_pythons(element):
+    check_binary_ops(element, TARGETS)
+
+
+@pytest.mark.slow
+def test_the_formulas_hold_at_every_other_width():
+    for width in range(10, 63):
+        check_binary_ops(IntegerType.get(CTX, width, 1 + width % 2), ["reference"])
 
 
 @pytest.mark.parametrize("element", TYPES)

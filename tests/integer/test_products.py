@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from cpu.guard_pages import guard_pages
 
 import lect
 import lect_integer as integer
@@ -17,6 +18,7 @@ from lect_kernel import experimental as kx
 
 CTX = lect.IrContext.instance()
 I8, U8 = (CTX.foundation.element_type(dtype) for dtype in (np.int8, np.uint8))
+INT4 = IntegerType.get(CTX, 4, 1)
 slow = pytest.mark.slow
 
 
@@ -212,3 +214,27 @@ def test_dequantised_weights_are_found(shape, axis, group, summed, is_transposed
     lect.apply_passes(program, ["optimize"])
     assert (program[-1].name == "integer.dequantize_matmul") == (is_transposed in summed)
     assert_relative_error(lect.compile(program, "reference")(a, q), product(a, q), 1e-6)
+
+
+@slow
+@pytest.mark.parametrize("rows", [1, 7])
+def test_no_kernel_reads_past_its_buffers(rows):
+    packed, weights = packed_case(IntegerType.get(CTX, 3, 2), 37, 19, 16, True)
+    a, b = draw(U8, rows, 37), draw(I8, 37, 19)
+    x = a.astype(np.float32)
+
+    def products(a, b, x):
+        return (
+            integer.matmul(a, b),
+            integer.matmul(a, b.astype(INT4)),
+            packed(x),
+            *integer.value_range(x),
+        )
+
+    types = tensor(["m", 37], U8), b, tensor(["m", 37], np.float32)
+    with guard_pages():
+        whole, narrow, real, _, high = lect.compile(lect.trace(products, *types))(a, b, x)
+    assert_equal(whole, exact(a, b))
+    assert_equal(narrow, exact(a, b << 4 >> 4))
+    assert_relative_error(real.astype(float), x @ weights, 2e-6)
+    assert high == x.max()

@@ -96,6 +96,8 @@ def test_the_range_of_a_tensor_is_found_and_keeps_nan_and_the_sign_of_zero():
     specials = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e-45])
     for x in [*cases, *(np.append(x, special) for x in cases for special in specials)]:
         assert repr(native(x)) == repr(reference(x))
+    x = normal(3, 50, 100)
+    assert lect.jit(integer.value_range, target="cpu")(x) == (x.min(), x.max())
 
 
 @pytest.mark.parametrize("bits", range(2, 9))

@@ -98,7 +98,8 @@ class QuantizeWeights(lect.Pass):
             *parts, error = _rounded(down, self.bits, min(self.group, len(down)))
         if not np.isfinite(error):  # No scale reaches an infinity or a NaN.
             return None
-        element = IntegerType.get(product.ir_context, self.bits, Signedness.UNSIGNED)
+        narrow = IntegerType.get(product.ir_context, self.bits, Signedness.UNSIGNED)
+        element = narrow if self.bits < 8 else np.uint8  # Which every file format has.
         with lect.Builder.at(constant):
             operands = [
                 lect.constant(np.moveaxis(part, 0, axis), type)

@@ -12,7 +12,7 @@ import numpy as np
 
 import lect
 import lect_nn_ops as nn
-from lect import Tensor
+from lect import Tensor, sizes
 from lect_builtin import Float32Type
 from lect_integer.cpu.panels import pieces
 from lect_integer.ops import quantization
@@ -24,16 +24,18 @@ _TASK_ELEMENTS = 8192
 
 @lect.traced
 def value_range(x: Tensor) -> Any:
-    flat, count = x.reshape(x.size), pieces(x.size, _TASK_ELEMENTS)
-    lanes = kx.machine().vector_bytes  # Four registers.
+    *outer, length = x.shape or [1]
+    rows = sizes.product(outer)
+    matrix, task_rows = x.reshape(rows, length), pieces(_TASK_ELEMENTS, max(kx.typical(length), 1))
+    count, lanes = pieces(rows, task_rows), kx.machine().vector_bytes  # Four registers.
 
     def task(negative: kx.Memory, positive: kx.Memory, part: Scalar) -> None:
-        start = part * _TASK_ELEMENTS
         lowest, highest = kx.Variable(0, np.uint32, lanes), kx.Variable(0, np.int32, lanes)
-        for i, mask in kx.vectors(kx.minimum(x.size - start, _TASK_ELEMENTS), lanes):
-            value = kx.memory(flat).read([start + i], mask)
-            for most in (lowest, highest):
-                most.value = kx.maximum(most.value, value.view(most.value.dtype))
+        for row in kx.loop(kx.minimum(rows - part * task_rows, task_rows)):
+            for i, mask in kx.vectors(length, lanes):
+                value = kx.memory(matrix).read([part * task_rows + row, i], mask)
+                for most in (lowest, highest):
+                    most.value = kx.maximum(most.value, value.view(most.value.dtype))
         negative[part], positive[part] = (kx.fold("max", v.value) for v in (lowest, highest))
 
     types = [x.ir_context.foundation.tensor_type([count], t) for t in (np.uint32, np.int32)]

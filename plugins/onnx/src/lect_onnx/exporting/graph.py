@@ -13,7 +13,7 @@ from onnx import helper
 
 import lect
 from lect import Dim, LectError, ShapedType, Size, Tensor, Value, sizes
-from lect_onnx.files.tensors import Array, element_type, type_code
+from lect_onnx.files.tensors import Array, element_type, numpy_dtype, type_code
 
 OPSET = 21
 """What a model declares, unless it has an op or a type that needs a later one."""
@@ -93,15 +93,17 @@ class Graph:
 
     def _value(self, value: Value[Any]) -> str:
         if value not in self._names:  # A constant is written when a node first reads it.
-            code_of(value.type.element_type)
+            dtype = helper.tensor_dtype_to_np_dtype(code_of(value.type.element_type))
             wanted = value.names[0] if value.names else "weight"
-            self._names.maps[-1][value] = self.contents.weight(value.constant, wanted)
+            self._names.maps[-1][value] = self.contents.weight(
+                value.constant.astype(dtype, copy=False), wanted
+            )
         return self._names[value]
 
     def define(self, value: Value[Any], name: str) -> None:
         """Has `name` stand for a value, and for the sizes that first appear in its shape."""
         self._names[value] = name
-        self.contents.allow(tensor_type(value).element_type.dtype.name)
+        self.contents.allow(numpy_dtype(tensor_type(value).element_type).name)
         for axis, size in enumerate(tensor_type(value).shape):
             if isinstance(size, Dim) and size.name is not None:
                 self._holders.setdefault(size, (name, axis))

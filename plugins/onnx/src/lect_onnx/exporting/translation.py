@@ -15,20 +15,20 @@ from lect_onnx.exporting.graph import Graph, value_info
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DEEPEST = 64
-_RULES: dict[OpDefinition, Callable[..., Any]] = {}
-_SUBSTITUTES: dict[OpDefinition, Callable[..., Any]] = {}
+_RULES: dict[str, Callable[..., Any]] = {}
+_SUBSTITUTES: dict[str, Callable[..., Any]] = {}
 
 
-def _declarer(table: dict[OpDefinition, Any], ops: Sequence[OpDefinition]) -> Callable[[F], F]:
+def _declarer(table: dict[str, Any], ops: Sequence[OpDefinition | str]) -> Callable[[F], F]:
     def declare(function: F) -> F:
-        table.update(dict.fromkeys(ops, function))
+        table.update({op if isinstance(op, str) else op.name: function for op in ops})
         return function
 
     return declare
 
 
-def rule(*ops: OpDefinition) -> Callable[[F], F]:
-    """Declares how ops become nodes.
+def rule(*ops: OpDefinition | str) -> Callable[[F], F]:
+    """Declares how ops become nodes. Those of a plugin that may be missing are given by name.
 
     The function takes the graph, the op, and the op's own arguments. It gives a name for each
     result, or None to have the op decomposed.
@@ -75,11 +75,11 @@ def _export(op: Operation, graph: Graph) -> list[Operation]:
     keywords = definition.keywords(op) | dict(
         zip(definition.signature.regions, op.regions, strict=True)
     )
-    if definition in _SUBSTITUTES:
+    if op.name in _SUBSTITUTES:
         assert op.parent is not None
         block, start = op.parent, op.previous
         with lect.Builder.at(op):
-            replacement = _SUBSTITUTES[definition](*arguments, **keywords)
+            replacement = _SUBSTITUTES[op.name](*arguments, **keywords)
         if replacement is not None:
             created, new = [], start.next if start else block.first
             while new is not None and new is not op:
@@ -87,7 +87,7 @@ def _export(op: Operation, graph: Graph) -> list[Operation]:
                 new = new.next
             op.replace_with([replacement.value])
             return created
-    names = _RULES[definition](graph, op, *arguments, **keywords) if definition in _RULES else None
+    names = _RULES[op.name](graph, op, *arguments, **keywords) if op.name in _RULES else None
     if names is not None:
         for result, name in zip(op.results, [names] if type(names) is str else names, strict=True):
             graph.define(result, name)

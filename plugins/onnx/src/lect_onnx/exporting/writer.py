@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 import lect
 from lect import LectError
 from lect_builtin import publish, scratch_file
-from lect_onnx.exporting import arithmetic, control_flow, layers, movement  # noqa: F401 (rules)
+from lect_onnx.exporting import arithmetic, control_flow, layers, movement, quantization  # noqa: F401
 from lect_onnx.exporting.graph import Contents, Graph, value_info
 from lect_onnx.exporting.translation import finish, translate
 from lect_onnx.files.tensors import Array
