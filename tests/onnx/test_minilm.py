@@ -9,10 +9,12 @@ from .text_models import oracle
 
 pytestmark = pytest.mark.xdist_group("minilm")
 
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+
 
 @pytest.fixture(scope="module")
 def path(download):
-    return download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return download(REPOSITORY, "onnx/model.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +86,36 @@ def test_shape_arithmetic_is_gone_and_names_are_kept(path):
 def test_a_bad_input_is_named(executable, change, message):
     with pytest.raises(lect.LectError, match=message):
         executable.run(padded_batch(1, 4) | change)
+
+
+SENTENCES = [
+    f"{subject} {predicate}."
+    for subject in ("The old harbour pilot", "A child", "Nobody in the orchestra", "Her compiler")
+    for predicate in (
+        "sleeps",
+        "found three errors in the timetable",
+        "would rather walk home through the rain than wait for a bus that may never come",
+        "cannot tell a violin from a viola",
+        "counted to 1,024, paused, and then began again from zero",
+    )
+]
+
+
+@pytest.mark.slow
+def test_the_quantised_model_agrees_with_onnx_runtime(download):
+    """Not to the last bit: a rounding error that crosses a level grows to a whole step."""
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
+    tokenizer.no_padding()
+    path = download(REPOSITORY, "onnx/model_quantized.onnx")
+    executable, session = lect.compile(lect.load(path), target="cpu"), oracle(path)
+    cosines = []
+    for sentence in SENTENCES:
+        ids = np.int64([tokenizer.encode(sentence).ids])
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        (actual,), (expected,) = executable.run(inputs).values(), session.run(None, inputs)
+        a, b = actual[0].mean(axis=0), expected[0].mean(axis=0)
+        cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+    print(f"cosines: mean {np.mean(cosines):.5f}, least {min(cosines):.5f}")
+    assert np.mean(cosines) >= 0.999 and min(cosines) >= 0.98
+    assert executable.host_ops == ()

@@ -7,7 +7,7 @@ outputs = backend.prepare(model).run(inputs)
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -32,7 +32,8 @@ class PreparedModel(base.BackendRep):
     def __init__(self, executable: lect.Executable) -> None:
         self.executable = executable
         self._outputs = base.namedtupledict("Outputs", list(executable.outputs))
-        self._dtypes = [numpy_dtype(type.element_type) for type in executable.outputs.values()]
+        types = cast(list[lect.ShapedType], list(executable.outputs.values()))
+        self._dtypes = [numpy_dtype(type.element_type) for type in types]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list of arrays, a dict of them or a single one. Outputs go by index or name."""

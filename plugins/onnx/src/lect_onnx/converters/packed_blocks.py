@@ -18,8 +18,8 @@ from lect import LectError, Tensor
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.registry import Node, converter
 
-_NONLINEAR = np.float32([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
-_TWICE_FLOAT4 = np.float32([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12])
+_NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
+_TWICE_FLOAT4 = (0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12)
 _HALF_POWERS = np.ldexp(np.float32(1), np.arange(256) - 128)
 
 # By name: the elements and the bytes of a block, and its decoder.
@@ -50,7 +50,7 @@ def _signed(data: Tensor) -> Any:
 
 
 def _looked_up(table: Any, codes: Tensor) -> Any:
-    return nn.gather(table, codes.astype(np.int32))
+    return nn.gather(np.asarray(table, np.float32), codes.astype(np.int32))
 
 
 def _five_bits(data: Tensor) -> Any:

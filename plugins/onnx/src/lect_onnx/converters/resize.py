@@ -62,6 +62,7 @@ def resize(
         coordinate_transformation_mode = "align_corners"
         crop = roi.tensor if roi is not None and roi.size != 0 else None
     factors = None
+    shape: Sequence[Size]
     if extents is not None and extents.size != 0:
         shape = extents.sizes()
         if keep_aspect_ratio_policy != "stretch":
@@ -101,10 +102,10 @@ def _scaled(
     ratios = {axis: _intended(scale) for axis, scale in zip(axes, known.flat, strict=True)}
     ratios = {axis: r for axis, r in ratios.items() if r != 1 or not drop_unchanged}
     parts = [(x.shape[axis] * r.numerator, r.denominator) for axis, r in ratios.items()]
-    factors = None
+    exact = None
     if any(span % denominator != 0 for span, denominator in parts):
-        factors = lect.constant([float(ratio) for ratio in ratios.values()], np.float64)
-    return list(ratios), [span // denominator for span, denominator in parts], factors
+        exact = lect.constant([float(ratio) for ratio in ratios.values()], np.float64)
+    return list(ratios), [span // denominator for span, denominator in parts], exact
 
 
 def _intended(scale: Any) -> Fraction:

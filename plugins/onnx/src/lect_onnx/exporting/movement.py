@@ -65,8 +65,9 @@ def _slice(
         if step < 0:
             backward.append((-1, -(1 << 63), axis, -1))
     name = graph.name_of(x)
-    for rows in filter(None, (forward, backward)):
-        name = graph.node("Slice", name, *map(graph.vector, zip(*rows, strict=True)))
+    for rows in forward, backward:
+        if rows:
+            name = graph.node("Slice", name, *map(graph.vector, zip(*rows, strict=True)))
     return name
 
 
