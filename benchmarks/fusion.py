@@ -84,9 +84,9 @@ def compare(case: Case, threads: int) -> Iterator[Row]:
     lect.apply_passes(program, ["decompose"])
     session, feed = onnxruntime_op(case.in_onnx, inputs, threads, **case.onnx_options)
     contestants = {
-        "lect": functools.partial(lect.compile(program, "cpu", threads=threads), *inputs),
-        "NumPy": functools.partial(case.in_numpy, *inputs),
         "ONNX Runtime": functools.partial(session.run, None, feed),
+        "NumPy": functools.partial(case.in_numpy, *inputs),  # Its turn outlasts spinning workers.
+        "lect": functools.partial(lect.compile(program, "cpu", threads=threads), *inputs),
     }
     expected = first(case.in_numpy(*[x.astype(float) for x in inputs]))
     for name, run in contestants.items():

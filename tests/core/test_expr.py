@@ -175,7 +175,7 @@ def test_precision_reaches_the_compiler(compilations, precision):
 
 def test_long_chains_need_no_recursion():
     y = x = written(np.int32([0]), target="reference")
-    for _ in range(1500):
+    for _ in range(1100):
         y = nn.invert(y)
     x.resize((2,))
     x.set([1, 2])

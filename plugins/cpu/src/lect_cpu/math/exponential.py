@@ -33,8 +33,9 @@ _ROOTS_OF_TWO = tuple(2 ** (k / 32) for k in range(32))
 
 def exp(x: Lanes) -> Lanes:
     """`2**n * exp(r)`, where `r = x - n * ln 2` is small."""
-    limit = _EXP_LIMIT[x.width]
-    x = at_least(x, -limit)
+    # At this end `scale` multiplies by zero, which is quick where an underflow is not. The masked
+    # half of a softmax lands here.
+    x = at_least(x, -2 * (x.format.maxexp - 1) * _LN2)
     if avx512.has_tables(x):
         # With n in steps of 1/32, a quadratic is enough. It needs no upper clamp: whatever r a huge
         # x leaves, the quadratic is positive, and scaling by a huge n gives infinity.
@@ -42,7 +43,7 @@ def exp(x: Lanes) -> Lanes:
         r = subtract_multiple(x, n, _LN2_PARTS[32])
         series = polynomial(r, (1.0, *coefficients.EXP_NEAR_ZERO))
         return avx512.scale(series * avx512.look_up(_ROOTS_OF_TWO, index), n)
-    n, r = _reduce(at_most(x, limit))
+    n, r = _reduce(at_most(x, _EXP_LIMIT[x.width]))
     return scale(polynomial(r, (1.0, *coefficients.EXP[x.width])), n)
 
 
