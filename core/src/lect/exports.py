@@ -9,6 +9,7 @@ from lect.execution.compiler import compile
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
 from lect.execution.kernels import Kernel, prepared, traced
+from lect.execution.steps import Step, StepCost
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
 from lect.foundation import Foundation
@@ -108,6 +109,8 @@ __all__ = [
     "RewritePass",
     "ShapedType",
     "Size",
+    "Step",
+    "StepCost",
     "Symbol",
     "SymbolTable",
     "Target",

@@ -11,6 +11,7 @@ import numpy as np
 
 from lect.errors import InputError, suggestion
 from lect.execution.arrays import Array, as_array, check_values, match_shapes
+from lect.execution.steps import Step, StepCost
 from lect.ir.interfaces import ShapedType
 from lect.ir.program import Program
 from lect.ir.types import Type
@@ -28,13 +29,16 @@ class BoundCall:
 class Executable(ABC):
     """What `lect.compile` gives. Many threads may call one at once.
 
-    `inputs` and `outputs` map names to types, in order. `host_ops` names the ops that run as
-    NumPy kernels and not as compiled code.
+    `inputs` and `outputs` map names to types, in order. `program` is what the passes made of the
+    original, to be read and not changed. `host_ops` names the ops that run as NumPy kernels and
+    not as compiled code. `threads` is how many of the host's threads a call may use.
     """
 
     host_ops: tuple[str, ...] = ()
+    threads: int = 1
 
     def __init__(self, program: Program) -> None:
+        self.program = program
         self.inputs: dict[str, Type] = {name: v.type for name, v in program.inputs.items()}
         self.outputs: dict[str, Type] = {name: v.type for name, v in program.outputs.items()}
 
@@ -58,7 +62,17 @@ class Executable(ABC):
         """One value for each input, or each "output", from a sequence or from a mapping."""
         return _in_order(self.inputs if role == "input" else self.outputs, given, role)
 
-    def accept(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
+    @property
+    def steps(self) -> Sequence[Step]:
+        """The kernels that a call runs, in order. Empty if the target does not tell."""
+        return ()
+
+    def profile(self, inputs: Sequence[Any] | Mapping[str, Any]) -> Mapping[Step, StepCost]:
+        """Makes one call, and gives what each of `steps` cost in it."""
+        self.execute(self.in_order(inputs))
+        return {}
+
+    def accept(self, inputs: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Any], dict[str, int]]:
         """Checks the inputs. Gives them as contiguous arrays, with the values of their symbols."""
         arrays = [
             np.asarray(as_array(given, name), order="C") if isinstance(type, ShapedType) else given

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import lect
 from lect_cpu import jit
@@ -36,23 +37,31 @@ class CpuBackend(Backend):
 
     def source(self, code: KernelCode) -> str:
         """The kernel as LLVM IR."""
-        return generate(code, _name(code), self.processor)
+        return generate(code, code.name, self.processor)
+
+    def listings(self, code: KernelCode) -> dict[str, str]:
+        source = self.source(code)
+        key = ["assembly", source, *jit.fingerprint(self.processor)]
+        assembly = cached(key, lambda: jit.assembly(source, self.processor).encode())
+        return super().listings(code) | {"LLVM IR": source, "Assembly": assembly.decode()}
+
+    def profile(
+        self, runner: Runner, inputs: Sequence[Any], symbols: Mapping[str, int]
+    ) -> tuple[Sequence[Any], Sequence[float]]:
+        assert isinstance(runner, SegmentRunner)
+        return runner.profile(inputs, symbols)
 
     def object_code(self, code: KernelCode) -> bytes:
         key = [code.text, _generator_version(), *jit.fingerprint(self.processor)]
         return cached(key, lambda: jit.compile_object(self.source(code), self.processor))
 
     def load(self, segments: Sequence[Segment]) -> list[Runner]:
-        names = {launch.code: _name(launch.code) for s in segments for launch in s.launches}
+        names = {launch.code: launch.code.name for s in segments for launch in s.launches}
         distinct = {name: code for code, name in names.items()}
         objects = [self.object_code(code) for code in distinct.values()]
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
         return [SegmentRunner(segment, addresses, library, self.threads) for segment in segments]
-
-
-def _name(code: KernelCode) -> str:
-    return "kernel_" + hashlib.sha256(code.text.encode()).hexdigest()[:24]
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from lect_kernel.experimental import PlanExecutable, Segment
 class CpuExecutable(PlanExecutable):
     def __init__(self, program: lect.Program, backend: CpuBackend) -> None:
         super().__init__(program, backend)
+        self.threads = backend.threads
         self._only: SegmentRunner | None = None
         plan = self.plan
         takes_any_values = all(

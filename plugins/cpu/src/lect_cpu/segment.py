@@ -91,6 +91,21 @@ class SegmentRunner:
         finally:
             self.idle.append(arena)
 
+    def profile(
+        self, inputs: Sequence[Array], symbols: Mapping[str, int]
+    ) -> tuple[list[Array], list[float]]:
+        """As a call, but it also gives the seconds of each launch."""
+        arena = self.take_arena()
+        try:
+            call = self.call_for(arena, symbols)
+            outputs = [make() for make in call.makers]
+            seconds = call.frame.profile((*inputs, *outputs))
+            if call.frame.words[0]:  # A fault: only a plain run says in which launch.
+                self.fail(call.frame, call.frame.run((*inputs, *outputs)))
+            return outputs, seconds
+        finally:
+            self.idle.append(arena)
+
     def take_arena(self) -> Arena:
         try:
             return self.idle.pop()

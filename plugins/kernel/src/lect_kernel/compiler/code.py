@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,3 +57,8 @@ class KernelCode:
             lect.Operation(kind, regions=[lect.Region([self.block])])
         assert self.block.parent is not None and self.block.parent.parent is not None
         return lect.Program(self.block.parent.parent).to_text(generic=True)
+
+    @cached_property
+    def name(self) -> str:
+        """A symbol that equal kernels share."""
+        return "kernel_" + hashlib.sha256(self.text.encode()).hexdigest()[:24]

@@ -13,6 +13,7 @@ import lect
 from lect_kernel.compiler.code import KernelCode
 from lect_kernel.compiler.graph import Buffer
 from lect_kernel.compiler.grouping import Group
+from lect_kernel.compiler.inspection import Inspection, Stopwatch
 from lect_kernel.compiler.lowering import lower
 from lect_kernel.compiler.machine import Machine, lowering_for
 from lect_kernel.compiler.plan import HostStep, Plan, Segment
@@ -39,6 +40,16 @@ class Backend(ABC):
     @abstractmethod
     def load(self, segments: Sequence[Segment]) -> list[Runner]:
         """Compiles the segments' kernels. Static buffers get their `data` before it is needed."""
+
+    def listings(self, code: KernelCode) -> dict[str, str]:
+        """The kernel in each language that it passes through, for people to read."""
+        return {"Kernel IR": code.text}
+
+    def profile(
+        self, runner: Runner, inputs: Sequence[Any], symbols: Mapping[str, int]
+    ) -> tuple[Sequence[Any], Sequence[float]]:
+        """Calls one of this backend's runners. Gives its outputs, and each launch's seconds."""
+        raise lect.LectError(f"the target {self.name!r} cannot time its kernels")
 
     def to_device(self, array: np.ndarray[Any, Any]) -> Any:
         return np.asarray(array, order="C")
@@ -85,15 +96,41 @@ class PlanExecutable(lect.Executable):
         arrays, symbols = self.accept(inputs)
         return self.run_on_host(self.plan, symbols, [], arrays)
 
+    @functools.cached_property
+    def _inspection(self) -> Inspection:
+        return Inspection(self.program, self.plan, self.backend.listings)
+
+    @property
+    def steps(self) -> Sequence[lect.Step]:
+        return self._inspection.steps
+
+    def profile(
+        self, inputs: Sequence[Any] | Mapping[str, Any]
+    ) -> Mapping[lect.Step, lect.StepCost]:
+        (arrays, symbols), stopwatch = self.accept(inputs), Stopwatch()
+        self.run_on_host(self.plan, symbols, [], arrays, stopwatch)
+        return self._inspection.costs(stopwatch)
+
     def run_on_host(
-        self, plan: Plan, symbols: Mapping[str, int], captured: list[Any], arguments: Sequence[Any]
+        self,
+        plan: Plan,
+        symbols: Mapping[str, int],
+        captured: list[Any],
+        arguments: Sequence[Any],
+        stopwatch: Stopwatch | None = None,
     ) -> list[Any]:
         """`run_plan` from the host's arrays to the host's arrays."""
         given = [self._to_device(b, a) for b, a in zip(plan.inputs, arguments, strict=False)]
-        results = self.run_plan(plan, [*given, *captured], symbols)
+        results = self.run_plan(plan, [*given, *captured], symbols, stopwatch)
         return [self._to_host(b, r) for b, r in zip(plan.outputs, results, strict=True)]
 
-    def run_plan(self, plan: Plan, inputs: Sequence[Any], outer: Mapping[str, int]) -> list[Any]:
+    def run_plan(
+        self,
+        plan: Plan,
+        inputs: Sequence[Any],
+        outer: Mapping[str, int],
+        stopwatch: Stopwatch | None = None,
+    ) -> list[Any]:
         """The outputs, on the device. They share no memory with anything."""
         values = dict(zip(plan.inputs, inputs, strict=True))
         symbols = dict(outer)
@@ -102,10 +139,10 @@ class PlanExecutable(lect.Executable):
         fresh: set[Buffer] = set()
         for step in plan.steps:
             if isinstance(step, Segment):
-                results = self.runners[step]([values[b] for b in step.inputs], symbols)
+                results = self._run_segment(step, values, symbols, stopwatch)
                 fresh.update(step.outputs)
             else:
-                results = self._run_host_step(step, values, symbols)
+                results = self._run_host_step(step, values, symbols, stopwatch)
             values.update(zip(step.outputs, results, strict=True))
             for buffer in self._dying[step]:
                 del values[buffer]
@@ -117,26 +154,47 @@ class PlanExecutable(lect.Executable):
             fresh.discard(buffer)
         return outputs
 
+    def _run_segment(
+        self,
+        segment: Segment,
+        values: Mapping[Buffer, Any],
+        symbols: dict[str, int],
+        stopwatch: Stopwatch | None,
+    ) -> Sequence[Any]:
+        runner, inputs = self.runners[segment], [values[b] for b in segment.inputs]
+        if stopwatch is None:
+            return runner(inputs, symbols)
+        results, seconds = self.backend.profile(runner, inputs, symbols)
+        stopwatch.record(segment, symbols, seconds)
+        return results
+
     def _run_host_step(
-        self, step: HostStep, values: Mapping[Buffer, Any], symbols: dict[str, int]
+        self,
+        step: HostStep,
+        values: Mapping[Buffer, Any],
+        symbols: dict[str, int],
+        stopwatch: Stopwatch | None,
     ) -> list[Any]:
         op, kernel = step.node.op, step.node.host_kernel
         assert kernel is not None
         regions = []
         for region, plan in zip(op.regions, step.regions, strict=True):
             captured = [self._value(buffer, values) for buffer in (plan.captured if plan else ())]
-            run = functools.partial(self.run_on_host, plan, symbols, captured)  # type: ignore[arg-type]
+            run = functools.partial(self.run_on_host, plan, symbols, captured, stopwatch=stopwatch)  # type: ignore[arg-type]
             regions.append(lect.HostRegion(region, symbols, run))
         operands = [
             b.constant.value if b.constant else self._to_host(b, self._value(b, values))
             for b in step.inputs[: len(op.operands)]
         ]
+        start = stopwatch.unrecorded() if stopwatch else 0.0
         try:
             results = lect.run_on_host(op, kernel, operands, symbols, regions)
         except lect.LectError as error:
             if error.location:
                 raise
             raise step.node.source.error(error.message, lect.LectError) from error.__cause__
+        if stopwatch:
+            stopwatch.record(step, symbols, [stopwatch.unrecorded() - start])
         return [self._to_device(b, r) for b, r in zip(step.outputs, results, strict=True)]
 
     def _value(self, buffer: Buffer, values: Mapping[Buffer, Any]) -> Any:
