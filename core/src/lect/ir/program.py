@@ -118,6 +118,11 @@ class Program:
     def __repr__(self) -> str:
         return f"<Program of {', '.join(f'@{name}' for name in self.functions) or 'no functions'}>"
 
+    def _repr_html_(self) -> str:
+        from lect.text.notebook import as_html
+
+        return as_html(self)
+
     def __bool__(self) -> bool:
         return True
 

@@ -1,0 +1,58 @@
+"""A program as a notebook shows it: its inputs and outputs, and its text in colour."""
+
+from __future__ import annotations
+
+import re
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lect.ir.program import Program
+
+_MOST_LINES, _LONGEST_LINE = 1000, 400
+
+# Notebooks strip style sheets, so styles are inline. These colours read on light and on dark.
+_STYLES = {
+    "string": "color:#2e9960",
+    "type": "opacity:.6",
+    "value": "color:#c0721c",
+    "op": "color:#5578e8;font-weight:600",
+}
+_TOKEN = re.compile(
+    r"""(?P<string>"(?:\\.|[^"\\])*")
+      | (?P<type>\btensor<(?:[^<>]|<[^<>]*>)*>)
+      | (?P<value>[%@][\w.$-]+)
+      | (?P<op>\b[A-Za-z_]\w*\.[\w.]+)
+      | [^"%@\w]+ | \w+ | .""",
+    re.VERBOSE,
+)
+
+
+def as_html(program: Program) -> str:
+    lines = program.to_text(weights=False).splitlines()
+    shown = [_coloured(line) for line in lines[:_MOST_LINES]]
+    if len(lines) > _MOST_LINES:
+        shown.append(f"… and {len(lines) - _MOST_LINES:,} more lines, which print(program) shows")
+    text = "\n".join(shown)
+    return (
+        '<div style="border:1px solid #8884;border-radius:8px">'
+        f'<div style="padding:8px 12px;border-bottom:1px solid #8884">{_heading(program)}</div>'
+        '<pre style="margin:0;padding:8px 12px;max-height:28em;overflow:auto;white-space:pre">'
+        f"{text}</pre></div>"
+    )
+
+
+def _heading(program: Program) -> str:
+    main = program.functions.get("main")
+    if main is None or not main.subject.regions[0].blocks:
+        return f"<b>{escape(repr(program)[1:-1])}</b>"
+    ends = " → ".join(", ".join(names) or "nothing" for names in (program.inputs, program.outputs))
+    return f"<b>Program of {len(program):,} op{'s' * (len(program) != 1)}</b>: {escape(ends)}"
+
+
+def _coloured(line: str) -> str:
+    def spell(token: re.Match[str]) -> str:
+        style, text = _STYLES.get(token.lastgroup or ""), escape(token[0])
+        return f'<span style="{style}">{text}</span>' if style else text
+
+    return _TOKEN.sub(spell, line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE)
