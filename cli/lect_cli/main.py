@@ -73,6 +73,8 @@ def main() -> None:
     \b
     Examples:
       lect run model.onnx --shape input_ids=1x128 --check
+      lect bench model.onnx --against onnxruntime
+      lect view model.onnx -o graph.html
       lect opt model.mlir -p canonicalize,cse
       lect new audio
     """

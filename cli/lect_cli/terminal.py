@@ -35,13 +35,18 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells wrap on a terminal; for a pipe, each row stays on its line."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: int = 0) -> None:
+    """Cells wrap on a terminal; for a pipe, each row stays on its line.
+
+    The first `numbers` columns are aligned to the right, and never wrap.
+    """
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     table = Table(*(Column(title, overflow="fold") for title in header), box=None, pad_edge=False)
+    for column in table.columns[:numbers]:
+        column.justify, column.no_wrap = "right", True
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else _UNLIMITED)
@@ -51,7 +56,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 @contextlib.contextmanager
-def progress(doing: str) -> Iterator[None]:
+def progress(doing: str, animated: bool = True) -> Iterator[None]:
     """Shows a spinner and the time so far, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
@@ -61,7 +66,11 @@ def progress(doing: str) -> Iterator[None]:
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        *(columns if animated else columns[1:2]),
+        console=Console(stderr=True),
+        auto_refresh=animated,
+        transient=True,
+        redirect_stdout=False,
     ) as display:
         display.add_task(printable(doing))
         yield

@@ -1,0 +1,73 @@
+"""`lect view`: a page that shows what a model is compiled to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+import lect
+from lect_cli.files import write_text
+from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
+from lect_cli.terminal import printable, progress
+from lect_cli.timing import time_steps
+from lect_cli.viewer.page import make_page
+
+_TIMING_SECONDS = 1.0
+
+
+@click.command()
+@click.argument("file", type=Path)
+@click.option(
+    "-o",
+    "--output",
+    type=Path,
+    default="graph.html",
+    metavar="FILE",
+    help="By default, graph.html.",
+)
+@click.option("--time", "timed", is_flag=True, help="Run the model, and show each kernel's time.")
+@input_options
+@compile_options
+def view(
+    file: Path,
+    output: Path,
+    timed: bool,
+    files: Mapping[str, Path],
+    shapes: Mapping[str, Shape],
+    seed: int,
+    target: str | None,
+    precision: str,
+    threads: int | None,
+) -> None:
+    """Draw a model and its kernels, as one page that works offline.
+
+    The page shows the graph before and after the passes, which ops fused into which kernel, and
+    each kernel's code.
+
+    \b
+    Examples:
+      lect view model.onnx -o graph.html
+      lect view model.onnx --time --shape input_ids=1x128
+    """
+    if (files or shapes) and not timed:
+        raise click.UsageError("--input and --shape are for --time")
+    if output.exists() and file.exists() and output.samefile(file):
+        raise click.UsageError("the page would overwrite the model")
+    target = lect.IrContext.instance().find_target(target).name
+    with progress(f"Reading {file}"):
+        program = lect.load(file)
+        inputs = make_inputs(program, files, shapes, seed) if timed else {}
+    with progress(f"Compiling for {target}"):
+        executable = lect.compile(program, target, precision, threads)
+    with progress("Timing", animated=False):
+        costs = time_steps(executable, inputs, _TIMING_SECONDS) if timed else {}
+    facts = [target, f"{precision} precision"]
+    if costs:
+        facts.append(f"{executable.threads} thread{'s' * (executable.threads > 1)}")
+    with progress("Drawing"):
+        page = make_page(file.name, " · ".join(facts), program, executable, costs)
+    write_text(page, output)
+    if str(output) != "-":
+        click.echo(f"Wrote {printable(str(output))}.", err=True)
