@@ -148,3 +148,17 @@ def test_the_weights_of_a_large_model_go_beside_it(path, monkeypatch):
     assert len(first) == len(second) == 1 and first != second
     path.with_name("copy.onnx").write_bytes(path.read_bytes())
     assert save(2) > second
+
+
+@pytest.mark.parametrize("passes", [[], ["canonicalize", "optimize"]], ids=["plain", "optimized"])
+@pytest.mark.slow
+def test_minilm_survives_import_and_export(passes, download, path):
+    source = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    program = lect.load(source)
+    lect.apply_passes(program, passes)
+    lect.save(program, path)
+    original, exported = onnx_runtime.session(source), onnx_runtime.session(path)
+    for shape in (1, 16), (3, 37):
+        ids = np.random.default_rng(0).integers(0, 30522, shape)
+        feed = {"input_ids": ids, "attention_mask": np.sign(ids % 5), "token_type_ids": ids % 2}
+        np.testing.assert_allclose(exported.run(None, feed), original.run(None, feed), atol=1e-5)
