@@ -27,6 +27,11 @@ def test_steps_name_their_ops_and_join_the_inputs_to_the_outputs():
     assert f"{product.kernel}:" in listings["Assembly"]
 
 
+def test_a_step_does_not_claim_an_op_whose_result_it_only_views():
+    executable = lect.compile(lect.trace(lambda x: nn.softmax(x @ W), X.reshape(2, 4, 16)))
+    assert list(map(names, executable.steps)) == [["nn.matmul"], ["nn.softmax"]]
+
+
 def test_costs_follow_the_sizes_of_the_call():
     rows = lect.IrContext.instance().foundation.tensor_type(["rows", 16], "float32")
     executable = lect.compile(lect.trace(lambda x: x @ W + 1, rows))

@@ -14,7 +14,16 @@ from lect_cpu.codegen import generate
 from lect_cpu.processor import Processor, default_threads
 from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
-from lect_kernel.experimental import Backend, Group, KernelCode, Machine, Runner, Segment, cached
+from lect_kernel.experimental import (
+    Backend,
+    Group,
+    KernelCode,
+    Launch,
+    Machine,
+    Runner,
+    Segment,
+    cached,
+)
 
 
 class CpuBackend(Backend):
@@ -39,11 +48,11 @@ class CpuBackend(Backend):
         """The kernel as LLVM IR."""
         return generate(code, code.name, self.processor)
 
-    def listings(self, code: KernelCode) -> dict[str, str]:
-        source = self.source(code)
+    def listings(self, launch: Launch) -> dict[str, str]:
+        source = self.source(launch.code)
         key = ["assembly", source, *jit.fingerprint(self.processor)]
         assembly = cached(key, lambda: jit.assembly(source, self.processor).encode())
-        return super().listings(code) | {"LLVM IR": source, "Assembly": assembly.decode()}
+        return super().listings(launch) | {"LLVM IR": source, "Assembly": assembly.decode()}
 
     def profile(
         self, runner: Runner, inputs: Sequence[Any], symbols: Mapping[str, int]

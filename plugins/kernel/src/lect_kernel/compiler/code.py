@@ -61,4 +61,5 @@ class KernelCode:
     @cached_property
     def name(self) -> str:
         """A symbol that equal kernels share."""
-        return "kernel_" + hashlib.sha256(self.text.encode()).hexdigest()[:24]
+        text = repr(self.routine) if self.routine else self.text
+        return "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -16,7 +16,7 @@ from lect_kernel.compiler.grouping import Group
 from lect_kernel.compiler.inspection import Inspection, Stopwatch
 from lect_kernel.compiler.lowering import lower
 from lect_kernel.compiler.machine import Machine, lowering_for
-from lect_kernel.compiler.plan import HostStep, Plan, Segment
+from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.planning import make_plan
 
 Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int]], Sequence[Any]]
@@ -41,9 +41,10 @@ class Backend(ABC):
     def load(self, segments: Sequence[Segment]) -> list[Runner]:
         """Compiles the segments' kernels. Static buffers get their `data` before it is needed."""
 
-    def listings(self, code: KernelCode) -> dict[str, str]:
+    def listings(self, launch: Launch) -> dict[str, str]:
         """The kernel in each language that it passes through, for people to read."""
-        return {"Kernel IR": code.text}
+        code = launch.code
+        return {"Routine": repr(code.routine)} if code.routine else {"Kernel IR": code.text}
 
     def profile(
         self, runner: Runner, inputs: Sequence[Any], symbols: Mapping[str, int]

@@ -13,9 +13,8 @@ import numpy as np
 import lect
 from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.buffers import typical
-from lect_kernel.compiler.code import KernelCode
 from lect_kernel.compiler.effort import Effort, Efforts
-from lect_kernel.compiler.graph import Buffer
+from lect_kernel.compiler.graph import Buffer, Node
 from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 
 _Part: TypeAlias = Segment | HostStep
@@ -40,7 +39,7 @@ class Stopwatch:
 
 class Inspection:
     def __init__(
-        self, program: lect.Program, plan: Plan, listings: Callable[[KernelCode], Mapping[str, str]]
+        self, program: lect.Program, plan: Plan, listings: Callable[[Launch], Mapping[str, str]]
     ) -> None:
         self._listings = listings
         self._order = {op: at for at, op in enumerate(program.walk())}
@@ -49,6 +48,9 @@ class Inspection:
             **dict(zip(plan.inputs, program.inputs.values(), strict=True)),
         }
         self._block = program.main.block
+        segments = [s for inner in plan.nested() for s in inner.steps if isinstance(s, Segment)]
+        nodes = [node for s in segments for launch in s.launches for node in launch.nodes]
+        self._working = {node.source for node in nodes if not _is_view(node)}
         self._parts = dict(self._describe(plan))
         self.steps = tuple(step for steps in self._parts.values() for step in steps)
 
@@ -66,12 +68,14 @@ class Inspection:
             yield part, [lect.Step((part.node.source,), self._of(read), self._of(part.outputs))]
 
     def _of_launch(self, launch: Launch) -> lect.Step:
+        # A product that ends in a reshape is not also part of the kernel that reads through that.
+        ops = {n.source for n in launch.nodes if not _is_view(n) or n.source not in self._working}
         return lect.Step(
-            tuple(sorted(set(launch.sources), key=self._order.__getitem__)),
+            tuple(sorted(ops or set(launch.sources), key=self._order.__getitem__)),
             self._of(launch.inputs),
             self._of(launch.outputs),
             launch.code.name,
-            functools.partial(self._listings, launch.code),
+            functools.partial(self._listings, launch),
         )
 
     def _of(self, buffers: Sequence[Buffer]) -> tuple[Value[Any], ...]:
@@ -107,6 +111,10 @@ class Inspection:
             flops = [e.flops for op, e in zip(step.ops, of_ops, strict=True) if longest[op] is step]
             found[step] = sum(flops), _traffic(step, Effort.of_all(of_ops).reach)
         return found
+
+
+def _is_view(node: Node) -> bool:
+    return node.formula is not None and node.formula.view is not None
 
 
 def _traffic(step: lect.Step, reach: Size | None) -> Size:

@@ -19,8 +19,12 @@ class Launch:
     code: KernelCode
     inputs: list[Buffer]
     outputs: list[Buffer]
-    sources: list[lect.Operation]
-    """The user's op for each code of a fault, from 1."""
+    nodes: list[Node]
+    """All that is fused into it: one for each code of a fault, from 1."""
+
+    @property
+    def sources(self) -> list[lect.Operation]:
+        return [node.source for node in self.nodes]
 
     def fault(self, code: int) -> LectError:
         return self.sources[code - 1].error(OUT_OF_RANGE, LectError)

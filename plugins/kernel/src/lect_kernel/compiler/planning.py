@@ -115,6 +115,6 @@ class _Planner:
         self, code: KernelCode, inputs: list[Buffer], outputs: list[Buffer], wirings: list[Wiring]
     ) -> None:
         if outputs:
-            sources = [node.source for wiring in wirings for node in wiring.nodes]
+            nodes = [node for wiring in wirings for node in wiring.nodes]
             segment = self._setup if outputs[0].is_static else self._segment
-            segment.launches.append(Launch(code, inputs, outputs, sources))
+            segment.launches.append(Launch(code, inputs, outputs, nodes))
