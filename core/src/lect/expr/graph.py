@@ -205,7 +205,7 @@ class Step:
     def _layout_for(self, type: ShapedType) -> Layout:
         """That of an operand of the same rank. NCHW is also what has none, so others go first."""
         peers = [n.layout for n in self.operands if len(n.current_type().shape) == len(type.shape)]
-        layout = next((layout for layout in peers if layout != "NCHW"), "NCHW")
+        layout: Layout = max(peers, key=lambda layout: layout != "NCHW", default="NCHW")
         return layout if _is_static(type) else unblocked(layout)
 
 

@@ -26,7 +26,8 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     try:
         raw = np.empty(size + ALIGNMENT, np.uint8)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # NumPy's own ways are slower.
+        # NumPy's own ways to an address take several times as long.
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
         return np.ndarray(shape, dtype, raw, -address % ALIGNMENT)
     except (MemoryError, ValueError):
         raise LectError(f"there is not enough memory for a buffer of {size:,} bytes") from None

@@ -131,7 +131,7 @@ class ChannelShuffle:
             room = row_span(len(bits), bits.shape[1], stride) * (bits.shape[1] >= self.channels)
         else:
             raise OperatorError(f"the {name} must be contiguous, or rows {stride} elements apart")
-        needed = row_span(batch, self.channels, stride) if batch else 0
+        needed = int(row_span(batch, self.channels, stride)) if batch else 0
         if room < needed:
             raise OperatorError(
                 f"the {name}, of shape {list(array.shape)}, is too small for {batch} rows of "

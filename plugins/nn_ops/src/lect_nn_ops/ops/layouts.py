@@ -31,7 +31,7 @@ def convert_layout(
         lect.require_equal(x.shape[1], channels, f"has {x.shape[1]} channels, not {channels}")
     if to == "NC4HW4":
         return _blocked(x)  # type: ignore[no-any-return]
-    return _moved(x, 1, x.ndim - 1) if to == "NHWC" else x  # type: ignore[no-any-return]
+    return _moved(x, 1, x.ndim - 1) if to == "NHWC" else x
 
 
 def _moved(x: Tensor, axis: int, to: int) -> Any:
