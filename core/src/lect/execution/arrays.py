@@ -20,13 +20,22 @@ def as_array(value: Any, name: str) -> Array:
     """A NumPy view of anything with DLPack or the buffer protocol, in the machine's byte order."""
     try:
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-            value = np.from_dlpack(value)
+            value = _from_dlpack(value)
         array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise InputError(f"the input {name!r} cannot be read as an array: {error}") from None
     if array.dtype.kind in "OSU":
         raise InputError(f"the input {name!r} is not an array of numbers: {value!r:.60}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _from_dlpack(value: Any) -> Array:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        from lect.execution.dlpack import from_narrow_dlpack
+
+        return from_narrow_dlpack(value)
 
 
 def match_shapes(

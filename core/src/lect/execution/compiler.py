@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from lect.errors import LectError
@@ -31,4 +32,7 @@ def compile(
         apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
     else:
         working.verify()
-    return chosen.compile(working, options)
+    executable = chosen.compile(working, options)
+    # The arguments as given, so that a default is that of the machine that unpickles it.
+    executable._recipe = functools.partial(compile, working, target, precision, threads, **extra)
+    return executable

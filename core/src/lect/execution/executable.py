@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lect.errors import InputError, suggestion
+from lect.errors import InputError, LectError, suggestion
 from lect.execution.arrays import Array, as_array, check_values, match_shapes
 from lect.execution.steps import Step, StepCost
 from lect.ir.interfaces import ShapedType
@@ -113,6 +113,19 @@ class Executable(ABC):
                 output[...] = result
 
         return run
+
+    _recipe: Callable[[], Executable] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the program and no machine code, and is compiled where it is loaded."""
+        if self._recipe is None:
+            raise LectError("only an executable that lect.compile made can be pickled")
+        return self._recipe, ()
+
+    def __deepcopy__(self, memo: object = None) -> Executable:
+        return self
+
+    __copy__ = __deepcopy__
 
 
 def _in_order(

@@ -18,6 +18,7 @@ from lect_kernel.compiler.lowering import lower
 from lect_kernel.compiler.machine import Machine, lowering_for
 from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.planning import make_plan
+from lect_kernel.compiler.residency import release_packed_weights
 
 Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int]], Sequence[Any]]
 """Runs a segment on its inputs and the values of the symbols, and gives new outputs."""
@@ -91,6 +92,7 @@ class PlanExecutable(lect.Executable):
         for setup in setups:
             for buffer, data in zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True):
                 buffer.data = data
+        release_packed_weights(setups)
         self._dying = {step: dying for plan in plans for step, dying in _last_uses(plan).items()}
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
