@@ -198,7 +198,6 @@ def test_a_layer_keeps_its_meaning_through_export(model, tmp_path):
         (layer("Conv", IMAGE, weight(6, 4, 3, 3), kernel_shape=[2, 2]), "kernel_shape"),
         (layer("Gemm", [1, 3], weight(3, 4), weight(2, 4)), "cannot broadcast"),
         (layer("Einsum", IMAGE, equation="abc->a"), "does not fit 4 axes"),
-        (layer("Dropout", IMAGE, floats(0.5), np.array(True)), "training mode"),
         (resize(floats(1, 1, 0, 2)), "must be positive"),
         (resize(floats(2, 2)), "needs 4 scales"),
         (resize(), "needs scales or sizes"),

@@ -42,3 +42,14 @@ def test_only_a_seed_repeats_the_draws():
     free, seeded = drawing("RandomUniformLike(x)"), drawing("RandomUniformLike<seed = 5.0>(x)")
     assert not np.array_equal(free(x), free(x))
     assert np.array_equal(seeded(x), seeded(x))
+
+
+def test_dropout_drops_only_in_training():
+    text = """g (float[n] x, float ratio, bool training) => (float[n] y, bool[n] kept) {
+        y, kept = Dropout<seed = 3>(x, ratio, training) }"""
+    dropout, x = lect.compile(lect_onnx.from_model(parse(text))), np.full(COUNT, 3, np.float32)
+    y, kept = dropout(x, np.float32(0.25), np.True_)
+    assert kept.mean() == pytest.approx(0.75, abs=0.01)
+    np.testing.assert_array_equal(y, np.where(kept, 4, 0))
+    y, kept = dropout(x, np.float32(0.25), np.False_)
+    assert kept.all() and np.array_equal(y, x)

@@ -1,4 +1,4 @@
-"""Activations, and Dropout."""
+"""Activations."""
 
 from __future__ import annotations
 
@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import lect
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_onnx.errors import UnsupportedError
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Node, converter
 
 _PLAIN = {
@@ -76,25 +73,3 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Any:
 @converter("Shrink")
 def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Any:
     return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.element_type)
-
-
-@converter("Dropout")
-def dropout(
-    x: Operand, ratio: Operand | None, training: Operand | None, *, seed: int = 0, node: Node
-) -> Any:
-    if training is not None and training.integers() != [0]:
-        _require_nothing_dropped(ratio or Operand.of(np.float32(0.5)), training)
-    if not node.wants(1):
-        return x
-    # Before opset 10 the mask has the type of the data.
-    kept = lect.constant(1, np.bool_ if node.opset >= 10 else x.element)
-    return x, nn.broadcast_to(kept, shape=x.shape)
-
-
-def _require_nothing_dropped(ratio: Operand, training: Operand) -> None:
-    message = "Dropout in training mode draws random numbers, which is not supported"
-    drops = Operand.of((training.tensor.reshape(()) & (ratio.tensor != 0)).astype(np.int64))
-    drops.from_constants = ratio.from_constants and training.from_constants
-    if drops.integers() == [1]:
-        raise UnsupportedError(message)
-    lect.require(-drops.sizes()[0], message)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+import lect
 import lect_nn_ops as nn
 from lect import Size, Tensor
 from lect_onnx.files.tensors import type_code
@@ -76,3 +77,24 @@ def multinomial(
     # With Gumbel noise added, each class is the largest as often as its probability says.
     noisy = logits.astype(np.float32)[:, None] - nn.log(-nn.log(draws))
     return nn.argmax(noisy, axis=-1).astype(node.element_type(dtype))
+
+
+@converter("Dropout")
+def dropout(
+    x: Operand,
+    ratio: Operand | None,
+    training: Operand | None,
+    *,
+    seed: int | None = None,
+    node: Node,
+) -> Any:
+    if training is None or training.integers() == [0]:
+        # Before opset 10 the mask has the type of the data.
+        one = lect.constant(1, np.bool_ if node.opset >= 10 else x.element)
+        return (x, nn.broadcast_to(one, shape=x.shape)) if node.wants(1) else x
+    given = np.float32(0.5) if ratio is None else ratio.tensor.reshape(()).astype(np.float32)
+    dropped = nn.select(training.tensor.reshape(()), given, np.float32(0))
+    draws = nn.random_uniform(shape=x.shape, seed=None if seed is None else seed % (1 << 32))
+    kept, wide = draws >= dropped, x.element.carrier
+    scaled = x.cast(wide) / (1 - dropped.astype(wide))
+    return nn.select(kept, scaled, 0).astype(x.element), kept
