@@ -191,7 +191,7 @@ def bytes_an_op(contestant, ops):
     return size / contestant.count(program)
 
 
-def rows(tasks=TASKS, ops=20_000, rounds=5, growth=False):
+def compare(tasks=TASKS, ops=20_000, rounds=5, growth=False):
     """Each run needs a fresh function, so the contestants take turns here and not in `race`."""
     runs = [(Lect(), 10 * ops), (Lect(), ops)] if growth else [(Lect(), ops), (Xdsl(), ops)]
     peer = f"lect at {ops:,} ops" if growth else "xDSL"
@@ -202,6 +202,11 @@ def rows(tasks=TASKS, ops=20_000, rounds=5, growth=False):
         else:
             turns = [[seconds_an_op(who, task, n) for who, n in runs] for _ in range(rounds)]
             yield Row(work, peer, *np.median(turns, axis=0).tolist())
+
+
+def rows():
+    yield from compare(rounds=3)
+    yield from compare(rounds=3, growth=True)
 
 
 def main():
@@ -218,7 +223,7 @@ def main():
         parser.error(f"there is no task {min(unknown)}")
     if options.no_gc:
         gc.disable()
-    for row in rows(options.tasks, options.ops, options.rounds, options.growth):
+    for row in compare(options.tasks, options.ops, options.rounds, options.growth):
         print(row, flush=True)
 
 
