@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, ClassVar
 
 from lect.ir.program import Program
@@ -82,12 +83,11 @@ def available_passes(ctx: IrContext) -> dict[str, type[Pass]]:
     for rewrite in (r for dialect in ctx.dialect_classes() for r in dialect.rewrites):
         for phase in set(rewrite.options.phases) - ctx.passes.keys():
             groups.setdefault(phase, []).append(rewrite.name)
-    made = {
-        name: type(name, (RewritePass,), {"name": name, "__doc__": _summary(members)})
-        for name, members in groups.items()
-    }
+    made = {name: _pass_of(name, frozenset(members)) for name, members in groups.items()}
     return dict(sorted({**made, **ctx.passes}.items()))
 
 
-def _summary(rewrites: list[str]) -> str:
-    return f"Applies the rewrites {', '.join(sorted(set(rewrites)))}."
+@functools.lru_cache(maxsize=256)  # Making a class takes longer than many a pass does.
+def _pass_of(name: str, rewrites: frozenset[str]) -> type[Pass]:
+    summary = f"Applies the rewrites {', '.join(sorted(rewrites))}."
+    return type(name, (RewritePass,), {"name": name, "__doc__": summary})
