@@ -14,7 +14,7 @@ from lect_nn_ops.rewrites.operands import (
     with_number,
 )
 
-_PHASES = ("canonicalize", "merge-constants")
+_PHASE = "merge-constants"
 _ASSOCIATIVE = (elementwise.maximum, elementwise.minimum)
 _ASSOCIATIVE_ON_INTEGERS = (
     *(elementwise.add, elementwise.multiply),
@@ -22,7 +22,7 @@ _ASSOCIATIVE_ON_INTEGERS = (
 )
 
 
-@NnDialect.rewrite((*_ASSOCIATIVE, *_ASSOCIATIVE_ON_INTEGERS), phase=_PHASES)
+@NnDialect.rewrite((*_ASSOCIATIVE, *_ASSOCIATIVE_ON_INTEGERS), phase=_PHASE)
 def merge_numbers(op: Operation) -> Tensor | None:
     """(x + a) + b is x + (a + b), where nothing rounds."""
     element, definition = op.result.type.element_type, op.definition
@@ -36,7 +36,7 @@ def merge_numbers(op: Operation) -> Tensor | None:
     return None
 
 
-@NnDialect.rewrite((*ELEMENTWISE, views.reshape, views.transpose), phase=_PHASES)
+@NnDialect.rewrite((*ELEMENTWISE, views.reshape, views.transpose), phase=_PHASE)
 def merge_fills(op: Operation) -> Tensor | None:
     """An op on tensors that each hold one number throughout computes just one element."""
     spreads = [producer(operand, views.broadcast_to) for operand in op.operands]
