@@ -141,6 +141,17 @@ def test_an_index_out_of_range_is_an_error_and_touches_nothing(op, index):
         stays_inside(op, data(3, 5), np.array([index]))
 
 
+@slow
+@pytest.mark.parametrize(("cell", "gates"), [("rnn", 1), ("gru", 3), ("lstm", 4)])
+def test_recurrent_layers(cell, gates, processor):
+    w, r = (data(2, gates * 19, depth) / 16 - 0.1 for depth in (5, 19))
+
+    def layer(x, lengths):
+        return nn.recurrent(x, w, r, None, lengths, cell=cell, direction="bidirectional")
+
+    stays_inside(layer, data(4, 3, 5), np.int32([4, 0, 9]))
+
+
 def convolution(channels, outputs, kernel, *, op=nn.conv, quick=False, **attributes):
     groups = attributes.get("groups", 1)
     sides = (outputs, channels // groups) if op is nn.conv else (channels, outputs // groups)
