@@ -23,7 +23,7 @@ from lect_nn_ops.ops.windows import Slide
 
 _CHUNKS_IN_CACHE = 8
 _ROWS_A_BAND = 256  # Enough to pay for fetching a chunk.
-_ROWS_A_SHORT_BAND = 48  # Where there is one chunk, which is fetched once.
+_MOST_REPEATED_ROWS = 1 / 40
 _LONGEST_RUN = 8  # Steps that are written out in the code.
 _MOST_REPEATED_ROWS = 1 / 40
 
@@ -45,9 +45,13 @@ def convolve(
     filters = _Filters(w, tile, groups)
     places = [x.shape[0], *(slide.places() for slide in slides)]
     rows = sizes.product(places)
-    chunk = evenly(filters.count, kx.machine().l2_bytes // _CHUNKS_IN_CACHE // filters.panel_bytes)
-    chunks, all_tiles = ceil_div(filters.count, chunk), ceil_div(rows, tile.height)
-    tiles = evenly(all_tiles, (_ROWS_A_BAND if chunks > 1 else _ROWS_A_SHORT_BAND) // tile.height)
+    all_tiles, cache = ceil_div(rows, tile.height), kx.machine().l2_bytes
+    chunk, tiles = filters.count, 1
+    # Filters that fit are not split: from layer to layer, each thread then keeps its own rows.
+    if filters.count * filters.panel_bytes > cache // 2:
+        chunk = evenly(filters.count, cache // _CHUNKS_IN_CACHE // filters.panel_bytes)
+        tiles = evenly(all_tiles, _ROWS_A_BAND // tile.height)
+    chunks = ceil_div(filters.count, chunk)
 
     def multiply(result: kx.Memory, pixels: Sequence[Size], panel: Scalar, turn: Scalar) -> None:
         keys = [kernel.unflatten(pixel, places) for pixel in pixels]
