@@ -23,7 +23,6 @@ from lect_nn_ops.ops.windows import Slide
 
 _CHUNKS_IN_CACHE = 8
 _ROWS_A_BAND = 256  # Enough to pay for fetching a chunk.
-_MOST_REPEATED_ROWS = 1 / 40
 _LONGEST_RUN = 8  # Steps that are written out in the code.
 _MOST_REPEATED_ROWS = 1 / 40
 

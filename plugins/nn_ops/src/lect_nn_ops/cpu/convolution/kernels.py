@@ -7,7 +7,7 @@ from typing import Any
 import lect
 from lect import Tensor
 from lect_nn_ops.cpu.convolution import direct, sliding, transposed, winograd
-from lect_nn_ops.ops import channels_last, convolution
+from lect_nn_ops.ops import activations, channels_last, convolution, elementwise
 from lect_nn_ops.ops.channels_last import to_first, to_last
 from lect_nn_ops.ops.windows import slides
 
@@ -67,6 +67,12 @@ def avg_pool(
     return sliding.means(x, window, ceil_mode, count_include_pad).astype(x.element_type)
 
 
+@lect.traced
+def relu(x: Tensor) -> Any:
+    """After a short sum it is a good part of the work, and x86 has no instruction for `maximum`."""
+    return elementwise.select(x <= 0, 0, x)
+
+
 def is_best_as_it_lies(w: Tensor, groups: int) -> bool:
     return int(w.shape[1]) * groups < LEAST_CHANNELS
 
@@ -86,6 +92,7 @@ def has_small_window(op: lect.Operation) -> bool:
 
 
 KERNELS = [
+    lect.Kernel(activations.relu, relu, when=lambda op: op.result.type.element_type.kind == "f"),
     lect.Kernel(convolution.conv, conv, when=has_known_filters),
     lect.Kernel(convolution.conv_transpose, conv_transpose, when=splits_into_phases),
     lect.Kernel(channels_last.conv_channels_last, conv_channels_last, when=has_known_filters),

@@ -19,13 +19,16 @@ import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_nn_ops.cpu.convolution.panels import evenly, pinned
 from lect_nn_ops.cpu.tiles import ceil_div
 from lect_nn_ops.ops.pooling import counted_taps
 from lect_nn_ops.ops.windows import Slide, positions
 
 _MOST_TAPS = 49  # Each is written out in the code.
-_PLACES_A_TASK = 64
+_FEWEST_PLACES, _MOST_PLACES = 8, 64
+_CACHE_WAY_BYTES = 4096
 
+Read: TypeAlias = Callable[[Sequence[Any], Scalar | None], Scalar]
 Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
 """From a window's result so far, one more column of it, and which that is, to the new result."""
 
@@ -92,26 +95,40 @@ def _slide(
     # The next window has each column so many taps earlier, and has already seen so many.
     shift = taps if last.stride % last.dilation else last.stride // last.dilation
     seen = max(taps - shift, 0)
+    stretch = _stretch(length, kx.typical(channels) * x.dtype.itemsize, len(rows))
 
     def run(result: kx.Memory, at: Sequence[Any], channel: Scalar, mask: Scalar | None) -> None:
         image, *places, part = at
-        first, absorb = part * _PLACES_A_TASK, absorber(channel, mask)
+        first, absorb = part * stretch, absorber(channel, mask)
 
-        def advanced(partial: Sequence[Scalar], place: Any, new_taps: range) -> list[Scalar]:
+        def advanced(partial: Sequence[Scalar], place: Any, new: range, read: Read) -> list[Scalar]:
             totals = dict(enumerate(partial))
-            for tap in new_taps:
+            for tap in new:
                 keys = [positions(slides, [*places, place], [*row, tap]) for row in rows]
-                column = [read_padded(x, [image, *key, channel], mask, fill) for key in keys]
+                column = [read([image, *key, channel], mask) for key in keys]
                 for window, its_tap in enumerate(range(tap, -1, -shift)):
                     totals[window] = absorb(totals.get(window), column, its_tap)
             return list(totals.values())
 
-        kept = [kx.Variable(total) for total in advanced([], first, range(seen))]
-        for step in kx.loop(kx.minimum(length - first, _PLACES_A_TASK)):
-            done, *begun = advanced([k.value for k in kept], first + step, range(seen, taps))
-            result.write([image, *places, first + step, channel], done, mask)
-            for variable, total in zip(kept, begun, strict=True):
-                variable.value = total
+        def walk(start: Any, count: Any, read: Read) -> None:
+            for step in kx.loop(count):
+                place = start + step
+                done, *begun = advanced([k.value for k in kept], place, range(seen, taps), read)
+                result.write([image, *places, place, channel], done, mask)
+                for variable, total in zip(kept, begun, strict=True):
+                    variable.value = total
+
+        checked = functools.partial(read_padded, x, fill=fill)
+        kept = [kx.Variable(total) for total in advanced([], first, range(seen), checked)]
+        count = kx.minimum(length - first, stretch)
+        # Most windows meet no padding, and have a loop without tests.
+        is_clear = kernel.scalar(last.position(first, seen)) >= 0
+        for slide, place in zip(outer, places, strict=True):
+            is_clear &= _is_inside(slide.position(place, 0), slide.extent - slide.span + 1)
+        inside = (last.before + last.extent - last.span) // last.stride + 1 - first
+        clear = pinned(kx.where(is_clear, kx.maximum(kx.minimum(inside, count), 0), 0))
+        walk(first, clear, kx.memory(x).read)
+        walk(first + clear, count - clear, checked)
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
         for channel, mask in channel_vectors(channels, lanes, registers):
@@ -121,9 +138,17 @@ def _slide(
     return kx.launch(  # type: ignore[no-any-return]
         task,
         x.ir_context.foundation.tensor_type(shape, element),
-        tasks=[images, *outer_places, ceil_div(length, _PLACES_A_TASK)],
+        tasks=[images, *outer_places, ceil_div(length, stretch)],
         work=sizes.product(shape) * len(rows) * taps // lanes,
     )
+
+
+def _stretch(length: Size, pixel_bytes: int, rows: int) -> int:
+    """How many places a task takes. Their cache lines should last until the next channels' turn,
+    but pixels that are a large power of two apart compete for a few of the cache's sets.
+    """
+    lines = kx.machine().l1_bytes // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
+    return evenly(length, min(max(lines // (rows + 1), _FEWEST_PLACES), _MOST_PLACES))
 
 
 def channel_vectors(
@@ -148,8 +173,12 @@ def read_padded(x: Tensor, key: Sequence[Any], mask: Scalar | None, fill: float 
     """
     inside = kernel.scalar(True)
     for position, extent in zip(key[1:-1], x.shape[1:-1], strict=True):
-        inside &= (kernel.scalar(position) >= 0) & (kernel.scalar(position) < extent)
+        inside &= _is_inside(position, extent)
     value = kx.Variable(fill, x.element_type.carrier, key[-1].lanes)
     for _ in kx.when(inside):
         value.value = kx.memory(x).read(key, mask)
     return value.value
+
+
+def _is_inside(position: Any, extent: Size) -> Scalar:
+    return (kernel.scalar(position) >= 0) & (kernel.scalar(position) < extent)
