@@ -1,6 +1,6 @@
-"""Convolution networks against ONNX Runtime, and bf16 against full precision."""
+"""Convolution networks against ONNX Runtime."""
 
-import os
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from models import random_inputs, with_random_weights
-from timing import Row, onnxruntime_session, race
+from timing import Row, has_bf16, onnxruntime_session, race, thread_counts
 
 import lect
 
@@ -33,26 +33,27 @@ def cosine(a, b):
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 
-def compare(name, threads):
+def compare(name):
     program, data, feed = load(name)
-    full, session = lect.compile(program, threads=threads), onnxruntime_session(data, threads)
-    (expected,), inputs = session.run(None, feed), list(feed.values())
-    np.testing.assert_allclose(full(*inputs), expected, atol=1e-4 * np.abs(expected).max())
-    contestants = {"full": lambda: full(*inputs), "peer": lambda: session.run(None, feed)}
-    if name == "resnet50":
-        narrow = lect.compile(program, threads=threads, precision="bf16")
-        assert cosine(narrow(*inputs), expected) >= 0.999
-        contestants["bf16"] = lambda: narrow(*inputs)
-    times = race(contestants, seconds=1.5, pause=0.03 * (threads > 1))
-    yield Row(NETWORKS[name], "ONNX Runtime", times["full"], times["peer"], threads)
-    if "bf16" in times:
-        yield Row(f"{NETWORKS[name]} in bf16", "lect in f32", times["bf16"], times["full"], threads)
+    precisions = ["full", "bf16"] if name == "resnet50" and has_bf16() else ["full"]
+    for threads in thread_counts():
+        session = onnxruntime_session(data, threads)
+        theirs = functools.partial(session.run, None, feed)
+        (expected,) = theirs()
+        for precision in precisions:
+            executable = lect.compile(program, threads=threads, precision=precision)
+            ours = functools.partial(executable, *feed.values())
+            if precision == "full":
+                np.testing.assert_allclose(ours(), expected, atol=1e-4 * np.abs(expected).max())
+            assert cosine(ours(), expected) >= 0.999
+            times = race({"ours": ours, "theirs": theirs}, seconds=1.5, pause=0.05 * (threads > 1))
+            work = NETWORKS[name] + ("" if precision == "full" else ", bf16 against f32")
+            yield Row(work, "ONNX Runtime", times["ours"], times["theirs"], threads)
 
 
 def rows(names=NETWORKS):
     for name in names:
-        for threads in sorted({1, os.cpu_count() or 1}):
-            yield from compare(name, threads)
+        yield from compare(name)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
+def cases(names, *quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+
+
 def traced(op, shape, *weights, **attributes):
     """Sizes that are given as names are dynamic."""
     type = lect.IrContext.instance().foundation.tensor_type(shape, np.float32)
@@ -104,7 +108,7 @@ def dot_pairs(name, sums, a, b, *, dtype, lanes):
     return sums + sum(x * y for x, y in zip(*halves, strict=True))
 
 
-@pytest.mark.parametrize("name", ["strided pointwise", "grouped", "line"])
+@pytest.mark.parametrize("name", cases(["strided pointwise", "grouped", "line"], "grouped"))
 def test_bf16_rounds_the_operands_and_nothing_else(name, monkeypatch):
     monkeypatch.setattr(kx, "intrinsic", dot_pairs)
     shape, filters, attributes = CONVOLUTIONS[name]
@@ -146,7 +150,7 @@ TRANSPOSED = {
 
 
 @pytest.mark.parametrize("is_dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", TRANSPOSED)
+@pytest.mark.parametrize("name", cases(TRANSPOSED, "upsampling", "depthwise"))
 def test_transposed_convolution(name, is_dynamic):
     shape, filters, attributes = TRANSPOSED[name]
     bias = normal(filters[1] * attributes.get("groups", 1))
@@ -162,7 +166,7 @@ POOLS = {
 }
 
 
-@pytest.mark.parametrize("name", POOLS)
+@pytest.mark.parametrize("name", cases(POOLS, "overlapping", "overhanging"))
 def test_pooling(name):
     shape, attributes = POOLS[name]
     agree(nn.max_pool_channels_last, [shape], **attributes)
