@@ -204,6 +204,19 @@ def test_signless_integers_have_no_order(op):
         lect.trace(op, x, x)
 
 
+@pytest.mark.parametrize("op", [operator.lt, operator.floordiv, np.maximum, lambda a, b: a.max()])
+def test_nor_have_they_for_the_operators(op):
+    x = tensor([2], IntegerType.get(CTX, 4, Signedness.SIGNLESS))
+    with pytest.raises(LectError, match="signless> cannot be ordered or divided"):
+        lect.trace(lambda a, b: op(a, b), x, x)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_operators_keep_the_type_and_wrap(target):
+    program = lect.trace(lambda a: (a + 3) * a // 2, tensor([3], IntegerType.get(CTX, 3, 1)))
+    assert lect.compile(program, target)(np.int8([-4, 2, 3])).tolist() == [-2, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("a", "b", "message"),
     [

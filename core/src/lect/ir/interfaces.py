@@ -174,6 +174,11 @@ class ElementType(Type):
         """NumPy's letter for what the values are: `b`, `i`, `u`, `f` or `c`."""
         return self.carrier.dtype.kind
 
+    @property
+    def is_ordered(self) -> bool:
+        """If not, as for an integer without a sign, kernels refuse to order or divide values."""
+        return True
+
     def decode(self, raw: Any) -> Any:
         """From the bits, in the smallest unsigned integer that holds them, to the carrier."""
         return raw.view(self.carrier.dtype)

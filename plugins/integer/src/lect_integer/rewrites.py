@@ -27,7 +27,7 @@ def keep_weights_packed(op: Operation) -> Any:
     if len(op.operands[1].type.shape) != 2:
         return None
     if source and source.definition is nn.transpose:
-        source, summed = source.operands[0].op, source.attribute("axes")[0] % 2
+        summed, source = source.attribute("axes")[0] % 2, source.operands[0].op
     if source is None or source.definition is not dequantize:
         return None
     weights, *parameters = map(Tensor, source.operands)

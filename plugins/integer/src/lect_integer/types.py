@@ -82,7 +82,7 @@ def limits(element: ElementType) -> tuple[int, int]:
 def require_integer(element: ElementType, *, ordered: bool = False) -> ElementType:
     if element.kind not in "iu":
         raise LectError(f"takes integers, not {element}")
-    if ordered and isinstance(element, IntegerType) and not element.is_ordered:
+    if ordered and not element.is_ordered:
         raise LectError(f"depends on the sign, and {element} has none; cast it first")
     return element
 

@@ -67,7 +67,7 @@ class _Weights:
                 value = kernel.padded(weights)[run * self.run + k, panel * width + lane]
                 wide, at = value.astype(np.uint32), (k * bits - word * _WORD).astype(np.int32)
                 # A shift by the whole word or more gives nothing.
-                return np.where(at < 0, wide >> (-at).view(np.uint32), wide << at.view(np.uint32))
+                return kx.where(at < 0, wide >> (-at).view(np.uint32), wide << at.view(np.uint32))
 
             return kernel.sum(self.run, field)
 

@@ -21,7 +21,7 @@ from lect_kernel import Scalar
 
 def _binary(
     name: str,
-    function: Callable[[Scalar, Scalar], Any],
+    function: Callable[..., Any],
     doc: str,
     *traits: type[lect.Interface],
     ordered: bool = False,
@@ -114,7 +114,7 @@ def cast(x: Tensor, *, to: ElementType) -> Tensor:
     if x.element_type.kind not in "iu" and to.kind not in "iu":
         raise LectError(f"casts to or from integers, not from {x.element_type} to {to}")
     if x.element_type.kind == "f":
-        return saturating_cast(x.astype(to.carrier), to=to)
+        return saturating_cast(x.astype(to.carrier), to=to)  # type: ignore[no-any-return]
     return x.astype(to)
 
 

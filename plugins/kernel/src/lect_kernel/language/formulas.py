@@ -10,6 +10,7 @@ import lect
 from lect import LectError, Size
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.functions import check_order
 from lect_kernel.language.scalar import Scalar, element_of, index, is_within, scalar, size_of, where
 
 
@@ -50,6 +51,7 @@ def reduce(function: str, extents: Extents, term: Callable[..., Any]) -> Scalar:
         value = reduce(function, inner, lambda *rest: term(index(symbol), *rest))
         if value.element.kind == "b" and function in ("add", "mul"):
             value = value.astype("int64")
+        check_order(function, value.element)
         emitter.give(value.value)
     attributes = {"function": function, "symbol": symbol.name, "extent": extent}
     op = emitter.emit(ops.reduce, (), [value.element.carrier], attributes, [region])

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lect import ElementType, LectError
+
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
@@ -93,6 +95,12 @@ FUNCTIONS = {
 }
 
 REDUCTIONS = ("add", "mul", "max", "min")
+_NEED_ORDER = frozenset({"lt", "le", "min", "max", "abs", "floordiv", "truncdiv", "mod", "fmod"})
+
+
+def check_order(name: str, element: ElementType) -> None:
+    if name in _NEED_ORDER and not element.is_ordered:
+        raise LectError(f"the values of {element} cannot be ordered or divided; cast them first")
 
 
 def identity_of(reduction: str, dtype: np.dtype[Any]) -> Any:

@@ -12,7 +12,7 @@ import lect
 from lect import ElementType, LectError, Size, Value, sizes
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter, common_lanes
-from lect_kernel.language.functions import FUNCTIONS, convert
+from lect_kernel.language.functions import FUNCTIONS, check_order, convert
 
 
 def _binary(ufunc: np.ufunc, swap: bool = False) -> Callable[[Any, Any], Scalar]:
@@ -220,6 +220,7 @@ def apply(name: str, *operands: Any) -> Scalar:
     element = scalars[0].element
     if element.kind not in function.kinds:
         raise LectError(f"{name} is not defined on {element}")
+    check_order(name, element)
     if function.is_predicate:
         element = emitter.element(np.bool_)
     if all(s.literal is not None for s in scalars):
