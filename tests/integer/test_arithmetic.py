@@ -213,8 +213,12 @@ def test_nor_have_they_for_the_operators(op):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_operators_keep_the_type_and_wrap(target):
-    program = lect.trace(lambda a: (a + 3) * a // 2, tensor([3], IntegerType.get(CTX, 3, 1)))
-    assert lect.compile(program, target)(np.int8([-4, 2, 3])).tolist() == [-2, 1, 1]
+    def model(a):
+        return (a + 3) * a // 2, (a.astype(np.float32) * 3).astype(a.element_type), a[:0].max()
+
+    program = lect.trace(model, tensor([3], IntegerType.get(CTX, 3, Signedness.SIGNED)))
+    results = lect.compile(program, target)(np.int8([-4, 2, 3]))
+    assert [result.tolist() for result in results] == [[-2, 1, 1], [-4, 3, 3], -4]
 
 
 @pytest.mark.parametrize(

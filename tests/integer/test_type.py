@@ -49,6 +49,7 @@ def test_pack_and_unpack_lay_bits_out_as_a_python_integer_does(sign):
         values = random.integers(low, low + (1 << width), (3, 7), element.dtype)
         whole = sum(int(v) % (1 << width) << k * width for k, v in enumerate(values.flat))
         packed = integer.pack(values, element)
+        assert integer.pack(values.tolist(), element).tobytes() == packed.tobytes()
         assert packed.tobytes() == whole.to_bytes(-(-21 * width // 8), "little")
         np.testing.assert_array_equal(integer.unpack(packed, element, (3, 7)), values, strict=True)
 
@@ -57,6 +58,9 @@ def test_pack_and_unpack_lay_bits_out_as_a_python_integer_does(sign):
     ("call", "message"),
     [
         (lambda: integer.pack([3, 4], INT3), "4 is out of range"),
+        (lambda: integer.pack([2**70], INT3), "out of range"),
+        (lambda: looking_up(np.int64([257]), INT3), "257 is out of range"),
+        (lambda: integer.pack([1], np.int8), "needs an IntegerType"),
         (lambda: integer.pack([0.5], INT3), "only integers"),
         (lambda: integer.unpack(b"\0", INT3, 3), "are 2 of uint8, not 1"),
         (lambda: integer.unpack(b"", INT3, (-1, 0)), "not a possible shape"),

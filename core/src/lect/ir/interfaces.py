@@ -187,6 +187,10 @@ class ElementType(Type):
         """From any value of the carrier to the bits of the element that stands for it."""
         return value.view(np.dtype(f"uint{self.carrier.bits}"))
 
+    def saturate(self, value: Any) -> Any:
+        """A value of the carrier brought into range, for a type whose `encode` would wrap it."""
+        return value
+
     def check_values(self, array: np.ndarray[Any, Any]) -> None:
         """Raises a `LectError` if an array of `dtype` holds values that this type does not."""
 

@@ -209,6 +209,11 @@ def constant(value: Any, element_type: Any = None) -> Tensor:
     if _holds_dims(value):
         sized = _call_array_function(builder, np.asarray, [value], {})
         return sized if element_type is None else sized.astype(element_type)  # type: ignore[no-any-return]
+    is_integers = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "iu"
+    if is_integers and element_type and element_type.kind in "iu":
+        element_type.check_values(
+            np.asarray(value)
+        )  # Converting would wrap some values into range.
     try:
         with np.errstate(over="ignore"):
             array = np.asarray(value, element_type and element_type.dtype)

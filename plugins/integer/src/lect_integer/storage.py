@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,18 @@ from lect_integer.types import IntegerType
 
 def pack(values: Any, element: IntegerType) -> np.ndarray[Any, Any]:
     """The bytes of an array of integers. Element i starts at bit `i * width`, lowest bit first."""
-    array = np.asarray(values)
-    if array.size and array.dtype.kind not in "iu":
-        raise LectError(f"only integers can be packed as {element}, not {array.dtype}")
+    _check_type(element)
+    # Left to itself, NumPy makes floats of a list with integers on both sides of 2 ** 63.
+    array = values if isinstance(values, np.ndarray) else np.array(values, object)
+    if array.dtype.kind not in "iu" and not all(isinstance(v, Integral) for v in array.flat):
+        raise LectError(f"only integers can be packed as {element}")
     element.check_values(array)
     return lect_builtin.pack(array, element)
 
 
 def unpack(packed: Any, element: IntegerType, shape: int | Sequence[int]) -> np.ndarray[Any, Any]:
     """The inverse of `pack`: an array of the type's `dtype`."""
+    _check_type(element)
     data = np.frombuffer(packed, np.uint8) if isinstance(packed, bytes) else np.asarray(packed)
     extents = list(shape) if isinstance(shape, Sequence) else [shape]
     if min(extents, default=0) < 0:
@@ -35,3 +39,8 @@ def unpack(packed: Any, element: IntegerType, shape: int | Sequence[int]) -> np.
             f"{count} elements of {element} are {wanted} of uint8, not {data.size} of {data.dtype}"
         )
     return lect_builtin.unpack(data.reshape(-1), count, element).reshape(extents)
+
+
+def _check_type(element: object) -> None:
+    if not isinstance(element, IntegerType):
+        raise LectError(f"packing needs an IntegerType, not {element!r:.60}")

@@ -66,6 +66,9 @@ class IntegerType(ElementType):
         """Keeps the low bits, which is to wrap."""
         return value.view(f"u{self.dtype.itemsize}") & ((1 << self.width) - 1)
 
+    def saturate(self, value: Any) -> Any:
+        return np.clip(value, *limits(self))
+
     def check_values(self, array: np.ndarray[Any, Any]) -> None:
         low, high = limits(self)
         for value in (int(array.min(initial=0)), int(array.max(initial=0))):

@@ -113,8 +113,6 @@ def cast(x: Tensor, *, to: ElementType) -> Tensor:
     """x as another type. Integers wrap; floats are cut towards zero and saturate; NaN gives 0."""
     if x.element_type.kind not in "iu" and to.kind not in "iu":
         raise LectError(f"casts to or from integers, not from {x.element_type} to {to}")
-    if x.element_type.kind == "f":
-        return saturating_cast(x.astype(to.carrier), to=to)  # type: ignore[no-any-return]
     return x.astype(to)
 
 

@@ -55,7 +55,10 @@ def reduce(function: str, extents: Extents, term: Callable[..., Any]) -> Scalar:
         emitter.give(value.value)
     attributes = {"function": function, "symbol": symbol.name, "extent": extent}
     op = emitter.emit(ops.reduce, (), [value.element.carrier], attributes, [region])
-    return Scalar(op.result, value.element)
+    result = Scalar(op.result)
+    if function in ("max", "min"):  # Of nothing, they give a limit of the carrier's.
+        result = value.element.saturate(result)
+    return Scalar(result.value, value.element)
 
 
 def sum(extents: Extents, term: Callable[..., Any]) -> Scalar:

@@ -77,7 +77,8 @@ class Scalar:
         exact_bits = 24 if self.element.kind in "iu" else 32  # What an f32 takes as it is.
         if element.kind == "f" and self.element.kind != "c" and self.element.bits > exact_bits:
             return rounded(_round_to_odd(self), element)
-        return rounded(self.carried_as(element), element)
+        value = self.carried_as(element.carrier)
+        return rounded(element.saturate(value) if self.element.kind == "f" else value, element)
 
     def carried_as(self, element: ElementType) -> Scalar:
         """The same number as an `element`, not rounded further than its carrier needs."""
