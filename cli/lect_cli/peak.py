@@ -10,8 +10,8 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 
-_CHAINS, _LINKS = 6, 48  # Enough chains to hide an FMA's latency, and few enough for registers.
-_ROW = 1024
+_CHAINS, _LINKS = 12, 24  # Enough independent chains to hide the latency of every FMA unit.
+_ROW, _CACHE_LINE = 1024, 64
 _FOOTPRINTS = [1 << power for power in range(14, 29, 2)]
 _TRIALS = 20
 
@@ -43,8 +43,7 @@ class Peak:
         flops = x.size * _CHAINS * (2 * _LINKS + 2) / _best_seconds(computing, x)
         bandwidths = {}
         for size in _FOOTPRINTS:
-            data = np.ones((size // 4 // _ROW, _ROW), np.int32)
-            bandwidths[size] = size / _best_seconds(reading, data)
+            bandwidths[size] = size / _best_seconds(reading, _aligned_rows(size))
             if size >= most_bytes:
                 break
         return cls(flops, bandwidths)
@@ -79,6 +78,12 @@ def _multiply_adds(x: lect.Tensor) -> lect.Tensor:
 def _largest_of_rows(x: lect.Tensor) -> lect.Tensor:
     """Of integers, whose maximum takes one cycle: only the loads hold it back."""
     return kernel.compute(x.shape[:1], lambda row: kernel.max(_ROW, lambda k: x[row, k]))
+
+
+def _aligned_rows(size: int) -> np.ndarray[Any, Any]:
+    """A load that straddles two cache lines takes twice as long."""
+    raw = np.ones(size + _CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % _CACHE_LINE :][:size].view(np.int32).reshape(-1, _ROW)
 
 
 def _best_seconds(executable: lect.Executable, x: np.ndarray[Any, Any]) -> float:
