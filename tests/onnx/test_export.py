@@ -90,6 +90,13 @@ def test_dynamic_sizes_stay_dynamic(function, path):
     assert onnx.load(path).graph.input[0].type.tensor_type.shape.dim[0].dim_param == "samples"
 
 
+@pytest.mark.parametrize("pool", [nn.max_pool, nn.avg_pool])
+def test_a_last_window_that_would_start_in_the_padding_is_left_out(pool, path):
+    x = np.arange(4, dtype=np.float32).reshape(1, 1, 2, 2)
+    program = lect.trace(lambda x: pool(x, kernel=[1, 1], strides=[2, 2], ceil_mode=True), x)
+    assert_exports(program, path, [x])
+
+
 def test_branches_and_loops_become_subgraphs(path):
     def program(x):
         step = lect.constant(0, np.int64).type

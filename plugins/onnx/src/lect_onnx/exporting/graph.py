@@ -20,6 +20,7 @@ OPSET = 21
 
 _LATER = {
     "bfloat16": 22,
+    "ceil_mode": 22,  # Before it, a last window that starts in the padding was kept.
     "float4_e2m1fn": 23,
     "float8_e8m0fnu": 24,
     "int2": 25,
@@ -38,8 +39,8 @@ class Contents:
     literals: dict[Hashable, str] = field(default_factory=dict)
     opset: int = OPSET
 
-    def allow(self, op_type_or_dtype: str) -> None:
-        self.opset = max(self.opset, _LATER.get(op_type_or_dtype, OPSET))
+    def allow(self, feature: str) -> None:
+        self.opset = max(self.opset, _LATER.get(feature, OPSET))
 
     def name(self, wanted: str) -> str:
         name, number = wanted, len(self.taken)

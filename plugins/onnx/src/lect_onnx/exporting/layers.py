@@ -120,6 +120,8 @@ def _pool(graph: Graph, op: Operation, x: Tensor, *, kernel: Any, **window: Any)
     if not _fit_attribute(kernel, window["pads"]):
         return None
     op_type = "MaxPool" if op.definition is nn.max_pool else "AveragePool"
+    if window["ceil_mode"]:
+        graph.contents.allow("ceil_mode")
     return graph.node(op_type, x, kernel_shape=kernel, **window)
 
 
