@@ -40,3 +40,12 @@ def test_an_integer_rounds_once_on_its_way_to_bf16(dtype, power, target):
         cases |= {-number: -nearest for number, nearest in cases.items()}
     cast = lect.jit(lambda x: nn.cast(x, to=ml_dtypes.bfloat16), target=target)
     assert cast(np.array([*cases], dtype)).astype(np.float64).tolist() == [*cases.values()]
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_an_infinite_weight_reaches_only_where_its_tap_lands(is_constant):
+    x, w = np.float32([[[1, 2]]]), np.float32([[[np.inf, 1, 10]]])
+    actual = on_cpu(lambda x, v: nn.conv_transpose(x, w if is_constant else v, strides=[2]), x, w)
+    np.testing.assert_array_equal(actual, [[[np.inf, 1, np.inf, 2, 20]]])
+    actual = on_cpu(lambda x, v: nn.conv_transpose(x, w if is_constant else v), x, w)
+    np.testing.assert_array_equal(actual, [[[np.inf, np.inf, 12, 20]]])

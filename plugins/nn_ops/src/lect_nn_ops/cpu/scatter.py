@@ -26,13 +26,13 @@ COMBINE: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _grid(shape: Sequence[Size]) -> Iterator[tuple[Scalar, ...]]:
+def grid(shape: Sequence[Size]) -> Iterator[tuple[Scalar, ...]]:
     """A nest of loops over the indices of a shape."""
     if not shape:
         yield ()
         return
     for i in kx.loop(shape[0]):
-        for rest in _grid(shape[1:]):
+        for rest in grid(shape[1:]):
             yield i, *rest
 
 
@@ -55,7 +55,7 @@ def _scattered(
         for i, mask in kx.vectors(flat.size, _LANES):
             result.write([i], kx.memory(flat).read([i], mask), mask)
         for _ in kx.when(scalar(width) > 0):
-            for row in _grid(rows):
+            for row in grid(rows):
                 for start in offset(*row):
                     for i, mask in kx.vectors(width, 1 if width == 1 else _LANES):
                         # Even a plain write reads first, which tells the fuser that places repeat.

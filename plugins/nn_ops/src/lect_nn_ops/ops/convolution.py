@@ -96,7 +96,7 @@ def conv_transpose(
 
     def element(n: Any, output: Any, *at: Any) -> kernel.Scalar:
         def term(c: Any, *candidates: Any) -> Any:
-            taps, places, hits = zip(*map(_source, window, at, candidates), strict=True)
+            taps, places, hits = zip(*map(source_of, window, at, candidates), strict=True)
             channel = output // outputs_a_group * depth + c
             weight = kernel.padded(w)[channel, output % outputs_a_group, *taps]
             product: Any = kernel.padded(x)[n, channel, *places] * weight
@@ -104,17 +104,17 @@ def conv_transpose(
                 product = np.where(hit, product, 0)
             return product
 
-        return _biased(kernel.sum([depth, *map(_candidates, window)], term), bias, output)
+        return _biased(kernel.sum([depth, *map(candidate_taps, window)], term), bias, output)
 
     return kernel.compute([x.shape[0], outputs_a_group * groups, *extents], element)
 
 
-def _candidates(slide: Slide) -> Size:
+def candidate_taps(slide: Slide) -> Size:
     """How many taps may reach one result. Without dilation, only one in each stride does."""
     return (slide.taps + slide.stride - 1) // slide.stride if slide.dilation == 1 else slide.taps
 
 
-def _source(slide: Slide, at: Any, candidate: Any) -> tuple[Any, Any, Any]:
+def source_of(slide: Slide, at: Any, candidate: Any) -> tuple[Any, Any, Any]:
     """The tap and the input of a candidate, and whether their product lands on `at`."""
     reach = at + slide.before
     if slide.dilation == 1:

@@ -97,7 +97,13 @@ KERNELS = [
     lect.Kernel(convolution.conv_transpose, conv_transpose, when=splits_into_phases),
     lect.Kernel(channels_last.conv_channels_last, conv_channels_last, when=has_known_filters),
     lect.Kernel(
-        channels_last.conv_transpose_channels_last, transposed.convolve, when=splits_into_phases
+        channels_last.conv_transpose_channels_last, transposed.convolve_any, when=splits_into_phases
+    ),
+    lect.Kernel(
+        channels_last.conv_transpose_channels_last,
+        transposed.convolve,
+        when=lambda op: splits_into_phases(op) and transposed.has_finite_filters(op),
+        priority=1,
     ),
     lect.Kernel(channels_last.max_pool_channels_last, max_pool, when=has_small_window),
     lect.Kernel(channels_last.avg_pool_channels_last, avg_pool, when=has_small_window),

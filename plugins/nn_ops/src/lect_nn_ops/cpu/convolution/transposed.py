@@ -7,7 +7,9 @@ output channels of a single one.
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +17,17 @@ import numpy as np
 
 import lect
 from lect import Size, Tensor
+from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_nn_ops.cpu.scatter import grid
 from lect_nn_ops.ops.channels_last import conv_channels_last, to_first
+from lect_nn_ops.ops.convolution import candidate_taps, source_of
 from lect_nn_ops.ops.indexing import concat
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.views import narrowed
 from lect_nn_ops.ops.windows import Slide, per_axis, slides
+
+_LANES = 16
 
 
 def suits(op: lect.Operation) -> bool:
@@ -29,11 +36,55 @@ def suits(op: lect.Operation) -> bool:
     return all(1 in pair for pair in zip(strides, dilations, strict=True))
 
 
+def has_finite_filters(op: lect.Operation) -> bool:
+    filters = op.operands[1].constant
+    return filters is not None and bool(np.isfinite(filters).all())
+
+
 @lect.traced
-def convolve(
+def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
+    """For filters that may hold an infinity or a NaN, which `convolve` multiplies by its padding.
+
+    Wherever that may have happened the result is NaN, so those places are summed again, one by one.
+    """
+    sums = _unbiased(x, w, **attributes)
+    geometry = {name: attributes.get(name) for name in ("strides", "pads", "dilations")}
+    window, (channels, columns) = slides(to_first(x), w.shape[2:], **geometry), w.shape[:2]
+    depth, outputs = channels // attributes.get("groups", 1), sums.shape[-1]
+
+    def exactly(image: Scalar, at: Sequence[Scalar], output: Scalar) -> Scalar:
+        total = kx.Variable(0, x.element_type.carrier)
+        for candidates in grid([*map(candidate_taps, window)]):
+            taps, places, hits = zip(*map(source_of, window, at, candidates), strict=True)
+            for _ in kx.when(functools.reduce(operator.and_, hits)):
+                for c in kx.loop(depth):
+                    channel = output // columns * depth + c
+                    total.value += x[image, *places, channel] * w[channel, output % columns, *taps]
+        return total.value
+
+    def task(result: kx.Memory, image: Scalar, *at: Scalar) -> None:
+        saw_nan = kx.Variable(False)
+        for i, mask in kx.vectors(outputs, _LANES):
+            value = kx.memory(sums).read([image, *at, i], mask)
+            result.write([image, *at, i], value, mask)
+            saw_nan.value |= kx.fold("max", np.isnan(value))
+        for _ in kx.when(saw_nan.value):
+            for output in kx.loop(outputs):
+                result[image, *at, output] = exactly(image, at, output)
+
+    result = kx.launch(task, sums.type, tasks=sums.shape[:-1], work=sums.size // 4)
+    return result if bias is None else result + bias  # type: ignore[no-any-return]
+
+
+@lect.traced
+def convolve(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
+    result = _unbiased(x, w, **attributes)
+    return result if bias is None else result + bias
+
+
+def _unbiased(
     x: Tensor,
     w: Tensor,
-    bias: Tensor | None = None,
     *,
     groups: int = 1,
     output_padding: Sequence[Size] | None = None,
@@ -58,12 +109,11 @@ def convolve(
         (s.extent - 1) * s.stride + s.span + extra - s.after - extent
         for s, extra, extent in zip(window, extras, extents, strict=True)
     ]
-    result = _padded(
+    return _padded(
         kx.materialize(whole).reshape(x.shape[0], *extents, outputs),
         [0, *(-slide.before for slide in window), 0],
         [0, *ends, 0],
     )
-    return result if bias is None else result + bias
 
 
 def _runs(slide: Slide) -> list[tuple[range, int]]:
