@@ -3,6 +3,7 @@
 import numpy as np
 
 import lect
+import lect_integer as integer
 import lect_nn_ops as nn
 
 MOVES = {}
@@ -250,6 +251,18 @@ def matmul(draft):
 
 
 @move(1)
+def quantized(draft):
+    if draft.chance(0.5):
+        a = draft.operand(ranks=range(2, 4)).astype(draft.choice([np.uint8, np.int8]))
+        b = draft.new([a.shape[-1], draft.extent()], draft.choice([np.uint8, np.int8]), 0.6)
+        zeros = [draft.new([], x.dtype, 0.5) if draft.chance(0.5) else None for x in (a, b)]
+        return integer.matmul(a, b, *zeros)
+    x = draft.operand("f")
+    scale, zero = draft.new([], x.dtype, 0.7), draft.new([], draft.choice([np.uint8, np.int8]), 0.7)
+    return integer.dequantize(integer.quantize(x, scale, zero, to=zero.dtype), scale, zero)
+
+
+@move(1)
 def attention(draft):
     query = draft.operand("f", range(2, 5))
     *batch, queries, depth = query.shape
@@ -299,6 +312,9 @@ def layer(draft):
     outputs = groups if groups > 1 else draft.choice([5, 16, 24, 35])
     w = draft.new([outputs, x.shape[1] // groups, side, side], x.dtype, 0.9)
     strides, pads = [draft.choice([1, 1, 2])] * 2, [side // 2] * 4
-    return nn.conv(
-        x, w, draft.new([outputs], x.dtype, 0.9), groups=groups, strides=strides, pads=pads
-    )
+    bias = draft.new([outputs], x.dtype, 0.9)
+    y = nn.conv(x, w, bias, groups=groups, strides=strides, pads=pads)
+    if draft.chance(0.6):
+        return y
+    scale, shift, mean, spread = (draft.new([outputs], x.dtype, 1) for _ in range(4))
+    return nn.batch_norm(y, scale, shift, mean, abs(spread))
