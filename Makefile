@@ -9,10 +9,20 @@ BIN := $(VENV)/bin
 # Without their bytecode, the many processes that the tests start would each compile all they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint docs benchmarks environment
+.PHONY: test test-emulator test-gpu demo lint docs benchmarks environment
 
 test: environment
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
+
+OP_TESTS := tests/nn_ops tests/kernel/test_formulas.py tests/integer/test_quantization.py
+
+test-emulator: environment
+	$(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin --lect-target cuda -k "not cpu" $(OP_TESTS)
+
+# The first line fails, with the reason, where the tests would fall back on the emulator.
+test-gpu: environment
+	$(BIN)/python -c "import lect_cuda; print(lect_cuda.to_device([1]))"
+	$(BIN)/python -m pytest --lect-target cuda tests/cuda $(OP_TESTS)
 
 demo: environment
 	$(BIN)/python examples/demo.py

@@ -10,6 +10,7 @@ import functools
 import math
 import mmap
 import threading
+import timeit
 from collections import Counter, defaultdict
 
 import ml_dtypes
@@ -159,6 +160,9 @@ class Emulator(Device):
     def replay(self, nodes, stream):
         for node in nodes:
             node(stream)
+
+    def time(self, enqueues, stream):
+        return [timeit.timeit(functools.partial(each, stream), number=1) for each in enqueues]
 
     def wait(self, stream, other):
         with self.lock:

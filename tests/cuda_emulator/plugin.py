@@ -1,4 +1,4 @@
-"""`pytest -p cuda_emulator.plugin` makes the target `cuda` available to every test, emulated.
+"""`pytest -p cuda_emulator.plugin` makes an emulated `cuda` the target of tests, in place of `cpu`.
 
 At the end, NVRTC compiles each kernel that has run.
 """
@@ -7,6 +7,7 @@ import pytest
 
 from cuda_emulator import Emulator
 from cuda_emulator.architectures import compile_for_gpus
+from lect_cpu.plugin import CpuTarget
 from lect_cuda import devices
 
 EMULATOR = pytest.StashKey()
@@ -16,7 +17,7 @@ def pytest_configure(config):
     emulator = config.stash[EMULATOR] = Emulator()
     patch = pytest.MonkeyPatch()
     patch.setattr(devices, "current", lambda: emulator)
-    config.add_cleanup(emulator.toolchain.close)
+    patch.setattr(CpuTarget, "is_available", lambda target: False)
     config.add_cleanup(patch.undo)
 
 

@@ -1,6 +1,9 @@
 """Compiles CUDA C for the host, with g++."""
 
+import atexit
 import ctypes
+import functools
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,10 +22,13 @@ def gxx(*arguments, text=None):
     assert done.returncode == 0, done.stderr[:4000]
 
 
+@functools.cache
 class Toolchain:
+    """There is one in a process, since kernels find the fibers by their global names."""
+
     def __init__(self):
-        self._directory = tempfile.TemporaryDirectory(prefix="lect-emulator-")
-        self.folder = folder = Path(self._directory.name)
+        self.folder = folder = Path(tempfile.mkdtemp(prefix="lect-emulator-"))
+        atexit.register(self.close)
         self._kernels = {}
         gxx("-O1", "-shared", HERE / "threads.cpp", "-o", folder / "threads.so")
         self.launch = ctypes.CDLL(folder / "threads.so", ctypes.RTLD_GLOBAL).launch
@@ -31,7 +37,7 @@ class Toolchain:
         gxx(*CHECKED, "-x", "c++-header", folder / "prelude.h")
 
     def close(self):
-        self._directory.cleanup()
+        shutil.rmtree(self.folder)
 
     def load(self, sources):
         """A function for each source. Generated ones are compiled together, and only once."""

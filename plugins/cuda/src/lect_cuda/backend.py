@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,16 @@ class CudaBackend(kx.Backend):
             SegmentRunner(segment, each, kernels, constants)
             for segment, each in zip(segments, steps, strict=True)
         ]
+
+    def listings(self, launch: kx.Launch) -> dict[str, str]:
+        source = self.step(launch).source
+        return super().listings(launch) | ({"CUDA C": source.text} if source else {})
+
+    def profile(
+        self, runner: kx.Runner, inputs: Sequence[Any], symbols: Mapping[str, int]
+    ) -> tuple[Sequence[Any], Sequence[float]]:
+        assert isinstance(runner, SegmentRunner)
+        return runner.profile(inputs, symbols)
 
     def to_device(self, array: np.ndarray[Any, Any]) -> CudaTensor:
         return upload(self.device, array)

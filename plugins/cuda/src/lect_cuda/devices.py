@@ -90,6 +90,10 @@ class Device(ABC):
         """Records what `enqueue` puts on a stream as one graph, and gives what launches that."""
 
     @abstractmethod
+    def time(self, enqueues: Sequence[Callable[[int], None]], stream: int) -> list[float]:
+        """Runs what each of these puts on the stream, and gives the seconds that it took there."""
+
+    @abstractmethod
     def wait(self, stream: int, other: int) -> None:
         """Has what follows on `stream` wait for what is on `other` now."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -63,26 +64,21 @@ def current_device() -> Device:
     return device
 
 
-class _Blas(threading.local):
-    """A handle of cuBLAS holds a stream and a workspace, so each thread has its own."""
-
-    def __init__(self) -> None:
-        self.handle = cublas.create()
-        # Otherwise the parts of a long sum of narrow floats may be added up in their own type.
-        cublas.set_math_mode(self.handle, cublas.Math.DISALLOW_REDUCED_PRECISION_REDUCTION)
-
-
 class Gpu(Device):
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
+        self._blas_lock = threading.Lock()  # Its handle holds the stream and the workspace.
 
     @property
     def _device(self) -> core.Device:
         return core.Device(self.ordinal)  # Not kept, since each thread has its own.
 
     @functools.cached_property
-    def _blas(self) -> _Blas:
-        return _Blas()
+    def _blas(self) -> int:
+        handle: int = cublas.create()
+        # Otherwise the parts of a long sum of narrow floats may be added up in their own type.
+        cublas.set_math_mode(handle, cublas.Math.DISALLOW_REDUCED_PRECISION_REDUCTION)
+        return handle
 
     @_reported
     def activate(self) -> None:
@@ -126,7 +122,7 @@ class Gpu(Device):
 
     @_reported
     def multiply(self, product: Product, stream: int) -> None:
-        handle, data = self._blas.handle, _DATA_TYPES[product.dtype]
+        data = _DATA_TYPES[product.dtype]
         compute, scalar = cublas.ComputeType.COMPUTE_32F, "float32"
         if product.dtype == "float64":
             compute, scalar = cublas.ComputeType.COMPUTE_64F, "float64"
@@ -136,18 +132,19 @@ class Gpu(Device):
         a, b, c = (
             (m.address, data, m.leading, m.stride) for m in (product.a, product.b, product.c)
         )
-        cublas.set_stream(handle, stream)  # This resets the workspace, so it goes first.
-        cublas.set_workspace(handle, product.workspace, product.workspace_bytes)
-        cublas.gemm_strided_batched_ex_64(
-            handle,
-            cublas.Operation.T if product.a.transposed else cublas.Operation.N,
-            cublas.Operation.T if product.b.transposed else cublas.Operation.N,
-            *(product.m, product.n, product.k),
-            *(alpha.ctypes.data, *a, *b, beta.ctypes.data, *c),
-            product.batch,
-            compute,
-            cublas.GemmAlgo.DEFAULT,
-        )
+        with self._blas_lock:
+            cublas.set_stream(self._blas, stream)  # This resets the workspace, so it goes first.
+            cublas.set_workspace(self._blas, product.workspace, product.workspace_bytes)
+            cublas.gemm_strided_batched_ex_64(
+                self._blas,
+                cublas.Operation.T if product.a.transposed else cublas.Operation.N,
+                cublas.Operation.T if product.b.transposed else cublas.Operation.N,
+                *(product.m, product.n, product.k),
+                *(alpha.ctypes.data, *a, *b, beta.ctypes.data, *c),
+                product.batch,
+                compute,
+                cublas.GemmAlgo.DEFAULT,
+            )
 
     @_reported
     def capture(self, enqueue: Callable[[int], None]) -> Callable[[int], None]:
@@ -163,6 +160,16 @@ class Gpu(Device):
             graph.launch(_stream(stream))
 
         return replay
+
+    @_reported
+    def time(self, enqueues: Sequence[Callable[[int], None]], stream: int) -> list[float]:
+        queue, timed = _stream(stream), core.EventOptions(timing_enabled=True)
+        events = [queue.record(options=timed)]
+        for enqueue in enqueues:
+            enqueue(stream)
+            events.append(queue.record(options=timed))
+        queue.sync()
+        return [(end - start) / 1000 for start, end in itertools.pairwise(events)]
 
     @_reported
     def wait(self, stream: int, other: int) -> None:

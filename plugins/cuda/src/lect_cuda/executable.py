@@ -33,6 +33,12 @@ class CudaExecutable(PlanExecutable):
         ]
         return self.run_plan(self.plan, tensors, self._symbols(tensors))
 
+    def profile(
+        self, inputs: Sequence[Any] | Mapping[str, Any]
+    ) -> Mapping[lect.Step, lect.StepCost]:
+        self._device.activate()
+        return super().profile(inputs)
+
     def _on_device(self, value: Any, name: str) -> CudaTensor:
         if is_on_device(value):
             return adopt(value, name, self._device)

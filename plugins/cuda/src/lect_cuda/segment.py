@@ -31,7 +31,7 @@ _FAULT = np.dtype(np.int32)
 class Call:
     """A segment for given sizes. Its arena holds the workspace, the faults' words and the slots."""
 
-    steps: list[Sized | None]
+    steps: list[Sized]
     faults_offset: int
     offsets: dict[Buffer, int]
     arena_bytes: int
@@ -72,6 +72,7 @@ class Constants:
         key = data.ctypes.data, data.shape, data.strides, data.dtype
         if (memory := self._copies.get(key)) is None:
             memory = self._copies[key] = upload(self._device, data)._memory
+            memory.owner = data  # So that no other array can come to have this key.
         return memory
 
 
@@ -95,12 +96,7 @@ class SegmentRunner:
 
     def __call__(self, inputs: Sequence[CudaTensor], symbols: Mapping[str, int]) -> list[Any]:
         call, stream = self._call_for(symbols), current_stream.get()
-        # The arena goes first, as the outputs may stay with the caller and so move.
-        arena = Memory.allocate(self._device, call.arena_bytes, stream)
-        outputs = [
-            CudaTensor._empty(self._device, shape, buffer.element.dtype)
-            for shape, buffer in zip(call.shapes, self.segment.outputs, strict=True)
-        ]
+        arena, outputs = self._allocate(call, stream)
         key = call, self._addresses(arena, inputs, outputs)
         if (run := self._graphs.get(key)) is None:
             run = functools.partial(self._enqueue, *key)
@@ -124,7 +120,7 @@ class SegmentRunner:
         graph = functools.cache(lambda: device.capture(enqueue))
         has_run = False
 
-        def run() -> None:
+        def run(tensors: object = (inputs, outputs)) -> None:  # The default keeps them alive.
             nonlocal has_run
             device.activate()
             (graph() if has_run else enqueue)(stream.handle)
@@ -132,6 +128,24 @@ class SegmentRunner:
             self._check(call, arena)
 
         return run
+
+    def profile(
+        self, inputs: Sequence[CudaTensor], symbols: Mapping[str, int]
+    ) -> tuple[list[CudaTensor], list[float]]:
+        """The outputs, and each launch's seconds."""
+        call, stream = self._call_for(symbols), current_stream.get()
+        arena, outputs = self._allocate(call, stream)
+        launches = self._launches(call, self._addresses(arena, inputs, outputs), stream.handle)
+        seconds = self._device.time(launches, stream.handle)
+        self._check(call, arena)
+        return outputs, seconds
+
+    def _allocate(self, call: Call, stream: Stream) -> tuple[Memory, list[CudaTensor]]:
+        # The arena goes first, as the outputs may stay with the caller and so move.
+        return Memory.allocate(self._device, call.arena_bytes, stream), [
+            CudaTensor._empty(self._device, shape, buffer.element.dtype)
+            for shape, buffer in zip(call.shapes, self.segment.outputs, strict=True)
+        ]
 
     def _addresses(
         self, arena: Memory, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]
@@ -149,6 +163,13 @@ class SegmentRunner:
         return arena.address, *[tensor._memory.address for tensor in (*inputs, *outputs)]
 
     def _enqueue(self, call: Call, addresses: Sequence[int], stream: int) -> None:
+        for launch in self._launches(call, addresses, stream):
+            launch(stream)
+
+    def _launches(
+        self, call: Call, addresses: Sequence[int], stream: int
+    ) -> list[Callable[[int], None]]:
+        """Clears the faults' words, and gives what puts each launch on a stream."""
         arena, *given = addresses
         placed = {buffer: memory.address for buffer, memory in self.statics.items()}
         placed.update((buffer, arena + offset) for buffer, offset in call.offsets.items())
@@ -156,10 +177,15 @@ class SegmentRunner:
         faults = arena + call.faults_offset
         if self._fault_bytes:
             self._device.zero(faults, self._fault_bytes, stream)
-        for at, (launch, step) in enumerate(zip(self.segment.launches, call.steps, strict=True)):
-            if step:
-                buffers = [placed[buffer] for buffer in (*launch.inputs, *launch.outputs)]
-                step.enqueue(buffers, arena, faults + at * _FAULT.itemsize, stream)
+        return [
+            functools.partial(
+                step.enqueue,
+                [placed[buffer] for buffer in (*launch.inputs, *launch.outputs)],
+                arena,
+                faults + at * _FAULT.itemsize,
+            )
+            for at, (launch, step) in enumerate(zip(self.segment.launches, call.steps, strict=True))
+        ]
 
     def _check(self, call: Call, arena: Memory) -> None:
         """Waits for a segment that checks indices. What ran after a fault was checked as well."""
@@ -183,7 +209,7 @@ class SegmentRunner:
         for guard in segment.guards:
             guard.check(symbols)
         steps = [step.sized(self._kernels, symbols) for step in self._steps]
-        faults_offset = _aligned(max((step.workspace_bytes for step in steps if step), default=0))
+        faults_offset = _aligned(max((step.workspace_bytes for step in steps), default=0))
         base = faults_offset + _aligned(self._fault_bytes)
         *starts, end = slot_offsets(segment, symbols)
         offsets = {

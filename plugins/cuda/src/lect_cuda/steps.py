@@ -46,13 +46,15 @@ class Sized:
     workspace_bytes: int = 0
 
 
+_NOTHING = Sized(lambda *_: None)
+
+
 class Step(ABC):
     source: Source | None = None
     can_fault = False
 
     @abstractmethod
-    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized | None:
-        """None if there is nothing to do."""
+    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized: ...
 
 
 class Generated(Step):
@@ -73,10 +75,10 @@ class Generated(Step):
             self._sources[is_wide] = Source(name, text.replace("{name}", name, 1))
         return self._sources[is_wide]
 
-    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized | None:
+    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized:
         tasks = sizes.evaluate(self._code.tasks, symbols)
         if tasks <= 0:
-            return None
+            return _NOTHING
         grid = -(-tasks // BLOCK), 1, 1
         if grid[0] > _MOST_BLOCKS:
             raise LectError(f"a GPU cannot run a kernel of {tasks:,} threads")
@@ -96,7 +98,7 @@ class Handwritten(Step):
         name, text = launch.code.routine.text
         self.source: Source = Source(name, text, generated=False)
 
-    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized | None:
+    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized:
         x, y, z, width, height, depth, *known = (
             sizes.evaluate(a, symbols) for a in self._arguments
         )
@@ -105,7 +107,7 @@ class Handwritten(Step):
         def enqueue(buffers: Sequence[int], workspace: int, fault: int, stream: int) -> None:
             launch(kernel, (x, y, z), (width, height, depth), [*buffers, *known], stream)
 
-        return Sized(enqueue) if min(x, y, z) > 0 else None
+        return Sized(enqueue) if min(x, y, z) > 0 else _NOTHING
 
 
 class Multiplication(Step):
@@ -119,11 +121,11 @@ class Multiplication(Step):
         if self._dtype.name not in ("float16", "bfloat16", "float32", "float64"):
             raise launch.sources[0].error(f"gemm cannot multiply {self._dtype}", LectError)
 
-    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized | None:
+    def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized:
         gemm: Any = Gemm(*(sizes.evaluate(argument, symbols) for argument in self._arguments))
         device, count = kernels.device, gemm.batch * gemm.rows * gemm.columns
         if count == 0:
-            return None
+            return _NOTHING
         if gemm.depth == 0:
             size = count * self._dtype.itemsize
             return Sized(lambda buffers, _, __, stream: device.zero(buffers[2], size, stream))

@@ -82,5 +82,6 @@ class Memory:
             return
         with suppress(LectError):  # A device that has failed says so at its next use.
             for guest in self._guests:
+                self.device.activate()
                 self.device.wait(self.home.handle, guest.handle)
         self._free()

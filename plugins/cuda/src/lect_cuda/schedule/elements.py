@@ -14,21 +14,25 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 
 
-def packet_lanes(members: Iterable[kx.Member]) -> int:
-    """How many elements fill a packet in the widest tensor that the members move."""
+def packet_lanes(members: Iterable[kx.Member], operands: Sequence[kx.Operand] = ()) -> int:
+    """How many elements fill a packet in the widest tensor that the members move through memory."""
+    local = {at for at, operand in enumerate(operands) if operand.is_local}
     elements = []
     for member in members:
-        moved = [read for read in member.stage.reads if sizes.symbols(*read.attribute("indices"))]
-        elements += [read.operands[0].type.element_type for read in moved]
-        elements += [] if member.stage.reduces else [member.stage.element]
+        for read in member.stage.reads:
+            tensor = read.operands[0]
+            if member.operands[tensor.index] not in local and sizes.symbols(
+                *read.attribute("indices")
+            ):
+                elements.append(tensor.type.element_type)
+        if member.result not in local and not member.stage.reduces:
+            elements.append(member.stage.element)
     return PACKET_BYTES // max((element.dtype.itemsize for element in elements), default=4)
 
 
 def evaluate(loops: kx.MemberLoops, indices: Mapping[str, Size], mask: Scalar | None) -> Scalar:
     """Elements of a stage that does not reduce."""
-    return kx.Replay(loops.arguments, indices, mask, loops.member.first_fault).run(
-        loops.stage.block
-    )  # type: ignore[no-any-return]
+    return kx.MemberReplay(loops, indices, mask).run(loops.stage.block)  # type: ignore[no-any-return]
 
 
 def key_of(loops: kx.MemberLoops, indices: Mapping[str, Size]) -> list[Size]:
@@ -80,7 +84,7 @@ def emit_elements(group: kx.Group, memories: list[Any]) -> Size:
         [offset for m in members for offset in (*m.offsets.values(), m.result_offset)],
         {name for member in members for name in member.pinned},
     )
-    lanes = packet_lanes(group.members) if nest.loops else 1
+    lanes = packet_lanes(group.members, group.operands) if nest.loops else 1
     *outer, length = nest.extents or [1]
     # Rows that packets do not divide are taken as one run, which keeps the writes aligned.
     is_flat = isinstance(length, int) and length % lanes != 0

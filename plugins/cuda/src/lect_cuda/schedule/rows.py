@@ -70,7 +70,7 @@ def emit_rows(group: kx.Group, memories: list[Any]) -> Size:
     if count == 0:
         return 0
     length = max(likely(_row_length(member)) for member in group.members)
-    team = _team_along(count, length, packet_lanes(group.members))
+    team = _team_along(count, length, packet_lanes(group.members, group.operands))
     row = kernel.unflatten(team.item, group.row_shape)
     for at, member in enumerate(group.members):
         stage, argument = member.stage, memories[member.result]

@@ -92,13 +92,13 @@ def nested(extents: Sequence[Size]) -> Iterator[list[Size]]:
             yield [kx.as_size(outer), *inner]
 
 
-class Reducing(kx.Replay):
+class Reducing(kx.MemberReplay):
     """Replays a stage for one element. A `team` shares its outermost reductions."""
 
     def __init__(
         self, loops: kx.MemberLoops, indices: Mapping[str, Size], team: Team | None
     ) -> None:
-        super().__init__(loops.arguments, indices, None, loops.member.first_fault)
+        super().__init__(loops, indices, None)
         self._loops, self._team = loops, team
 
     def on_reduce(self, op: Operation) -> Scalar:

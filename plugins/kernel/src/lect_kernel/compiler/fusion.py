@@ -130,7 +130,8 @@ def _takes_epilogue(launch: Node, ways: list[_Reading], roots: dict[Node, Fused]
 
 def _only_reshaped(node: Node, ways: list[_Reading], roots: dict[Node, Fused]) -> Node | None:
     """The root that reads `node`, if all that it does is reshape it."""
-    if node.formula is None or node.formula.view or node.outputs[0].is_needed or len(ways) != 1:
+    can_move = not node.formula.view if node.formula else node.op.definition is ops.call
+    if not can_move or len(node.outputs) != 1 or node.outputs[0].is_needed or len(ways) != 1:
         return None
     root, path = ways[0].root, ways[0].path
     is_reshape = (

@@ -72,7 +72,7 @@ class _Planner:
         name, arguments, text = map(node.op.attribute, ("routine", "arguments", "text"))
         code = KernelCode(lect.Block(), 0, 0, Routine(name, tuple(arguments), tuple(text)))
         self._close(node.inputs)
-        self._append(code, node.inputs, node.outputs, [wiring])
+        self._append(code, node.inputs, wiring.fused.outputs, [wiring])
 
     def _add_launch(self, wiring: Wiring) -> None:
         self._close(wiring.inputs)

@@ -1,0 +1,89 @@
+"""Whole programs, and the driver's layer on stand-ins for NVIDIA's libraries."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cuda_emulator.architectures import compile_for_gpus
+from random_programs import check, generate
+
+import lect
+import lect_cuda
+import lect_nn_ops as nn
+from lect.testing import assert_close, random_tensor
+from lect_cuda.codegen import prelude
+from lect_cuda.devices import Source
+
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(s, marks=slow) for s in range(3, 40))])
+def test_random_programs(seed, device):
+    check(generate(seed), "cuda")
+
+
+def transformer_block(x, mask, heads=2):
+    random, (batch, length, width) = np.random.default_rng(0), x.shape
+
+    def dense(x, outputs=width):
+        weights = random_tensor((x.shape[-1], outputs), seed=random) / 4
+        return x @ weights + random_tensor(outputs, seed=random)
+
+    q, k, v = (dense(x).reshape(batch, length, heads, width // heads).swapaxes(1, 2) for _ in "qkv")
+    attended = nn.softmax(q @ k.mT / 4 + np.where(mask, 0, np.float32(-1e9))[:, None, None]) @ v
+    x = nn.layer_norm(x + dense(attended.swapaxes(1, 2).reshape(x.shape)))
+    return nn.layer_norm(x + dense(nn.gelu(dense(x, 4 * width))))
+
+
+@pytest.mark.parametrize("sizes", [[2, 12], pytest.param(["batch", "length"], marks=slow)], ids=str)
+def test_a_transformer_block(sizes, agrees):
+    x, mask = random_tensor((2, 12, 32)), np.arange(12) < np.array([[12], [7]])
+    shapes = [[*sizes, 32], sizes]
+    executable = agrees(transformer_block, x, mask, shapes=shapes, tolerance=2e-5)
+    assert executable.host_ops == ()
+    for shift in range(3):  # The last of these replays a graph.
+        expected = transformer_block(x + shift, mask)
+        assert_close(executable(x + shift, mask), expected, rtol=2e-5, atol=2e-5)
+
+
+@slow
+@pytest.mark.xdist_group("minilm")
+def test_minilm(download, device):
+    from onnx_runtime import session
+
+    path = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    program = lect.load(path)
+    texts = lect_cuda.sources(program)
+    compile_for_gpus([Source(name, text.removeprefix(prelude())) for name, text in texts.items()])
+    executable = lect.compile(program, "cuda", allow_host_steps=False)
+    inputs = {
+        "input_ids": random_tensor((2, 9), "int64", 0, 30521),
+        "attention_mask": (np.arange(9) < np.array([[9], [5]])).astype(np.int64),
+        "token_type_ids": random_tensor((2, 9), "int64", 0, 1),
+    }
+    (actual,), (expected,) = executable.run(inputs).values(), session(path).run(None, inputs)
+    assert_close(actual, expected, rtol=0, atol=1e-4)
+
+
+@slow
+def test_the_drivers_layer_with_nvidias_packages():
+    """NVRTC, cuda.core and nvmath are real here, and pass their calls on to the emulator."""
+    chosen = (
+        "there_and_back or gathered or jit or bound_call or stream or thread or out_of_memory or "
+        "steps or bad_index or as_cuda_c or test_products and (float64 or bfloat16)"
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "cuda_emulator.libraries", "-s", "-k", chosen]
+    done = subprocess.run([*command, Path(__file__).parent], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_looking_for_a_gpu_loads_nothing_where_there_is_no_driver():
+    script = """
+import sys, lect.testing, lect_cuda.devices as devices
+print(devices._has_driver() or ("cuda" in lect.testing.available_targets(), "cuda" in sys.modules))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.strip() in ("True", "(False, False)")
