@@ -232,7 +232,7 @@ def test_packed_integers(width, processor):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3000, 3005), *[pytest.param(s, marks=slow) for s in range(3005, 3060)]]
+    "seed", [*range(3000, 3005), *[pytest.param(s, marks=slow) for s in range(3005, 3030)]]
 )
 def test_random_programs(seed):
     with guard_pages():

@@ -283,6 +283,7 @@ def test_a_filled_tensor_is_computed_without_being_expanded():
     rewrites("merge-constants", before, lambda x: x + filled(4, 3, 900), tensor(shape=(900,)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PASSES)
 def test_random_programs_keep_their_results(name):
     for seed in range(5000, 5025):

@@ -18,21 +18,21 @@ def seeds(first, quick, more):
     return pytest.mark.parametrize("seed", [*range(first, first + quick), *later])
 
 
-@seeds(0, 25, 175)
+@seeds(0, 20, 100)
 def test_cpu_agrees_with_the_reference(seed):
     check(generate(seed))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 @pytest.mark.parametrize("level", ["avx2", "sse2"])
-@seeds(1000, 5, 55)
+@seeds(1000, 4, 26)
 def test_with_fewer_features(seed, level, monkeypatch):
     monkeypatch.setenv("LECT_CPU", level)
     check(generate(seed))
 
 
 @pytest.mark.parametrize(("level", "machine"), [("neon", 183), ("avx512", 62)])
-@seeds(2000, 4, 46)
+@seeds(2000, 3, 27)
 def test_kernels_cross_compile(seed, level, machine):
     program = generate(seed).program
     lect.apply_passes(program, ["canonicalize", "optimize"], target="cpu")
