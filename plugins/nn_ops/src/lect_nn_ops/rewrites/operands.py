@@ -20,8 +20,8 @@ def producer(value: Value, *definitions: OpDefinition) -> Operation | None:
 
 def private_producer(value: Value, *definitions: OpDefinition) -> Operation | None:
     """The same, if `value` has one user only, so that the op dies when that is replaced."""
-    op = producer(value, *definitions)
-    return op if op and value.other_user([value.other_user(())]) is None else None
+    op, first = producer(value, *definitions), value.other_user(())
+    return op if op and first and value.other_user([first]) is None else None
 
 
 def orders(op: Operation) -> list[Sequence[Value]]:
@@ -38,7 +38,7 @@ def with_number(op: Operation) -> Iterator[tuple[Value, Any]]:
 
 def is_number(value: Value) -> bool:
     """Whether `value` is a constant of one element. It asks without unpacking any weights."""
-    return all(extent == 1 for extent in value.type.shape) and value.constant is not None
+    return all(extent == 1 for extent in Tensor(value).shape) and value.constant is not None
 
 
 def scaling(op: Operation) -> tuple[Value, float] | None:

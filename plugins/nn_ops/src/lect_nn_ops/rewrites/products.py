@@ -91,13 +91,13 @@ def fold_scale_into_weights(op: Operation) -> Tensor | None:
 
 def _is_native(value: Value) -> bool:
     """Narrow floats would lose too much by rounding once more, and other types are not NumPy's."""
-    element = value.type.element_type
-    return element.kind == "f" and element.carrier is element  # type: ignore[no-any-return]
+    element = Tensor(value).element_type
+    return element.kind == "f" and element.carrier is element
 
 
 def _stays_ordinary(numbers: np.typing.ArrayLike, factor: float, like: Value) -> bool:
     """Whether scaling makes no number but zero infinite or subnormal, in the type of `like`."""
-    limits, sizes = np.finfo(like.type.element_type.dtype), np.abs(np.asarray(numbers))
+    limits, sizes = np.finfo(Tensor(like).dtype), np.abs(np.asarray(numbers))
     least, most = float(sizes.min(where=sizes != 0, initial=1)), float(sizes.max(initial=1))
     return float(limits.tiny) <= least * abs(factor) and most * abs(factor) <= float(limits.max) / 2
 
