@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 from numpy import ndarray
 
 import lect
+from lect_cpu.allocation import Array
 from lect_cpu.backend import CpuBackend
-from lect_cpu.segment import Arena, Array, SegmentRunner
+from lect_cpu.segment import Arena, SegmentRunner
 from lect_kernel.experimental import PlanExecutable, Segment
 
 

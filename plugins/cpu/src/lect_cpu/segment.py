@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import NoReturn
 
 import numpy as np
 
-from lect import LectError, Size, sizes
+from lect import Size, sizes
+from lect_cpu.allocation import Array, aligned_empty, lasting_bytes, side_by_side
 from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, Step, StepTable
-from lect_kernel.experimental import ALIGNMENT, Buffer, KernelCode, Segment, slot_offsets
-
-Array: TypeAlias = np.ndarray[Any, Any]
+from lect_kernel.experimental import Buffer, KernelCode, Segment, slot_offsets
 
 _MOST_CALLS_KEPT = 256
 _SMALLEST_ALIGNED = 1 << 14  # Below this, aligning an output costs more than it saves.
-
-
-def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    try:
-        raw = np.empty(size + ALIGNMENT, np.uint8)
-        # NumPy's own ways to an address take several times as long.
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
-        return np.ndarray(shape, dtype, raw, -address % ALIGNMENT)
-    except (MemoryError, ValueError):
-        raise LectError(f"there is not enough memory for a buffer of {size:,} bytes") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +118,7 @@ class SegmentRunner:
         workspace = max((sizes.evaluate(size, symbols) for size in self._workspace), default=0)
         if end + workspace * self._threads > arena.memory.size:
             arena.calls.clear()
-            arena.memory = aligned_empty([end + workspace * self._threads], np.dtype(np.uint8))
+            arena.memory = lasting_bytes(end + workspace * self._threads)
         base = arena.memory.ctypes.data
         placed = {
             b: base + at for slot, at in zip(self.segment.slots, starts, strict=True) for b in slot
@@ -145,12 +131,16 @@ class SegmentRunner:
                 frame.words[word] = placed.get(holding) or holding.data.ctypes.data
             else:
                 frame.words[word] = min(sizes.evaluate(holding, symbols), 2**63 - 1)
-        return Call(frame, [_maker(buffer, symbols) for buffer in self.segment.outputs])
+        return Call(frame, _makers(self.segment.outputs, symbols))
+
+
+def _makers(outputs: Sequence[Buffer], symbols: Mapping[str, int]) -> list[Callable[[], Array]]:
+    if all(buffer.is_static for buffer in outputs):  # A setup, which runs once.
+        return [array.view for array in side_by_side(outputs)]
+    return [_maker(buffer, symbols) for buffer in outputs]
 
 
 def _maker(buffer: Buffer, symbols: Mapping[str, int]) -> Callable[[], Array]:
     shape = tuple(sizes.evaluate(extent, symbols) for extent in buffer.shape)
-    is_small = (
-        0 < sizes.evaluate(buffer.bytes, symbols) < _SMALLEST_ALIGNED and not buffer.is_static
-    )
+    is_small = 0 < sizes.evaluate(buffer.bytes, symbols) < _SMALLEST_ALIGNED
     return partial(np.empty if is_small else aligned_empty, shape, buffer.element.dtype)
