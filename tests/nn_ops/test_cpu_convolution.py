@@ -89,7 +89,7 @@ def test_convolution(name):
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_convolution_of_any_size(name):
     shape, filters, attributes = CONVOLUTIONS[name]
-    declared = ["batch", shape[1], *"dhw"[: len(shape) - 2]]
+    declared = ["batch", "channels", *"dhw"[: len(shape) - 2]]
     shapes = [shape, (3, shape[1], *(n + 3 for n in shape[2:])), (0, *shape[1:])]
     agree(nn.conv, shapes, normal(*filters), declared=declared, **attributes)
 

@@ -40,7 +40,8 @@ def convolve(
     if depth % tile.group or shuffle_groups > 1 or not is_channels_last:
         tile = dataclasses.replace(tile, group=1)  # A pair must be neighbours in memory.
     source = kx.materialize(tile.left_operand(_padded(x, slides, is_channels_last)))
-    windows = _Windows(source, tile, slides, groups, is_channels_last, shuffle_groups)
+    steps = depth // tile.group
+    windows = _Windows(source, tile, slides, groups, steps, is_channels_last, shuffle_groups)
     filters = _Filters(w, tile, groups)
     places = [x.shape[0], *(slide.places() for slide in slides)]
     rows = sizes.product(places)
@@ -107,23 +108,21 @@ def _tile_rows(first: Scalar, rows: Size, height: int) -> Iterator[list[Size]]:
             yield list(range(rows - rows % height, rows))
 
 
+@dataclasses.dataclass(frozen=True)
 class _Windows:
     """The windows of an input whose padding is in place. Channels count in steps of the tile."""
 
-    def __init__(
-        self,
-        source: Tensor,
-        tile: Tile,
-        slides: Sequence[Slide],
-        groups: int,
-        is_channels_last: bool,
-        shuffle_groups: int,
-    ) -> None:
-        self._source, self._tile, self._slides = source, tile, slides
-        self._is_channels_last = is_channels_last
-        channels = int(source.shape[-1 if is_channels_last else 1]) // tile.group
-        self.extents = [*(int(slide.taps) for slide in slides), channels // groups]
-        self._channels, self._shuffle_groups = channels, shuffle_groups
+    source: Tensor
+    tile: Tile
+    slides: Sequence[Slide]
+    groups: int
+    depth: int
+    is_channels_last: bool
+    shuffle_groups: int
+
+    @property
+    def extents(self) -> list[int]:
+        return [*(int(slide.taps) for slide in self.slides), self.depth]
 
     def runs(self, height: int) -> Iterator[tuple[list[Size], list[Size]]]:
         """Loops over the sum: a tap for each axis, and a few members of the group at a time."""
@@ -132,7 +131,7 @@ class _Windows:
                 yield taps, [kx.as_size(member) for member in run]
 
     def _members(self, height: int) -> Iterator[Sequence[Any]]:
-        depth, period = self.extents[-1], self._shuffle_groups
+        depth, period = self.depth, self.shuffle_groups
         if depth <= _LONGEST_RUN:
             yield range(depth)
         elif 1 < period <= _LONGEST_RUN:  # From run to run, each address then moves by one.
@@ -141,20 +140,20 @@ class _Windows:
             if depth % period:
                 yield range(depth - depth % period, depth)
         else:
-            yield from self._tile.runs(depth, height)
+            yield from self.tile.runs(depth, height)
 
     def channel(self, group: Scalar, member: Size) -> Scalar:
         """Where a channel was before the shuffle."""
-        channel, groups = group * self.extents[-1] + member, self._shuffle_groups
-        return channel % groups * (self._channels // groups) + channel // groups
+        channel, groups = group * self.depth + member, self.shuffle_groups
+        return channel % groups * (self.groups * self.depth // groups) + channel // groups
 
     def read(self, place: Sequence[Size], taps: Sequence[Size], channel: Scalar) -> Scalar:
         image, *places = place
-        moves = zip(self._slides, places, taps, strict=True)
+        moves = zip(self.slides, places, taps, strict=True)
         at = [place * slide.stride + tap * slide.dilation for slide, place, tap in moves]
-        if self._is_channels_last:
-            return self._tile.step_of(self._source, [image, *at], channel)
-        return kx.memory(self._source)[image, channel, *at]
+        if self.is_channels_last:
+            return self.tile.step_of(self.source, [image, *at], channel)
+        return kx.memory(self.source)[image, channel, *at]
 
 
 def _nest(extents: Sequence[int]) -> Iterator[list[Size]]:

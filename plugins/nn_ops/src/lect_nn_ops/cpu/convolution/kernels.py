@@ -5,14 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import lect
-from lect import Tensor
+from lect import Tensor, sizes
 from lect_nn_ops.cpu.convolution import direct, sliding, transposed, winograd
 from lect_nn_ops.ops import activations, channels_last, convolution, elementwise
 from lect_nn_ops.ops.channels_last import to_first, to_last
 from lect_nn_ops.ops.windows import slides
 
 # With fewer channels a vector along them is mostly empty, so the input is best read as it lies.
-LEAST_CHANNELS = 8
+_LEAST_CHANNELS = 8
+# Each tap of a sliding window is written out in the code. Larger pools do well as formulas, but a
+# larger depthwise convolution would fill one lane of each vector.
+_MOST_POOLED_TAPS = 25
+_MOST_DEPTHWISE_TAPS = 49
 
 
 @lect.traced
@@ -29,7 +33,8 @@ def conv_channels_last(
     is_last = input_layout == "NHWC"
     window = slides(to_first(x) if is_last else x, w.shape[2:], **geometry)
     is_plain = is_last and shuffle_groups == 1
-    if is_plain and w.shape[:2] == (groups, 1) and groups > 1 and sliding.suits(w.shape[2:]):
+    is_depthwise = groups > 1 and w.shape[:2] == (groups, 1)
+    if is_plain and is_depthwise and int(sizes.product(w.shape[2:])) <= _MOST_DEPTHWISE_TAPS:
         sums = sliding.depthwise(x, w, window)
     elif is_plain and groups == 1 and (side := winograd.best_side(x, w, window)):
         sums = winograd.convolve(x, w, window, side)
@@ -74,7 +79,7 @@ def relu(x: Tensor) -> Any:
 
 
 def is_best_as_it_lies(w: Tensor, groups: int) -> bool:
-    return int(w.shape[1]) * groups < LEAST_CHANNELS
+    return int(w.shape[1]) * groups < _LEAST_CHANNELS
 
 
 def has_known_filters(op: lect.Operation) -> bool:
@@ -88,7 +93,8 @@ def splits_into_phases(op: lect.Operation) -> bool:
 
 
 def has_small_window(op: lect.Operation) -> bool:
-    return sliding.suits(op.attribute("kernel"))
+    taps = sizes.product(op.attribute("kernel"))
+    return isinstance(taps, int) and taps <= _MOST_POOLED_TAPS
 
 
 KERNELS = [

@@ -42,7 +42,7 @@ class ChannelsLast(lect.Pass):
     def run(self, program: lect.Program, target: str | None) -> bool:
         changed = False
         for op in list(program.walk()) if target == "cpu" else ():
-            if op.definition in _RULES and _is_wanted(op):
+            if op.definition and op.definition in _RULES and _is_wanted(op):
                 with lect.Builder.at(op):
                     operands = op.definition.arguments(op, [*map(Tensor, op.operands)])
                     moved = _RULES[op.definition](op, *operands, **op.definition.keywords(op))
@@ -155,7 +155,7 @@ def _conv_transpose(op: Operation, x: Tensor, *others: Tensor | None, **attribut
     return channels_last.conv_transpose_channels_last(_last(x), *others, **attributes)
 
 
-_RULES: dict[OpDefinition | None, Callable[..., Any]] = {
+_RULES: dict[OpDefinition, Callable[..., Any]] = {
     **{
         definition: _elementwise
         for module in (activations, elementwise)

@@ -46,8 +46,8 @@ def _of_shuffled(shuffle: Operation, w: Tensor, bias: Tensor | None, **attribute
         return conv_channels_last(x, w, bias, shuffle_groups=groups, **attributes)
     # Each channel has its own filter, so the shuffle can wait for a convolution that mixes them.
     back = int(w.shape[0]) // groups
-    w, bias = (v if v is None else channel_shuffle(v, groups=back, axis=0) for v in (w, bias))
-    return channel_shuffle(conv_channels_last(x, w, bias, **attributes), groups=groups, axis=-1)
+    weights = [v if v is None else channel_shuffle(v, groups=back, axis=0) for v in (w, bias)]
+    return channel_shuffle(conv_channels_last(x, *weights, **attributes), groups=groups, axis=-1)
 
 
 def _is_cheaper_apart(joining: Operation, w: Tensor) -> bool:

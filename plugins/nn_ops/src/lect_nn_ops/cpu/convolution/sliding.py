@@ -24,18 +24,12 @@ from lect_nn_ops.cpu.tiles import ceil_div
 from lect_nn_ops.ops.pooling import counted_taps
 from lect_nn_ops.ops.windows import Slide, positions
 
-_MOST_TAPS = 49  # Each is written out in the code.
 _FEWEST_PLACES, _MOST_PLACES = 8, 64
 _CACHE_WAY_BYTES = 4096
 
 Read: TypeAlias = Callable[[Sequence[Any], Scalar | None], Scalar]
 Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
 """From a window's result so far, one more column of it, and which that is, to the new result."""
-
-
-def suits(taps: Sequence[Size]) -> bool:
-    count = sizes.product(taps)
-    return isinstance(count, int) and count <= _MOST_TAPS
 
 
 def depthwise(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:

@@ -139,8 +139,8 @@ def _phases(
         groups, depth, columns, *(n for s in window for n in (-(-s.taps // s.stride), s.stride))
     )
     for axis, (phases, taps) in enumerate(runs):
-        filters = np.flip(narrowed(filters, 3 + 2 * axis, 0, taps), 3 + 2 * axis)
-        filters = narrowed(filters, 4 + 2 * axis, phases.start, len(phases))
+        backwards: Any = np.flip(narrowed(filters, 3 + 2 * axis, 0, taps), 3 + 2 * axis)
+        filters = narrowed(backwards, 4 + 2 * axis, phases.start, len(phases))
     order = [0, *range(4, filters.ndim, 2), 2, 1, *range(3, filters.ndim, 2)]
     filters = filters.transpose(order).reshape(-1, depth, *(taps for _, taps in runs))
     before = [(taps - 1) * slide.dilation for slide, (_, taps) in zip(window, runs, strict=True)]

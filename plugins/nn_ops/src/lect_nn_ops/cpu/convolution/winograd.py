@@ -100,7 +100,7 @@ def best_side(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
         weights = points * channels * outputs // (1 if side else tile.group)
         multiplying = kx.typical(cycles(patches * weights, tile.dtype))
         transforming = patches * points * vectors * _CYCLES_A_TRANSFORMED_VECTOR if side else 0
-        return max(multiplying, weights * tile.dtype.itemsize / _BYTES_A_CYCLE) + transforming  # type: ignore[no-any-return]
+        return max(multiplying, weights * tile.dtype.itemsize / _BYTES_A_CYCLE) + transforming
 
     return min([None, *_POINTS], key=cost)
 
@@ -193,8 +193,8 @@ class _Convolution:
         for i in kx.loop(self.points):
             for j, value in enumerate(transform([read(i, j) for j in range(self.points)])):
                 half[j, i, lane] = value
-        for j in kx.loop(count):
-            yield j, transform([half[j, i, lane] for i in range(self.points)])
+        for line in kx.loop(count):
+            yield line, transform([half[line, k, lane] for k in range(self.points)])
 
     def _evaluate(self, block: Scalar, patch: Scalar, evaluated: kx.Memory, slot: Any) -> None:
         image, *corner = self._corner(block, patch)
