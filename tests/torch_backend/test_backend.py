@@ -135,7 +135,6 @@ def test_weights_are_packed_again_when_they_change(compiled, executables):
         for _ in range(2):
             assert_close(ours(x), model(x))
         assert len(executables) == count
-    gc.collect()
     assert sum(reference() is not None for reference in executables) == 1
 
 

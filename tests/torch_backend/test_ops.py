@@ -167,3 +167,22 @@ def test_ops_compute_what_torch_does(compiled, function, inputs):
     torch.testing.assert_close(ours(*inputs), function(*inputs), equal_nan=True)
     assert ours.report.fallbacks == []
     assert len(ours.report.programs) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("activation", "norm_first"), [("relu", False), ("gelu", True)])
+def test_torchs_own_encoder_layer(compiled, activation, norm_first):
+    layer = torch.nn.TransformerEncoderLayer(
+        8, 2, 16, activation=activation, norm_first=norm_first, batch_first=True
+    ).eval()
+    for parameter in layer.parameters():
+        parameter.normal_(std=0.5)
+    x, padding = floats(2, 9, 8), torch.arange(9) > torch.tensor([[5], [8]])
+    future = torch.ones(9, 9, dtype=torch.bool).triu(1)
+
+    def function(x):
+        return layer(x, None, padding), layer(x, future, padding) if norm_first else layer(x)
+
+    ours = compiled(function)
+    torch.testing.assert_close(ours(x), function(x))
+    assert ours.report.fallbacks == []

@@ -6,6 +6,7 @@ module's class. As constants they can be packed once, so each instance gets its 
 
 from __future__ import annotations
 
+import gc
 import logging
 import threading
 import weakref
@@ -87,7 +88,9 @@ class CompiledStretch:
                 # What changes before every call, such as a cache, is better off as an input.
                 restless = changed & instance.refreshed
                 frozen = [at for at in instance.frozen if at not in restless]
-                del self._instances[key], instance  # Frees the old packed copies first.
+                del self._instances[key], instance
+                # The old packed copies hang in cycles, and would pile up between collections.
+                gc.collect()
                 return self._freeze(key, inputs, frozen, changed)
             instance.refreshed.clear()
             return instance

@@ -1,6 +1,15 @@
 """ATen's ops in terms of the `nn` dialect. Importing this declares them all."""
 
-from lect_torch.converters import elementwise, layers, movement, reductions
+from lect_torch.converters import elementwise, encoder, layers, movement, reductions
 from lect_torch.converters.registry import Result, converter_for, converts
 
-__all__ = ["Result", "converter_for", "converts", "elementwise", "layers", "movement", "reductions"]
+__all__ = [
+    "Result",
+    "converter_for",
+    "converts",
+    "elementwise",
+    "encoder",
+    "layers",
+    "movement",
+    "reductions",
+]
