@@ -16,7 +16,6 @@ import lect_nn_ops as nn
 from lect import Commutative, ElementType, LectError, OpDefinition, Tensor
 from lect_integer.dialect import IntegerDialect
 from lect_integer.types import common_integer, limits, require_integer
-from lect_kernel import Scalar
 
 
 def _binary(
@@ -34,24 +33,25 @@ def _binary(
     return IntegerDialect.op(traits=traits)(op)
 
 
-def _saturating_sum(a: Scalar, b: Scalar) -> Any:
+def _saturating_sum(a: Any, b: Any) -> Any:
     """Brings a to where the sum fits, so that 64 bits need nothing wider."""
     low, high = limits(a.element)
     return np.where(b < 0, np.maximum(a, low - b), np.minimum(a, high - b)) + b
 
 
-def _saturating_difference(a: Scalar, b: Scalar) -> Any:
+def _saturating_difference(a: Any, b: Any) -> Any:
     low, high = limits(a.element)
     return np.where(b < 0, np.minimum(a, high + b), np.maximum(a, low + b)) - b
 
 
-def _saturating_product(a: Scalar, b: Scalar) -> Any:
+def _saturating_product(a: Any, b: Any) -> Any:
     element = a.element
     low, high = limits(element)
     if element.bits <= 32:
         wide = np.dtype(f"{element.kind}{2 * element.dtype.itemsize}")
         return np.clip(a.astype(wide) * b.astype(wide), low, high).astype(element)
-    bound: Any = np.where((a < 0) != (b < 0), kernel.scalar(low, element), high)
+    lowest: Any = kernel.scalar(low, element)
+    bound = np.where((a < 0) != (b < 0), lowest, high)
     room, left, right = (abs(x).astype(np.uint64) for x in (bound, a, b))
     return np.where((left != 0) & (right > room // left), bound, a * b)
 

@@ -49,7 +49,7 @@ def quantize(
     return kernel.compute(x.shape, element, to)
 
 
-def _saturated(whole: Scalar, to: ElementType) -> Any:
+def _saturated(whole: Any, to: ElementType) -> Any:
     """What a cast does to a whole number, in a third of the instructions."""
     low, high = limits(to)
     value = np.where(whole == whole, whole, 0) if low else whole
