@@ -88,7 +88,8 @@ def state():
 before = state()
 import lect
 ctx = lect.IrContext()
-print([name for name in sys.modules if name.startswith("lect") and name.endswith(".exports")])
+late = (".exports", ".ir.types")  # The IR itself is not needed yet.
+print([name for name in sys.modules if name.startswith("lect") and name.endswith(late)])
 import lect.testing
 ctx.available_dialects
 print([name for name, value in state().items() if value != before[name]])

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lect.errors import LectError
-from lect.execution.arrays import as_array
 
 if TYPE_CHECKING:
     from lect.execution.executable import Executable
@@ -48,6 +47,8 @@ class Target(ABC):
 
     def adopt(self, value: Any, name: str) -> Any:
         """A caller's tensor as one with a `shape` and a NumPy `dtype`, that executables take."""
+        from lect.execution.arrays import as_array  # Entry modules import this one: keep it light.
+
         return as_array(value, name)
 
     def upload(self, array: np.ndarray[Any, Any]) -> Any:
