@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.ir.program import Program
+from lect.text.scanner import LFS_POINTER, NOT_PULLED
 
 T = TypeVar("T")
-
-_LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **option
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
         with path.open("rb") as file:
-            start = file.read(len(_LFS_POINTER))
-        if start == _LFS_POINTER:
-            raise LectError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
+            start = file.read(len(LFS_POINTER))
+        if start == LFS_POINTER:
+            raise LectError(f"{path} {NOT_PULLED}")
         if path.suffix.lower() not in readers:
             raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
         return _call(readers[path.suffix.lower()], path, (path, ctx), options)

@@ -129,6 +129,10 @@ class FunctionLike(Symbol):
 
     @property
     def block(self) -> Block:
+        count = len(self.subject.regions[0].blocks)
+        if count != 1:
+            has = f"{count} blocks, and only one can run" if count else "no body"
+            raise self.subject.error(f"@{self.name} has {has}")
         return self.subject.regions[0].block  # type: ignore[no-any-return]
 
     @property

@@ -10,11 +10,13 @@ from lect.ir.builder import Builder
 from lect.ir.interfaces import CallLike, FunctionLike, FunctionReference, IndirectCallLike
 from lect.ir.operation import Block, Operation, Value
 from lect.ir.program import ENTRY, Program
-from lect.ir.scopes import bind_symbols, mentioned_symbols
+from lect.ir.scopes import bind_symbols, mentioned_symbols, named_function
 from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.cleanup import remove_unused_functions
 from lect.rewriting.editing import editable_ops, erase_unused, ops_between
+
+_MOST_ADDED_OPS = 1_000_000
 
 
 class Inline(Pass):
@@ -24,10 +26,31 @@ class Inline(Pass):
 
     def run(self, program: Program, target: str | None) -> bool:
         functions, changed = program.functions, False
-        for name, function in functions.items():
-            if name == ENTRY or not function.is_private:
-                changed |= _inline_into(function, functions)
+        callers = [f for name, f in functions.items() if name == ENTRY or not f.is_private]
+        if len(functions) > 1:
+            _check_growth(callers, functions)
+        for caller in callers:
+            changed |= _inline_into(caller, functions)
         return remove_unused_functions(program) or changed
+
+
+def _check_growth(callers: Sequence[FunctionLike], functions: Mapping[str, FunctionLike]) -> None:
+    """Forty functions that each call the one before twice would become 2^40 ops."""
+    # For each op of a function, the function that it names, if any.
+    named = {n: [*map(named_function, editable_ops(f.subject))] for n, f in functions.items()}
+    counts: dict[str | None, int] = {}
+    pending = [(caller.name, False) for caller in callers]
+    while pending:
+        name, is_ready = pending.pop()
+        if is_ready:
+            counts[name] = sum(1 + counts.get(callee, 0) for callee in named[name])
+        elif name not in counts:
+            counts[name] = 0  # So it stays within a cycle, which is another error.
+            pending += [(name, True), *[(n, False) for n in named[name] if n and n in named]]
+    if sum(counts[c.name] - len(named[c.name]) for c in callers) > _MOST_ADDED_OPS:
+        largest = max(callers, key=lambda caller: counts[caller.name])
+        message = f"inlining the calls of @{largest.name} would add over {_MOST_ADDED_OPS:,} ops"
+        raise LectError(message, largest.subject.location)
 
 
 def _inline_into(caller: FunctionLike, functions: Mapping[str, FunctionLike]) -> bool:

@@ -21,6 +21,8 @@ _INTEGER = re.compile(r"[0-9]{1,20}+(?![0-9])")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)", re.DOTALL)
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _TOKEN = re.compile(r"[%^@#!]?[\w$.]{1,40}|.", re.DOTALL)
+LFS_POINTER = b"version https://git-lfs."
+NOT_PULLED = "is a Git LFS pointer, not the file itself; run `git lfs pull`"
 _SHOWN = 60  # Characters on each side of a caret: one line may hold megabytes of weights.
 
 
@@ -141,8 +143,12 @@ class Scanner:
 
     def error(self, message: str, position: int | None = None) -> ParseError:
         """An error with a caret at `position`, or else at the next token."""
-        place = self.place(self.position if position is None else position)
-        return ParseError(message, place, self.excerpt(place))
+        position = self.position if position is None else position
+        place, text = self.place(position), self.text
+        error = ParseError(message, place, self.excerpt(place))
+        if text.find("\n", position) < 0 and text.count("{") > text.count("}"):
+            error.notes.append("the text stops in this line with a '{' open: is it truncated?")
+        return error
 
     def expected(self, what: str) -> ParseError:
         found = _TOKEN.match(self.text, self.position)
@@ -165,6 +171,8 @@ class Scanner:
 def _decoded(raw: bytes, filename: str) -> str:
     if raw.startswith(b"ML\xefR"):
         raise ParseError("this is MLIR bytecode; lect reads the text form", Location(filename))
+    if raw.startswith(LFS_POINTER):
+        raise ParseError(f"this {NOT_PULLED}", Location(filename))
     try:
         return raw.decode("utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8")
     except UnicodeDecodeError as error:

@@ -16,7 +16,7 @@ from lect_builtin.scalars import MACHINE_SCALARS, Float64Type, Int64Type, Scalar
 _SCALARS = {t.keyword: t for t in (*MACHINE_SCALARS, *NARROW_FLOATS)}
 _SYMBOL = re.compile(r"[\w$.-]++")
 _OWN_WEIGHTS = re.compile(r"dense_resource<lect_[0-9]+>")
-_EXTENT = re.compile(r"(\?|[0-9]{1,20}+)\s*x")
+_EXTENT = re.compile(r"(\?|[0-9]++)\s*x")
 _FOREIGN_SCALAR = re.compile(r"[su]?i[0-9]+|f[0-9]+(E[0-9]+M[0-9]+\w*)?|tf32|none")
 _FOREIGN_TYPES = ("memref", "vector")
 _FOREIGN_ATTRIBUTES = ("affine_map", "affine_set", "strided", "sparse", "distinct", "loc")
@@ -68,6 +68,8 @@ def _complex(parser: Parser) -> lect.Type | None:
 def _tensor(parser: Parser) -> lect.Type | None:
     shape: list[Size] = []
     while extent := parser.match(_EXTENT):
+        if len(extent[1]) > 20:
+            raise parser.error("this extent does not fit in 64 bits", extent.start())
         shape.append(UNNAMED if extent[1] == "?" else int(extent[1]))
     if parser.at("*"):
         return None

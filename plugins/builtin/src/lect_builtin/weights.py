@@ -46,6 +46,9 @@ def map_weights(path: Path, digest: str, text: Location) -> dict[str, Array]:
     """The bytes of each tensor, mapped into memory. The file must have the digest given."""
     try:
         with path.open("rb") as file:
+            if file.peek().startswith(b"version https://git-lfs."):
+                message = f"the weights in {path.name} are a Git LFS pointer; run `git lfs pull`"
+                raise LectError(message, text)
             if hashlib.file_digest(file, "sha256").hexdigest() != digest:
                 message = f"the weights in {path.name} are damaged, or do not belong to this text"
                 raise LectError(message, text)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import lect
+from lect_kernel.compiler.budget import check_setups
 from lect_kernel.compiler.code import KernelCode
 from lect_kernel.compiler.graph import Buffer
 from lect_kernel.compiler.grouping import Group
@@ -77,6 +78,7 @@ class PlanExecutable(lect.Executable):
         self.backend = backend
         self.plan = plan_for(program, backend)
         plans = list(self.plan.nested())
+        check_setups(plans)
         steps = [step for plan in plans for step in plan.steps]
         on_host = [step.node.source for step in steps if isinstance(step, HostStep)]
         if on_host and backend.host_step_refusal:

@@ -129,6 +129,9 @@ class Scalar:
     def __bool__(self) -> NoReturn:
         raise LectError("a kernel's values are not known yet; to choose by them, use np.where")
 
+    def __float__(self) -> NoReturn:
+        raise LectError("a kernel's values are not known yet; use NumPy's functions, not math's")
+
     def __index__(self) -> NoReturn:
         raise LectError("a kernel's values are not known yet; to index an array, use lect.constant")
 

@@ -1,8 +1,10 @@
-"""`merge-constants`: brings constants together, so that `fold` can compute them."""
+"""Keeps large fills out of memory. `merge-constants` brings constants together for `fold`."""
 
 from __future__ import annotations
 
-from lect import Operation, Tensor, constant
+import numpy as np
+
+from lect import ConstantLike, Operation, Tensor, constant
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops import elementwise, views
 from lect_nn_ops.rewrites.operands import (
@@ -34,6 +36,18 @@ def merge_numbers(op: Operation) -> Tensor | None:
         for x, a in with_number(inner) if inner else ():
             return rebuilt(op, [x, rebuilt(op, [constant(n, element) for n in (a, b)])])
     return None
+
+
+@NnDialect.rewrite(ConstantLike, phase="canonicalize")
+def broadcast_splat(op: Operation) -> Tensor | None:
+    """A large constant that repeats one element needs no memory as a broadcast of it."""
+    if not all(attribute.interned for attribute in op.attributes.values()):
+        return None  # Weights, which may be costly to read.
+    array = op.result.constant
+    if not isinstance(array, np.ndarray) or array.size < 2 or any(array.strides):
+        return None
+    one = constant(array.flat[0], op.result.type.element_type)
+    return views.broadcast_to(one, shape=array.shape)  # type: ignore[no-any-return]
 
 
 @NnDialect.rewrite((*ELEMENTWISE, views.reshape, views.transpose), phase=_PHASE)
