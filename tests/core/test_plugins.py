@@ -4,6 +4,7 @@ import importlib
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 import lect
@@ -98,6 +99,50 @@ def test_what_requires_a_broken_plugin_is_left_out_too_even_in_a_cycle(install, 
         ctx = IrContext()
     assert len(caught) == 2
     assert not {"base", "user"} & ctx.available_dialects.keys()
+
+
+@pytest.mark.parametrize(
+    ("hook", "wanted"),
+    [
+        ("lect_dialects(): return [Mine, halt]", "subclasses of lect.Dialect, and <op audio.halt>"),
+        ("lect_dialects(): return Mine", "subclasses of lect.Dialect, not <class"),
+        ("lect_passes(): return [type('P', (lect.Pass,), {})()]", "subclasses of lect.Pass"),
+        ("lect_targets(): return [lect.Target]", "instances of lect.Target"),
+        ("lect_kernels(target): return [(halt, print)]", "instances of lect.Kernel"),
+    ],
+)
+def test_a_hook_that_gives_the_wrong_things_harms_no_other_plugin(install, hook, wanted):
+    install("bad", dialect("audio") + f"@lect.hookimpl\ndef {hook}")
+    with pytest.warns(PluginWarning, match=f"'bad'.*must give a list of {wanted}"):
+        assert lect.jit(lambda x: -x, ctx=IrContext())(np.ones(2)).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Mine.rewrite({!r})(lambda op: None)",
+        "Mine.attach({!r})(lect.Pure)",
+        "@lect.hookimpl\ndef lect_kernels(target): return [lect.Kernel({!r}, print)]",
+    ],
+)
+def test_a_misspelt_op_is_told_from_one_of_a_dialect_that_is_not_installed(install, source):
+    install("typo", dialect("audio") + source.format("audio.hallt"))
+    install("optional", dialect("video") + source.format("absent.halt"))
+    ctx = IrContext()
+    with pytest.warns(PluginWarning, match="'audio.hallt'; did you mean 'audio.halt'") as caught:
+        _ = ctx.available_dialects, ctx.kernels("reference")
+    assert len(caught) == 1 and {"audio", "video"} <= ctx.available_dialects.keys()
+
+
+def test_one_required_name_needs_no_list(install):
+    install("user", "LECT_REQUIRES = 'builtin'")
+    assert [p.name for p in IrContext(["user"], autoload=False).plugins] == ["builtin", "user"]
+
+
+def test_a_new_context_has_the_builtin_dialect():
+    assert [dialect.name for dialect in IrContext().get_registered_dialects()] == ["builtin"]
+    assert IrContext().get_registered_dialect("builtin").name == "builtin"
+    assert IrContext(autoload=False).get_registered_dialects() == []
 
 
 @pytest.mark.parametrize(("cause", "body"), [("KeyError", "{}[0]"), ("must give a list", "[3]")])

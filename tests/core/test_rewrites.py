@@ -359,7 +359,8 @@ def test_a_replacement_takes_over_the_sizes_that_the_op_learned(ctx, dialect):
         (lambda x, y: -x, lambda x: x, "does not use its parameter 'y'"),
         (lambda x: x / x.shape[0], lambda x: x, "tensors of every type and shape"),
         (lambda x: toy.total(x, axes=1), lambda x: x, "axes"),
-        (toy.sin, lambda: None, "must take one argument"),
+        (toy.sin, lambda: None, r"a function that takes \(op\)"),
+        (np.sin, lambda op: None, "np.sin is neither an op nor a pattern"),
         (3, lambda op: None, "must be for a pattern, ops or traits"),
     ],
 )

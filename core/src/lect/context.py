@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from lect.dialect import Dialect
 from lect.errors import LectError, suggestion
-from lect.execution.kernels import KernelTable
-from lect.foundation import Foundation
-from lect.ir.op_kind import OpKind
 from lect.ir.storage import AbstractType, TypeId, get_type_name
-from lect.ir.types import Uniqued
-from lect.ops.definition import OpDefinition
-from lect.plugins import PluginSet
+from lect.plugins import PluginSet, PluginWarning
 
+# Making a context imports none of the IR, so that a host pays for it only once it is used.
 if TYPE_CHECKING:
+    from lect.dialect import Dialect
+    from lect.execution.kernels import KernelTable
     from lect.execution.target import Target
     from lect.formats import Format
+    from lect.foundation import Foundation
+    from lect.ir.op_kind import OpKind
+    from lect.ir.types import Uniqued
+    from lect.ops.definition import OpDefinition
     from lect.passes.base import Pass
 
 
@@ -60,7 +62,12 @@ class IrContext:
     @cached_property
     def available_dialects(self) -> dict[str, type[Dialect]]:
         """The dialects that plugins give. Each is registered on its first use."""
-        return self.plugins.table("lect_dialects")
+        dialects = self.plugins.table("lect_dialects")
+        for dialect in dialects.values():
+            names = [name for rewrite in dialect.rewrites for name in rewrite.op_names]
+            names += [target for target, _ in dialect.attachments if isinstance(target, str)]
+            _warn_of_unknown_ops(f"the dialect {dialect.name}", names, dialects)
+        return dialects
 
     def get_or_register_dialect(self, dialect: type[Dialect] | str) -> Dialect:
         name = dialect if isinstance(dialect, str) else dialect.name
@@ -89,25 +96,32 @@ class IrContext:
         return dialect
 
     def get_registered_dialect(self, dialect: type[Dialect] | str) -> Dialect | None:
+        self._register_literals()
         if isinstance(dialect, str):
             return self._dialects.get(dialect)
         found = self._dialects.get(dialect.name)
         return found if type(found) is dialect else None
 
     def get_registered_dialects(self) -> list[Dialect]:
+        self._register_literals()
         return list(self._dialects.values())
+
+    def _register_literals(self) -> None:
+        """Every context has the foundation's dialect, though it loads only when it is needed."""
+        for foundation in self.plugins.results("lect_foundation").values():
+            self.get_or_register_dialect(foundation.literal_dialect)
 
     def dialect_classes(self) -> list[type[Dialect]]:
         """The dialects that are available or registered, in the order of their names."""
-        classes = self.available_dialects | {
-            d.name: type(d) for d in self.get_registered_dialects()
-        }
+        classes = self.available_dialects | {d.name: type(d) for d in [*self._dialects.values()]}
         return [classes[name] for name in sorted(classes)]
 
     def op_kind(self, op: OpDefinition | str) -> OpKind:
         return self._op_kinds.get(op) or self._register_op(op)
 
     def _register_op(self, op: OpDefinition | str) -> OpKind:
+        from lect.ir.op_kind import OpKind
+
         if isinstance(op, str):
             prefix, _, mnemonic = op.partition(".")
             ops = self.get_or_register_dialect(prefix).ops
@@ -175,6 +189,21 @@ class IrContext:
 
     def kernels(self, target: str) -> KernelTable:
         if target not in self._kernels:
-            given = self.plugins.results("lect_kernels", target=target).values()
-            self._kernels[target] = KernelTable(kernel for group in given for kernel in group)
+            from lect.execution.kernels import KernelTable
+
+            given = self.plugins.results("lect_kernels", target=target)
+            for plugin, group in given.items():
+                if names := [kernel.op for kernel in group if isinstance(kernel.op, str)]:
+                    _warn_of_unknown_ops(f"the plugin {plugin}", names, self.available_dialects)
+            self._kernels[target] = KernelTable(k for group in given.values() for k in group)
         return self._kernels[target]
+
+
+def _warn_of_unknown_ops(user: str, names: list[str], dialects: dict[str, type[Dialect]]) -> None:
+    """An op's name may be of a dialect that is not installed, or of a later version of one."""
+    for name in sorted(set(names)):
+        prefix, _, mnemonic = name.partition(".")
+        if prefix in dialects and mnemonic not in dialects[prefix].ops:
+            hint = suggestion(name, [op.name for op in dialects[prefix].ops.values()])
+            message = f"{user} names the unknown op {name!r}{hint}"
+            warnings.warn(message, PluginWarning, stacklevel=4)

@@ -14,12 +14,19 @@ from lect.ir.location import caller_location
 from lect.ir.storage import TypeId
 from lect.ir.types import Attribute, Type, Uniqued
 from lect.ops.definition import OpDefinition
+from lect.rewriting.patterns import declared_pattern
 from lect.rewriting.rules import OpRewrite, PatternRewrite, Rewrite, RewriteOptions
 
 if TYPE_CHECKING:
     from lect.context import IrContext
 
 C = TypeVar("C", bound=builtins.type[Any])
+
+_NOT_OVERRIDDEN = {
+    "__init__": "annotated fields are its parameters, with no need for @dataclass",
+    **dict.fromkeys(["__eq__", "__hash__"], "equal parameters give the identical object"),
+    **dict.fromkeys(["__str__", "__repr__"], "`spelling` and `parse` give it another text form"),
+}
 
 
 class Dialect:
@@ -141,18 +148,19 @@ class Dialect:
         With `shared`, a pattern also fits where other ops use its inner values.
         """
         phases = (phase,) if isinstance(phase, str) else tuple(phase)
-        if not phases or not all(re.fullmatch(r"[A-Za-z_][\w.-]*", str(p)) for p in phases):
-            raise DeclarationError(f"{phase!r} cannot be the name of a pass", caller_location())
         options = RewriteOptions(phases, benefit, target, when, shared)
         is_pattern = callable(what) and not isinstance(what, (OpDefinition, builtins.type))
+        pattern = declared_pattern(what) if is_pattern else None
 
         def declare(function: Callable[..., Any]) -> Rewrite:
             if not hasattr(inspect.unwrap(function), "__code__"):
                 raise DeclarationError("a rewrite must be a function", caller_location())
             if isinstance(function, Rewrite):  # Decorators may be stacked.
                 function = function.function
-            kind = PatternRewrite if is_pattern else OpRewrite
-            cls.rewrites.append(kind(cls.name, function, options, what))
+            if pattern:
+                cls.rewrites.append(PatternRewrite(cls.name, function, options, pattern))
+            else:
+                cls.rewrites.append(OpRewrite(cls.name, function, options, what))
             return cls.rewrites[-1]
 
         return declare
@@ -164,6 +172,10 @@ class Dialect:
             raise DeclarationError(
                 f"a {what} must be a subclass of lect.{base.__name__}", caller_location()
             )
+        for method, instead in _NOT_OVERRIDDEN.items():
+            if getattr(declared, method) is not getattr(base, method):
+                message = f"{declared.__name__} cannot have its own {method}: {instead}"
+                raise DeclarationError(message, caller_location())
         if "mnemonic" not in declared.__dict__:
             stem = re.sub(r"(?<=.)(Type|Attribute|Attr)$", "", declared.__name__)
             declared.mnemonic = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", stem).lower()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pkgutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,9 +23,18 @@ _NAMED: dict[str, tuple[str, Callable[[Any], str]]] = {
     "lect_formats": ("format", lambda format: format.ending),
 }
 
+# The hooks that give lists: their items' class, which loads late, and whether they subclass it.
+_ITEMS = {
+    "lect_dialects": ("lect.dialect:Dialect", True),
+    "lect_passes": ("lect.passes.base:Pass", True),
+    "lect_targets": ("lect.execution.target:Target", False),
+    "lect_formats": ("lect.formats:Format", False),
+    "lect_kernels": ("lect.execution.kernels:Kernel", False),
+}
+
 
 class PluginWarning(UserWarning):
-    """A plugin is broken, and is left out."""
+    """A plugin is broken and is left out, or a part of it can have no effect."""
 
 
 @dataclass(eq=False)
@@ -144,7 +154,8 @@ class PluginSet:
                 return self._by_entry(entry)
         if name in self._disabled:
             raise LectError(f"the plugin {name!r} is disabled by LECT_DISABLE_PLUGINS")
-        hint = suggestion(name, [entry.name for entry in self._installed])
+        known = dict.fromkeys(entry.name for entry in self._installed)
+        hint = suggestion(name, known) or f"; the entry points are {', '.join(known)}"
         raise LectError(f"the plugin {name!r} is not installed{hint}")
 
     def _by_module(self, module: Any) -> Plugin:
@@ -172,7 +183,8 @@ class PluginSet:
             if plugin.entry_point:
                 plugin.module = _import(plugin.entry_point)
             plugin.hooks = _hooks_of(plugin.module)
-            for name in getattr(plugin.module, "LECT_REQUIRES", ()):
+            names = getattr(plugin.module, "LECT_REQUIRES", ())
+            for name in [names] if isinstance(names, str) else names:
                 plugin.requires.append(required := self._by_name(name))
                 if required.error:
                     raise _needs(required)
@@ -229,15 +241,19 @@ def _hooks_of(module: Any) -> dict[str, Any]:
 
 def _checked(hook: str, result: Any) -> Any:
     """A hook's result, read to its end; named items as pairs of a name and an item."""
-    if hook in _NAMED:
-        what, name_of = _NAMED[hook]
-        try:
-            return [(name_of(item), item) for item in result]
-        except (AttributeError, TypeError) as error:
-            raise LectError(f"{hook} must give a list, each item a {what}: {error}") from error
-    if hook == "lect_array_functions":
-        return list(result.items())
-    return list(result) if hook == "lect_kernels" else result
+    if hook not in _ITEMS:
+        return list(result.items()) if hook == "lect_array_functions" else result
+    path, are_classes = _ITEMS[hook]
+    base = pkgutil.resolve_name(path)
+    wanted = f"{'subclasses' if are_classes else 'instances'} of lect.{base.__name__}"
+    if not isinstance(result, Iterable):
+        raise LectError(f"{hook} must give a list of {wanted}, not {result!r:.60}")
+    items = list(result)
+    for item in items:
+        is_class = isinstance(item, type)
+        if is_class != are_classes or not issubclass(item if is_class else type(item), base):
+            raise LectError(f"{hook} must give a list of {wanted}, and {item!r:.60} is none")
+    return [(_NAMED[hook][1](item), item) for item in items] if hook in _NAMED else items
 
 
 def _failure(plugin: Plugin) -> LectError:

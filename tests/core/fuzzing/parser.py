@@ -4,11 +4,13 @@ pip install atheris
 PYTHONPATH=tests python -m core.fuzzing.parser -max_total_time=60
 """
 
+import gc
 import sys
 import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 
 from core.random_programs import Sample, random_program
 
@@ -84,7 +86,10 @@ def main():
 
     warnings.simplefilter("error")
     texts = seeds()
-    atheris.instrument_all()
+    # To instrument all that is imported, NumPy too, would take minutes.
+    for item in gc.get_objects():
+        if type(item) is FunctionType and str(item.__module__).startswith("lect"):
+            atheris.instrument_func(item)
     with tempfile.TemporaryDirectory() as corpus:
         for at, text in enumerate(texts):
             Path(corpus, str(at)).write_bytes(text)

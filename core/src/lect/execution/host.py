@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lect import sizes
+from lect.callbacks import raised
 from lect.errors import LectError
 from lect.execution.arrays import learn_symbols
 from lect.execution.kernels import Kernel
@@ -56,8 +57,8 @@ def run_on_host(
             raise
         if isinstance(error, MemoryError):
             raise op.error(f"there is not enough memory. {error}".strip(), LectError) from error
-        reason = str(error) if isinstance(error, LectError) else f"its kernel raised {error!r}"
-        raise op.error(reason, LectError) from error
+        failure = error if isinstance(error, LectError) else raised("its kernel", error)
+        raise op.error(failure.message, LectError, failure.notes) from error
     results = list(returned) if definition.signature.many_results else [returned][: len(op.results)]
     if len(results) != len(op.results):
         raise op.error(f"the kernel {kernel} gave {len(results)} results", LectError)

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from lect.errors import LectError
+from lect.callbacks import check_parameters
+from lect.errors import DeclarationError, LectError
+from lect.ir.location import caller_location
 from lect.ir.operation import Operation
 from lect.ops.definition import SEGMENTS, OpDefinition
 from lect.ops.instance import Instance, instantiate
@@ -44,6 +46,17 @@ class Kernel:
     when: Callable[[Operation], bool] | None = None
     priority: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.op, (OpDefinition, str)) or not callable(self.fn):
+            message = f"a Kernel takes an op or its name, and then a function; got {self.op!r:.60}"
+            raise DeclarationError(message, caller_location())
+        if self.when is not None:
+            check_parameters(self.when, f"the condition of a kernel for {self.op_name}", ["op"])
+
+    @property
+    def op_name(self) -> str:
+        return self.op if isinstance(self.op, str) else self.op.name
+
     @property
     def is_traced(self) -> bool:
         return isinstance(self.fn, traced)
@@ -76,8 +89,7 @@ class KernelTable:
     def __init__(self, kernels: Iterable[Kernel]) -> None:
         self._by_op: dict[str, list[Kernel]] = {}
         for kernel in sorted(dict.fromkeys(kernels), key=lambda k: (-k.priority, str(k))):
-            name = kernel.op if isinstance(kernel.op, str) else kernel.op.name
-            self._by_op.setdefault(name, []).append(kernel)
+            self._by_op.setdefault(kernel.op_name, []).append(kernel)
 
     def select(self, op: Operation) -> Kernel | None:
         best = None

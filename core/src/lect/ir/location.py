@@ -42,13 +42,15 @@ UNKNOWN = Location()
 _line = lru_cache(maxsize=1024)(Location)
 
 
+def is_library(frame: FrameType) -> bool:
+    scope = frame.f_globals
+    return _MARK in scope or scope.get("__name__", "").startswith(_LIBRARIES)
+
+
 def caller_frame(skip: int = 0) -> FrameType | None:
     """The innermost frame of the user's code. `skip` more frames are known to be lect's."""
     frame: FrameType | None = sys._getframe(2 + skip)
-    while frame:
-        scope = frame.f_globals
-        if not (_MARK in scope or scope.get("__name__", "").startswith(_LIBRARIES)):
-            break
+    while frame and is_library(frame):
         frame = frame.f_back
     return frame
 

@@ -255,11 +255,13 @@ class Operation:
             else:
                 pending.pop()
 
-    def error(self, message: str, cls: type[LectError] = VerificationError) -> LectError:
+    def error(
+        self, message: str, cls: type[LectError] = VerificationError, notes: Iterable[str] = ()
+    ) -> LectError:
         """An error about this op, which shows it alone."""
         from lect.text.printer import summary
 
-        return cls(f"{self.name}: {message}", self.location, [f"in: {summary(self)}"])
+        return cls(f"{self.name}: {message}", self.location, [f"in: {summary(self)}", *notes])
 
     def __repr__(self) -> str:
         from lect.text.printer import summary

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
+from lect.callbacks import raised
 from lect.errors import DeclarationError, LectError
 from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
 
@@ -99,13 +100,21 @@ class Uniqued:
             converted |= checked is not value
         if converted:
             storage.parameters = tuple([getattr(self, name) for name in cls.fields])
-        self.verify()
+        try:
+            self.verify()
+        except LectError:
+            raise
+        except Exception as error:
+            raise raised(f"{cls.__name__}.verify", error) from error
         return self
 
     @classmethod
     def _register(cls, ctx: IrContext) -> AbstractType:
         if "dialect_class" not in cls.__dict__:
-            raise DeclarationError(f"{get_type_name(cls)} belongs to no dialect")
+            decorator = "type" if issubclass(cls, Type) else "attribute"
+            raise DeclarationError(
+                f"{get_type_name(cls)} belongs to no dialect; mark it with @YourDialect.{decorator}"
+            )
         return AbstractType.get(TypeId(cls), ctx.get_or_register_dialect(cls.dialect_class))
 
     def verify(self) -> None:

@@ -142,7 +142,9 @@ class _Verifier:
             try:
                 definition.verify(op)
             except LectError as error:
-                raise error if error.location else op.error(error.message) from None
+                if error.location:
+                    raise
+                raise op.error(error.message, notes=error.notes) from error.__cause__
 
     def _same_context(self, op: Operation, items: Iterable[Uniqued]) -> None:
         for item in items:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from lect.callbacks import check_parameters, raised
 from lect.errors import DeclarationError, LectError, VerificationError, suggestion
 from lect.ir.builder import Builder, active_builder
 from lect.ir.interfaces import Interface, Pure, ShapedType
@@ -56,7 +57,7 @@ class OpDefinition:
             message = f"op {mnemonic}: traits must be a list of subclasses of lect.Interface"
             raise DeclarationError(message, caller_location())
         self.traits = [Pure, *traits] if self.signature.results is Results.BODY else list(traits)
-        self.verifiers: list[Callable[[Operation], None]] = []
+        self.verifiers: list[Callable[[Operation], object]] = []
         self.folders: list[Callable[..., Any]] = []
 
     def __repr__(self) -> str:
@@ -64,6 +65,7 @@ class OpDefinition:
 
     def verifier(self, function: F) -> F:
         """Declares a further check. It takes the op, and raises a `LectError` to refuse it."""
+        check_parameters(function, f"a verifier of {self.name}", ["op"])
         self.verifiers.append(function)
         return function
 
@@ -72,6 +74,10 @@ class OpDefinition:
 
         It gives existing values or constant arrays for the results, or None to leave the op.
         """
+        operands = [operand.name for operand in self.signature.operands]
+        check_parameters(
+            function, f"a folder of {self.name}", operands, [*self.signature.attributes]
+        )
         self.folders.append(function)
         return function
 
@@ -123,6 +129,9 @@ class OpDefinition:
         `keywords` is left as it is: an operand that is passed by name is looked up there.
         """
         declared = self.signature.operands
+        for operand in declared[: len(arguments)] if keywords else ():
+            if operand.name in keywords:
+                raise self._refusal(f"got the operand {operand.name!r} twice")
         if not self.signature.flexible and len(arguments) == len(declared):
             return arguments, (1,) * len(declared)
         if len(arguments) > len(declared) and not (declared and declared[-1].is_starred):
@@ -139,6 +148,8 @@ class OpDefinition:
             elif given is None and operand.arity == "one":
                 raise self._refusal(f"needs the operand {operand.name!r}")
             elif operand.arity == "many":
+                if not isinstance(given, Sequence | None):
+                    raise self._refusal(f"the operand {operand.name!r} must be a list")
                 group = list(given or ())
             else:
                 group = [] if given is None else [given]
@@ -256,8 +267,13 @@ class OpDefinition:
         if self.signature.results is not Results.GIVEN:
             instance.check_results(op)
         else:
-            self.signature.check_result_count(len(op.results))
-        for model in op.kind.checked_interfaces:
-            model(op).verify()
-        for check in self.verifiers:
-            check(op)
+            self.signature.check_results([result.type for result in op.results])
+        try:
+            for model in op.kind.checked_interfaces:
+                model(op).verify()
+            if any(check(op) is False for check in self.verifiers):
+                raise LectError("its verifier refuses it")
+        except LectError:
+            raise
+        except Exception as error:
+            raise raised("its verifier", error) from error

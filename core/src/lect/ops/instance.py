@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from lect import sizes
+from lect.callbacks import raised
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.cloning import symbols_in, with_symbols
@@ -120,22 +120,25 @@ def instantiate(
         except (LectError, MemoryError):
             raise
         except Exception as error:
-            line = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"raised at {line.filename}:{line.lineno}"
-            raise LectError(f"its function raised {error!r:.200}", notes=[where]) from error
+            raise raised("its function", error) from error
         items = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         if signature.results is Results.GIVEN or (returned is None and not signature.many_results):
             items = []
         body = None
+        for item in items:
+            if isinstance(item, type):
+                message = f"its function returned the class {item.__name__}; its `get` gives a type"
+                raise LectError(message)
         if not all(isinstance(item, Type) for item in items):
             body = block
             values = [wrap(item).value for item in items]
             ctx.foundation.terminate(builder, values)
             items = [value.type for value in values]
-        elif signature.results is Results.BODY and not items:
-            raise LectError("its function returned no tensor")
+        elif signature.results is Results.BODY:
+            hint = "; an op that gives only types is annotated `-> lect.Type`" if items else ""
+            raise LectError(f"its function returned no tensor{hint}")
         if signature.results is not Results.GIVEN:
-            signature.check_result_count(len(items))
+            signature.check_results(items)
     outer = [v.type for region in regions for v in region.captures()]
     known = symbols_in((*operand_types, *keywords.values(), *outer))
     made = (*items, *(result.type for op in body or () for result in op.results))

@@ -16,7 +16,7 @@ from lect.ir.interfaces import ShapedType
 from lect.ir.location import Location, caller_frame, caller_location
 from lect.ir.operation import Region, Value
 from lect.ir.types import Type
-from lect.ops.conversion import Converter, check_default, converter_for
+from lect.ops.conversion import Converter, check_default, classes_in, converter_for
 from lect.tracing.tensor import Tensor
 
 REQUIRED = inspect.Parameter.empty
@@ -68,6 +68,7 @@ class Signature:
             returned = hints.get("return", REQUIRED)
             self.results, self.many_results = _read_results(returned)
             self.result_count = _count_results(returned)
+            self._result_hints = typing.get_args(returned) if self.many_results else (returned,)
             if self.results is Results.GIVEN and "results" in self.python.parameters:
                 raise LectError("'results' names its result types, and cannot be a parameter")
         except (LectError, NameError, AttributeError, SyntaxError, TypeError) as error:
@@ -93,6 +94,8 @@ class Signature:
             self.operands.append(_read_operand(parameter, hint))
         elif hint is Region:
             self.regions.append(name)
+        elif {Tensor, Value} & {*classes_in(hint), typing.get_origin(hint)}:
+            raise LectError(f"{name!r} is an operand, so it goes before the `*`")
         else:
             convert = converter_for(hint, name)
             check_default(name, hint, parameter.default)
@@ -113,9 +116,14 @@ class Signature:
                 raise LectError(f"takes the operands ({self.describe_operands()}), but has {count}")
         return lengths
 
-    def check_result_count(self, count: int) -> None:
-        if self.result_count not in (None, count):
-            raise LectError(f"is declared with {self.result_count} results, but has {count}")
+    def check_results(self, types: Sequence[Type]) -> None:
+        if self.result_count not in (None, len(types)):
+            raise LectError(f"is declared with {self.result_count} results, but has {len(types)}")
+        for at, given in enumerate(types):
+            hint = self._result_hints[at if self.result_count else 0]
+            wanted = (typing.get_args(hint) or [hint])[0]  # `Value[Pcm]` asks for a `Pcm`.
+            if _is_type_class(wanted) and not isinstance(given, wanted):
+                raise LectError(f"is declared to give a {wanted.__name__}, not {given}")
 
     def describe_operands(self) -> str:
         marks = {"one": "", "optional": "?", "many": "..."}
@@ -159,19 +167,30 @@ def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
     elif typing.get_origin(hint) in (typing.Union, UnionType) and NoneType in arguments[:2]:
         given = [option for option in arguments if option is not NoneType]
         arity, hint = "optional", given[0] if len(given) == 1 else hint
+    default = parameter.default
+    if default is not REQUIRED and (arity == "one" or not isinstance(default, (NoneType, tuple))):
+        raise LectError(
+            f"the operand {parameter.name!r} cannot have this default; "
+            f"an optional one is written `{parameter.name}: Tensor | None = None`"
+        )
     if hint is Tensor:
         return Operand(parameter.name, arity, ShapedType, True, starred)
     if hint is Value or typing.get_origin(hint) is Value:
         (constraint,) = typing.get_args(hint) or (Type,)
         constraint = Type if constraint is Any else constraint
         allowed = typing.get_args(constraint) or (constraint,)
-        if not all(isinstance(cls, type) and issubclass(cls, Type) for cls in allowed):
+        if not all(map(_is_type_class, allowed)):
             raise LectError(f"the operand {parameter.name!r} must be a Value of a class of types")
         return Operand(parameter.name, arity, constraint, False, starred)
+    example = hint.__name__ if _is_type_class(hint) else "SomeType"
     raise LectError(
-        f"the operand {parameter.name!r} must be annotated Tensor, Value or Value[SomeType]; "
-        "an attribute goes after a `*`"
+        f"the operand {parameter.name!r} must be annotated Tensor, Value or Value[{example}]; "
+        "an attribute or a region goes after a `*`"
     )
+
+
+def _is_type_class(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Type)
 
 
 def _read_results(hint: Any) -> tuple[Results, bool]:
@@ -181,7 +200,7 @@ def _read_results(hint: Any) -> tuple[Results, bool]:
         return Results.BODY, many
     if item is Value or typing.get_origin(item) is Value:
         return Results.GIVEN, many
-    if item is NoneType or (isinstance(item, type) and issubclass(item, Type)):
+    if item is NoneType or _is_type_class(item):
         return Results.RULE, many
     raise LectError("the return annotation must be Tensor, Type, Value, a tuple of them, or None")
 

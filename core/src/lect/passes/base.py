@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import dataclass_transform
 
+from lect.callbacks import check_parameters
 from lect.errors import DeclarationError
 from lect.ir.location import caller_location
 
@@ -34,9 +35,14 @@ class Pass:
     priority: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(kw_only=True)(cls)
+        try:
+            dataclasses.dataclass(kw_only=True)(cls)
+        except ValueError as error:
+            raise DeclarationError(f"{cls.__name__}: {error}", caller_location()) from None
+        check_parameters(cls.run, f"{cls.__name__}.run", ["self", "program", "target"])
         if "name" not in cls.__dict__:
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        check_pass_name(cls.name)
         if cls.phase not in (None, *PHASES):
             raise DeclarationError(
                 f"the phase of {cls.__name__} must be one of {PHASES}, not {cls.phase!r}",
@@ -55,6 +61,14 @@ class Pass:
     def steps(self, ctx: IrContext) -> list[Pass]:
         """The passes that run when this one is asked for. Each is timed and verified by itself."""
         return [self]
+
+
+def check_pass_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+        raise DeclarationError(f"{name!r} cannot be the name of a pass", caller_location())
+    # Any name makes a pass, so this slip would only keep a rewrite from ever running.
+    if name not in PHASES and (meant := name.lower().replace("ise", "ize")) in PHASES:
+        raise DeclarationError(f"the phase {name!r} is spelt {meant!r}", caller_location())
 
 
 def required_options(cls: type[Pass]) -> list[str]:

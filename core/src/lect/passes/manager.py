@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Sequence
 
+from lect.callbacks import raised
 from lect.errors import LectError, VerificationError
 from lect.ir.program import Program
 from lect.passes.base import Pass
@@ -79,7 +80,7 @@ def _run(
         error.notes.append(f"while running the pass {step.name}")
         raise
     except Exception as error:
-        raise LectError(f"the pass {step.name} raised {error!r}") from error
+        raise raised(f"the pass {step.name}", error) from error
     for instrument in reversed(instruments):
         instrument.after(step, program, changed)
     if changed and verify:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lect.callbacks import raised
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.cloning import Cloner, with_symbols
@@ -98,8 +99,8 @@ def propose(op: Operation, author: object, build: Callable[[], Any]) -> Replacem
             return Replacement(op, values, created)
     except Exception as error:
         Replacement(op, (), ops_between(start, op)).discard()
-        reason = error.message if isinstance(error, LectError) else f"it raised {error!r}"
-        raise op.error(f"{author} failed: {reason}", LectError) from error
+        cause = error if isinstance(error, LectError) else raised("it", error)
+        raise op.error(f"{author} failed: {cause.message}", LectError, cause.notes) from error
     Replacement(op, (), ops_between(start, op)).discard()
     return None
 
@@ -114,6 +115,8 @@ def ops_between(start: Operation | None, end: Operation) -> list[Operation]:
 
 
 def _values(op: Operation, returned: Any) -> list[Value]:
+    if isinstance(returned, bool):  # As a constant, it would pass for a result of rank 0.
+        raise LectError(f"it gave {returned}; give the replacement, or None to decline")
     if isinstance(returned, Operation):
         returned = returned.results
     items = returned if isinstance(returned, (tuple, list)) else (returned,)

@@ -9,7 +9,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
-from lect.errors import LectError
+import numpy as np
+
+from lect.errors import DeclarationError, LectError
+from lect.ir.location import caller_location
 from lect.ops.definition import OpDefinition
 from lect.tracing.tensor import Tensor
 
@@ -148,6 +151,19 @@ class Pattern:
             self.depth += 1
         if unused:
             raise LectError(f"the pattern does not use its parameter {min(unused)!r}")
+
+
+def declared_pattern(function: Callable[..., Any]) -> Pattern:
+    """The pattern that `@Dialect.rewrite` was given. Without brackets, it gets the rewrite."""
+    usage = "a rewrite is declared as in @YourDialect.rewrite(lambda x: np.sin(x))"
+    if isinstance(function, np.ufunc):
+        message = f"np.{function.__name__} is neither an op nor a pattern"
+        raise DeclarationError(message, caller_location(), [usage])
+    try:
+        return Pattern(function)
+    except Exception as error:
+        reason = error.message if isinstance(error, LectError) else f"the pattern raised {error!r}"
+        raise DeclarationError(reason, caller_location(), [usage]) from None
 
 
 def _is_one_call(terms: tuple[Any, ...]) -> bool:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lect.callbacks import check_parameters
 from lect.errors import DeclarationError, LectError, suggestion
 from lect.ir.interfaces import Interface, ShapedType
-from lect.ir.location import Location
+from lect.ir.location import Location, caller_location
 from lect.ir.operation import Operation, Value
 from lect.ops.definition import OpDefinition
+from lect.passes.base import check_pass_name
 from lect.rewriting.editing import Replacement, editable_ops, propose
 from lect.rewriting.matching import Match, Matcher, describe, is_single
 from lect.rewriting.patterns import Pattern
@@ -48,10 +50,21 @@ class RewriteOptions:
     when: Callable[..., Any] | None
     shared: bool
 
+    def __post_init__(self) -> None:
+        for phase in self.phases or [""]:
+            check_pass_name(phase)
+        if not isinstance(self.benefit, int):
+            message = f"a benefit is an integer, not {self.benefit!r}"
+            raise DeclarationError(message, caller_location())
+        if self.when is not None and not callable(self.when):
+            raise DeclarationError(f"`when` is a function, not {self.when!r}", caller_location())
+
 
 class Rewrite:
     """A function that gives what can stand for an op's results, or None. Calling calls it."""
 
+    op_names: Collection[str] = ()
+    """The ops that it is declared for."""
     depth = 2
     """How many levels of ops it looks at, and so how far from a change it is tried again."""
 
@@ -97,7 +110,13 @@ class Rewrite:
 
         def build() -> Any:
             nonlocal reason
-            if when is None or call(when):
+            holds = when is None or call(when)
+            if isinstance(holds, Tensor):
+                raise LectError(
+                    "its condition gave a tensor; to get the value of a constant, annotate the "
+                    "rewrite's parameter as float, int or np.ndarray"
+                )
+            if holds:
                 return call(self.function)
             reason = "its condition is false"
             return None
@@ -118,22 +137,21 @@ class OpRewrite(Rewrite):
         self, dialect: str, function: Callable[..., Any], options: RewriteOptions, roots: Any
     ) -> None:
         super().__init__(dialect, function, options)
-        self._names: set[str] = set()
+        self.op_names = names = set[str]()
         self._traits: list[type[Interface]] = []
         for root in roots if isinstance(roots, (tuple, list)) else [roots]:
             if isinstance(root, (OpDefinition, str)):
-                self._names.add(root if isinstance(root, str) else root.name)
+                names.add(root if isinstance(root, str) else root.name)
             elif isinstance(root, type) and issubclass(root, Interface):
                 self._traits.append(root)
             else:
                 raise self._mistake(f"it must be for a pattern, ops or traits, not {root!r:.60}")
-        try:
-            inspect.signature(function).bind(None)
-        except TypeError:
-            raise self._mistake("it must take one argument, the op") from None
+        check_parameters(function, str(self), ["op"])
+        if options.when:
+            check_parameters(options.when, f"the condition of {self}", ["op"])
 
     def starts_at(self, op: Operation, matcher: Matcher) -> bool:
-        return op.name in self._names or any(map(op.has, self._traits))
+        return op.name in self.op_names or any(map(op.has, self._traits))
 
     def propose(self, op: Operation, matcher: Matcher) -> Replacement | None:
         return self._attempt(Match((op,)), matcher, lambda function: function(op))
@@ -147,14 +165,14 @@ class PatternRewrite(Rewrite):
         dialect: str,
         function: Callable[..., Any],
         options: RewriteOptions,
-        pattern: Callable[..., Any],
+        pattern: Pattern,
     ) -> None:
         super().__init__(dialect, function, options)
+        self._pattern = pattern
         try:
-            self._pattern = Pattern(pattern)
             self._hints = typing.get_type_hints(function)
-        except (LectError, TypeError, NameError) as error:
-            raise self._mistake(getattr(error, "message", str(error))) from None
+        except (TypeError, NameError) as error:
+            raise self._mistake(str(error)) from None
         self.depth = self._pattern.depth
         self._parameters = {
             f: list(inspect.signature(f).parameters) for f in (function, options.when) if f

@@ -43,5 +43,7 @@ def compute_now(
         return definition.build(Builder.current(), list(given.values()), segments, keywords).results
 
     program = trace(one_op, *arrays.values(), ctx=next(contexts, IrContext.instance()))
+    if definition.verifiers:
+        program.verify()
     results = tuple(ReferenceExecutable(program).execute(list(arrays.values())))
     return results[0] if results and not definition.signature.many_results else results

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lect import sizes
+from lect.callbacks import check_parameters
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.execution.arrays import as_array
@@ -27,6 +28,7 @@ def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = 
     """
     ctx = ctx or next((e.ir_context for e in examples if isinstance(e, Type)), IrContext.instance())
     names = _parameter_names(function, len(examples))
+    check_parameters(function, "what is traced on these examples", names)
     types = [_type_of(example, name, ctx) for name, example in zip(names, examples, strict=True)]
     program = Program.create(ctx, dict(zip(names, types, strict=True)))
     with program.builder():
@@ -36,10 +38,17 @@ def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = 
     return program
 
 
-def trace_region(function: Callable[..., Any], *argument_types: Type) -> Region:
-    """A region for an op, which holds what `function` builds. It may use tensors from outside."""
+def trace_region(function: Callable[..., Any], *arguments: Type | Tensor | Value) -> Region:
+    """A region for an op, which holds what `function` builds. It may use tensors from outside.
+
+    `arguments` are the types of the region's arguments, or values of those types.
+    """
     outer = Builder.current()
-    block = Block(argument_types)
+    types = [like.type if isinstance(like, (Tensor, Value)) else like for like in arguments]
+    for type in types:
+        if not isinstance(type, Type):
+            raise LectError(f"a region's argument is given by a type or a value, not {type!r:.60}")
+    block = Block(types)
     with Builder(outer.ir_context, block, location=outer.location) as builder:
         values = _values(function(*_traced(block)))
         if block.terminator is None:
