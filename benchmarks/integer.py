@@ -77,7 +77,7 @@ def packed_product(threads: int) -> Iterator[Row]:
 def quantized_minilm(threads: int) -> Iterator[Row]:
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
     executable = lect.compile(lect.load(path), threads=threads)
-    session = onnxruntime_session(path, threads)
+    session, oracle = (onnxruntime_session(path, threads, as_oracle=o) for o in (False, True))
 
     def compare(batch: int, length: int) -> Row:
         work, feed = f"MiniLM in int8, {batch}x{length}", feed_of((batch, length))
@@ -85,11 +85,10 @@ def quantized_minilm(threads: int) -> Iterator[Row]:
             "ours": lambda: executable.run(feed)["last_hidden_state"],
             "theirs": lambda: session.run(None, feed)[0],
         }
-        ours, theirs = (run() for run in contestants.values())
-        # A last bit that differs can move a level, and later layers make more of it: the peer's
-        # own results with and without its optimisations are as far apart as 0.99.
+        ours, theirs = contestants["ours"](), oracle.run(None, feed)[0]
+        # A last bit that differs can move a level, and later layers make more of it.
         cosine = np.vdot(ours, theirs) / np.linalg.norm(ours) / np.linalg.norm(theirs)
-        assert cosine > 0.98, f"{work}: the results differ"
+        assert cosine > 0.99, f"{work}: the results differ"
         times = race(contestants, seconds=2, pause=0.05 * (threads > 1))
         return Row(work, PEER, times["ours"], times["theirs"], threads)
 

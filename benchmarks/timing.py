@@ -75,14 +75,16 @@ class Row:
         )
 
 
-def onnxruntime_session(model: str | bytes, threads: int) -> Any:
-    """ONNX Runtime with its default optimisations, on as many threads as lect gets."""
+def onnxruntime_session(model: str | bytes, threads: int, *, as_oracle: bool = False) -> Any:
+    """ONNX Runtime on as many threads as lect gets. An oracle has its graph optimisations off."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if as_oracle:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

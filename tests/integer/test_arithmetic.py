@@ -204,10 +204,16 @@ def test_signless_integers_have_no_order(op):
         lect.trace(op, x, x)
 
 
-@pytest.mark.parametrize("op", [operator.lt, operator.floordiv, np.maximum, lambda a, b: a.max()])
+@pytest.mark.parametrize(
+    "op",
+    [
+        *(operator.lt, operator.floordiv, np.maximum),
+        *(lambda a, b: a.max(), lambda a, b: a.argmax(), lambda a, b: np.sort(a)),
+    ],
+)
 def test_nor_have_they_for_the_operators(op):
     x = tensor([2], IntegerType.get(CTX, 4, Signedness.SIGNLESS))
-    with pytest.raises(LectError, match="signless> cannot be ordered or divided"):
+    with pytest.raises(LectError, match="signless> cannot be ordered"):
         lect.trace(lambda a, b: op(a, b), x, x)
 
 

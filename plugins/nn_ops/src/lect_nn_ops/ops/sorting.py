@@ -16,6 +16,8 @@ from lect_nn_ops.shapes import common_element, normalize_axis
 def argsort(x: Tensor, *, axis: int = -1, descending: bool = False) -> lect.Type:
     """The int64 indices that sort x. Equal elements keep their order, and NaN is the largest."""
     common_element(x, kinds="biuf")
+    if not x.element_type.is_ordered:
+        raise lect.LectError(f"the values of {x.element_type} cannot be ordered; cast them first")
     normalize_axis(axis, x.ndim)
     return x.ir_context.foundation.tensor_type(x.shape, np.int64)
 
