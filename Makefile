@@ -14,7 +14,8 @@ unexport PYTHONDONTWRITEBYTECODE
 test: environment
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
 
-OP_TESTS := tests/nn_ops tests/kernel/test_formulas.py tests/integer/test_quantization.py
+OP_TESTS := tests/nn_ops tests/kernel/test_formulas.py tests/integer/test_quantization.py \
+	tests/integer/test_outside_type.py
 
 test-emulator: environment
 	$(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin --lect-target cuda -k "not cpu" $(OP_TESTS)

@@ -26,6 +26,7 @@ DEVICE = "cuda"
 CALLS = 20  # Between two waits, so that the GPU's queue stays full.
 ELEMENTS = 1 << 26  # Far more than any GPU's cache holds.
 LAYERS, WIDTH, HEADS = 6, 384, 12
+SENTENCES = [(1, 128), (32, 128)]
 
 
 def on_gpu(shape: Sequence[int], dtype: str = "float32", seed: int = 0) -> torch.Tensor:
@@ -132,15 +133,14 @@ def encoder(batch: int, length: int) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    torch.set_grad_enabled(False)
     yield from select()
     for dtype in "uint8", "float32":
         yield from channel_shuffle(2, 58, dtype)
         yield from channel_shuffle(8, 48, dtype)
     for width in 384, 4096:
         yield from normalizations(width)
-    for batch in 1, 32:
-        yield from encoder(batch, 128)
+    for batch, length in SENTENCES:
+        yield from encoder(batch, length)
 
 
 if __name__ == "__main__":

@@ -204,6 +204,21 @@ def test_a_program_cannot_bring_cuda_c_of_its_own(device):
         lect.compile(lect.parse(str(program)), "cuda")
 
 
+def test_a_loop_kernel_with_vectors(agrees):
+    def by_loops(x, keep):
+        def task(result, row):
+            own = kx.scratch([8], np.float32)
+            own[kx.lanes(8)] = 0
+            bits = kx.memory(x)[row, kx.lanes(8)].view(np.uint64).view(np.float32)
+            own.write([7 - kx.lanes(8)], kx.shuffle([bits], range(7, -1, -1)), keep[kx.lanes(8)])
+            result[row, kx.lanes(8)] = own[kx.lanes(8)]
+
+        return kx.launch(task, x.type, tasks=x.shape[:1], work=x.size)
+
+    keep = np.array([1, 0, 1, 0, 0, 1, 0, 1], bool)
+    agrees(mute, *tensors((300, 8)), keep, ctx=context(cuda=lect.traced(by_loops)))
+
+
 def test_an_intrinsic_of_another_target_is_refused(device):
     def task(result):
         kx.intrinsic("llvm.x86.sse2.pause")

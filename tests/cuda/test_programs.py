@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,20 @@ def test_the_drivers_layer_with_nvidias_packages():
     done = subprocess.run([*command, Path(__file__).parent], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+@slow
+def test_the_benchmark_compares_equal_results(emulator, monkeypatch):
+    """Small, with torch on the CPU, and untimed."""
+    torch, gpu = pytest.importorskip("torch"), pytest.importorskip("gpu")
+    small = {"DEVICE": "cpu", "ELEMENTS": 1 << 14, "LAYERS": 1, "SENTENCES": [(2, 8)], "CALLS": 1}
+    small["race"] = lambda contestants: {name: run() or 1.0 for name, run in contestants.items()}
+    for name, value in small.items():
+        monkeypatch.setattr(gpu, name, value)
+    monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    peers = Counter(row.peer for row in gpu.rows())
+    assert peers == {"PyTorch eager": 10, "torch.compile": 10, "a copy": 9}
 
 
 def test_looking_for_a_gpu_loads_nothing_where_there_is_no_driver():

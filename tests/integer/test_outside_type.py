@@ -53,7 +53,6 @@ def nearest(x, width):
     return np.float32(np.clip(np.rint(x / step) * step, -1, 1 - step))
 
 
-@pytest.mark.parametrize("target", ["reference", "cpu"])
 @pytest.mark.parametrize("width", [5, 12])
 def test_it_is_packed_saved_rounded_and_fused(width, target, tmp_path):
     ctx = context()

@@ -23,6 +23,10 @@ _NAMED_CODES = {
     "float8_e5m2fnuz": 13,
     "float8_e8m0fnu": 14,
 }
+_CODE_OF: dict[np.dtype[Any], int] = {
+    **{dtype: _CODES[dtype.kind] for dtype in map(np.dtype, "?bBhHiIlLefdFD")},
+    **{np.dtype(getattr(ml_dtypes, name)): code for name, code in _NAMED_CODES.items()},
+}
 
 
 @dataclass(frozen=True)
@@ -112,10 +116,8 @@ def describe(value: Any, stream: int) -> Description:
 
 
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:
-    known = [np.dtype(getattr(ml_dtypes, n)) for n, c in _NAMED_CODES.items() if c == tensor.code]
-    known += [np.dtype(t) for t in "?bBhHiIlLefdFD" if _CODES[np.dtype(t).kind] == tensor.code]
-    for dtype in known:
-        if (8 * dtype.itemsize, 1) == (tensor.bits, tensor.lanes):
+    for dtype, code in _CODE_OF.items():
+        if (code, 8 * dtype.itemsize, 1) == (tensor.code, tensor.bits, tensor.lanes):
             return dtype
     raise BufferError(f"its elements are of DLPack's kind {tensor.code}, of {tensor.bits} bits")
 
@@ -139,7 +141,7 @@ def capsule_of(tensor: Description, max_version: tuple[int, int] | None) -> obje
     life. Only the device and the kind of the elements are then put right.
     """
     dtype = tensor.dtype
-    code = _NAMED_CODES.get(dtype.name, _CODES.get(dtype.kind))
+    code = _CODE_OF.get(dtype)
     if code is None:
         raise BufferError(f"DLPack has no type for {dtype}")
     interface = {

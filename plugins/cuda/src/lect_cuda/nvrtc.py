@@ -30,7 +30,7 @@ def cubin(source: Source, arch: str) -> bytes:
             minimal=source.generated,
         )
         try:
-            return bytes(core.Program(text, "c++", options).compile("cubin").code)  # type: ignore[arg-type]
+            return bytes(core.Program(text, "c++", options).compile("cubin").code)
         except core.CUDAError as error:
             raise LectError(f"NVRTC cannot compile {source.name} for {arch}: {error}") from None
 
@@ -40,7 +40,7 @@ def cubin(source: Source, arch: str) -> bytes:
 @functools.cache
 def header_folder() -> str | None:
     """Where `cuda_fp16.h` and `cuda_bf16.h` are: in NVIDIA's wheel, before any toolkit."""
-    return pathfinder.find_nvidia_header_directory("cudart")
+    return pathfinder.find_nvidia_header_directory("cudart")  # type: ignore[no-any-return]
 
 
 @functools.cache

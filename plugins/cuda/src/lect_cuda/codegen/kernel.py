@@ -134,9 +134,11 @@ class _Kernel:
             type = type_name(_dtype(op.result))
             self._define(op.result, f"bit_cast<{type}>({self._lane(value)})")
             return
-        self._define(source := lect.Value(value.type, op.parent), self._lane(value))
+        source = self._names[value]
+        if _lanes(value) == 1:  # A literal has no address.
+            source = self.out.constant(type_name(_dtype(value)), "v", source)
         declaration, name = self._declare(op.result), self._names[op.result]
-        self.out.line(f"{declaration}; memcpy(&{name}, &{self._names[source]}, sizeof {name});")
+        self.out.line(f"{declaration}; memcpy(&{name}, &{source}, sizeof {name});")
 
     def _for(self, op: Operation) -> None:
         extent, name = op.attribute("extent"), self.out.name("k")
@@ -196,10 +198,11 @@ class _Kernel:
         if mask is not None:
             statement = f"if ({self._lane(mask) if lanes > 1 else self._any(mask)}) {statement}"
         if packet := self._packet(memory, offset, mask):
+            vector = self._names[value]
             if _lanes(value) == 1:
-                type = ops.LanesType.get(op.ir_context, lanes, value.type)
-                self._define(value := lect.Value(type, op.parent), source)
-            whole = f"store({packet[0]}, {self._names[value]});"
+                vector, type = self.out.name("v"), type_name(_dtype(value))
+                self.out.line(f"{type} {vector}[{lanes}]; LANES({lanes}) {vector}[l] = {source};")
+            whole = f"store({packet[0]}, {vector});"
             self._either(packet[1], whole, _for_lanes(lanes, statement))
         else:
             self.out.line(_for_lanes(lanes, statement))
