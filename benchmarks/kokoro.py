@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from timing import Row, onnxruntime_session, race, thread_counts
+from timing import Row, onnxruntime_session, thread_counts
 
 import lect
 
@@ -72,9 +73,10 @@ def compare(path: str, feed: dict[str, Any], threads: int) -> Row:
     }
     ours, theirs = (run() for run in contestants.values())
     assert likeness(ours, theirs) > 0.99, "the results differ"
-    times = race(contestants, rounds=3, pause=0.05 * (threads > 1))
+    # A call takes seconds, so the extra calls that `race` makes would gain nothing.
+    turns = [[timeit.timeit(run, number=1) for run in contestants.values()] for _ in range(3)]
     work = f"Kokoro, {ours.size / 24000:.1f} s of speech"
-    return Row(work, "ONNX Runtime", times["ours"], times["theirs"], threads)
+    return Row(work, "ONNX Runtime", *map(float, np.median(turns, axis=0)), threads)
 
 
 def rows() -> Iterator[Row]:

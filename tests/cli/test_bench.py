@@ -82,3 +82,8 @@ def test_against_onnx_runtime(command, network):
 def test_it_says_if_onnx_runtime_is_missing(command, network, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "not installed" in command(f"bench {network} --against onnxruntime", 1).stderr
+
+
+@pytest.mark.parametrize("seconds", ["nan", "inf", "-1"])
+def test_a_time_that_would_never_pass_is_refused(command, network, seconds):
+    assert "--seconds" in command(f"bench {network} --seconds {seconds}", 2).stderr

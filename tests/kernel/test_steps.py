@@ -48,6 +48,15 @@ def test_an_op_of_several_steps_counts_once():
     assert (packing.flops, product.flops) == (0, 2 * 64**3)
 
 
+def test_an_op_counts_where_its_sums_are_and_not_in_a_longer_step_that_finishes_it():
+    def function(x):
+        return nn.reduce_mean(x, axes=[0])[:, None] + np.ones((16, 4096), np.float32)
+
+    sums, spreading = lect.compile(lect.trace(function, X)).profile([X]).values()
+    assert sums.flops >= X.size
+    assert spreading.flops == 16 * 4096
+
+
 def test_a_gather_counts_only_what_it_reads_and_faults_as_a_call_does():
     table, rows = random_tensor((1000, 4)), np.array([5, 7])
     executable = lect.compile(lect.trace(lambda t, r: t[r], table, rows))

@@ -94,6 +94,7 @@ def installed(tmp_path_factory, wheels):
 
 def test_from_a_source_tree(installed):
     installed.check_the_command()
+    assert "nn.tanh" in installed.run("lect", "view", "model.onnx", "-o", "-")
 
 
 def test_an_outside_plugin(installed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -61,6 +62,8 @@ def bench(
       lect bench model.onnx --shape input_ids=1x128
       lect bench model.onnx --against onnxruntime --threads 1 --json
     """
+    if math.isnan(seconds):  # It is within any range.
+        raise click.BadParameter("nan is not a time", param_hint="--seconds")
     target = lect.IrContext.instance().find_target(target).name
     if against:
         import_onnxruntime()  # If it is missing, say so before a long compilation.

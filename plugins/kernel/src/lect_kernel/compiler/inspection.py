@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import lect
-from lect import Operation, Size, Value, sizes
+from lect import Size, Value, sizes
 from lect_kernel.compiler.buffers import typical
 from lect_kernel.compiler.effort import Effort, Efforts
 from lect_kernel.compiler.graph import Buffer, Node
@@ -96,20 +96,22 @@ class Inspection:
     @functools.cached_property
     def _efforts(self) -> dict[lect.Step, tuple[Size, Size]]:
         """The arithmetic and the bytes of one run of each step."""
-        work = {
-            step: typical(launch.code.work)
+        # An op may take several steps, to pack, to multiply and to add a bias. It counts in one:
+        # that which has its loops or sums, and of several the longest.
+        shares = [
+            (node.formula is None or node.formula.reduces, typical(launch.code.work), node, step)
             for part, steps in self._parts.items()
             if isinstance(part, Segment)
             for launch, step in zip(part.launches, steps, strict=True)
-        }
-        # An op that takes several steps, such as packing and a product, counts in the longest.
-        by_work = sorted(self.steps, key=lambda step: work.get(step, 0))
-        longest: dict[Operation, lect.Step] = {op: step for step in by_work for op in step.ops}
+            for node in launch.nodes
+            if node.source in step.ops
+        ]
+        counted_in = {n.source: step for *_, n, step in sorted(shares, key=lambda s: s[:2])}
         efforts, found = Efforts(), {}
         for step in self.steps:
-            of_ops = [efforts.of(op) for op in step.ops]
-            flops = [e.flops for op, e in zip(step.ops, of_ops, strict=True) if longest[op] is step]
-            found[step] = sum(flops), _traffic(step, Effort.of_all(of_ops).reach)
+            of_ops = {op: efforts.of(op) for op in step.ops}
+            flops = sum(e.flops for op, e in of_ops.items() if counted_in.get(op, step) is step)
+            found[step] = flops, _traffic(step, Effort.of_all([*of_ops.values()]).reach)
         return found
 
 
