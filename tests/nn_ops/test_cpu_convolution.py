@@ -172,3 +172,40 @@ def test_pooling(name):
     agree(nn.max_pool_channels_last, [shape], **attributes)
     for counts in (False, True):
         agree(nn.avg_pool_channels_last, [shape], count_include_pad=counts, **attributes)
+
+
+class Outside(lect.Dialect):
+    name = "outside_layout"
+
+
+@Outside.op
+def wave(x: lect.Tensor, alpha: lect.Tensor) -> lect.Tensor:
+    return x + np.sin(alpha * x) / x.shape[-1]
+
+
+@pytest.mark.parametrize("has_kernel", [False, True])
+def test_channels_stay_last_through_a_plugins_op_unless_it_has_a_kernel(has_kernel):
+    class Plugin:
+        @lect.hookimpl
+        def lect_dialects(self):
+            return [Outside]
+
+        @lect.hookimpl
+        def lect_kernels(self, target):
+            return (
+                [lect.Kernel(wave, lambda x, a: x + np.sin(a * x) / x.shape[-1])]
+                if has_kernel
+                else []
+            )
+
+    x, w, alpha = normal(1, 16, 9), normal(16, 16, 3), normal(16, 1)
+    program = lect.trace(
+        lambda x: nn.conv(wave(nn.conv(x, w), alpha), w), x, ctx=lect.IrContext([Plugin()])
+    )
+    expected = lect.compile(program, "reference")(x)
+    lect.apply_passes(program, ["canonicalize", "optimize"], target="cpu")
+    names = [op.name for op in program]
+    first, last = (at for at, name in enumerate(names) if name == "nn.conv_channels_last")
+    between = set(names[first:last])
+    assert ("nn.transpose" in between, wave.name in between) == (has_kernel, has_kernel)
+    testing.assert_relative_error(lect.compile(program, "reference")(x), expected, 1e-5)

@@ -91,6 +91,10 @@ class KernelTable:
         for kernel in sorted(dict.fromkeys(kernels), key=lambda k: (-k.priority, str(k))):
             self._by_op.setdefault(kernel.op_name, []).append(kernel)
 
+    def __contains__(self, op_name: str) -> bool:
+        """Whether any kernel is for that op, whatever its `when` would say."""
+        return op_name in self._by_op
+
     def select(self, op: Operation) -> Kernel | None:
         best = None
         for kernel in self._by_op.get(op.name, ()):

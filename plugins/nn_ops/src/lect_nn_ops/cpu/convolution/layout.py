@@ -41,8 +41,13 @@ class ChannelsLast(lect.Pass):
 
     def run(self, program: lect.Program, target: str | None) -> bool:
         changed = False
-        for op in list(program.walk()) if target == "cpu" else ():
-            if op.definition and op.definition in _RULES and _is_wanted(op):
+        pending = list(program.walk())[::-1] if target == "cpu" else []
+        while pending:
+            op = pending.pop()
+            if op.definition and op.definition not in _RULES and _is_worth_opening(op):
+                pending += reversed(op.definition.instance(op).inline(op))
+                changed = True
+            elif op.definition and op.definition in _RULES and _is_wanted(op):
                 with lect.Builder.at(op):
                     operands = op.definition.arguments(op, [*map(Tensor, op.operands)])
                     moved = _RULES[op.definition](op, *operands, **op.definition.keywords(op))
@@ -59,6 +64,22 @@ def _is_wanted(op: Operation) -> bool:
         return kernels.splits_into_phases(op)
     rank = len(op.results[0].type.shape) if op.results else 0
     return any(len(x.type.shape) == rank and _is_last(Tensor(x)) for x in op.operands)
+
+
+def _is_worth_opening(op: Operation) -> bool:
+    """Whether a transpose has met an op made of elementwise ones, like a plugin's activation."""
+    values = (*op.operands, *op.results)
+    if op.regions or not all(isinstance(value.type, lect.ShapedType) for value in values):
+        return False
+    if op.definition is None or not _is_wanted(op) or op.name in op.ir_context.kernels("cpu"):
+        return False
+    body = op.definition.instance(op).body
+    return body is not None and all(
+        inner.has(lect.ConstantLike)
+        or inner.has(lect.Terminator)
+        or (inner.definition is not None and _RULES.get(inner.definition) is _elementwise)
+        for inner in body
+    )
 
 
 def _is_last(x: Tensor) -> bool:
