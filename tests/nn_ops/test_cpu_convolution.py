@@ -129,6 +129,16 @@ def test_each_processor_gets_its_instruction(processor, precision, instruction):
     assert instruction in jit.assembly(backend.source(segment.launches[-1].code), processor)
 
 
+def test_without_bf16_instructions_a_lower_precision_runs_the_same_code():
+    program = traced(nn.conv, [1, 32, 9, 9], normal(32, 32, 3, 3), strides=[2, 2])
+
+    def code(precision):
+        backend = CpuBackend(lect.CompileOptions(precision), Processor.named("avx2"))
+        return [launch.code.text for launch in kx.plan_for(program, backend).steps[0].launches]
+
+    assert code("bf16") == code("f16") == code("full")
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_other_floats_with_filters_that_are_inputs(dtype):
     x, w = normal(1, 16, 9, 9).astype(dtype), normal(20, 16, 3, 3).astype(dtype)
