@@ -164,7 +164,7 @@ TRANSPOSED = {
 def test_transposed_convolution(name, is_dynamic):
     shape, filters, attributes = TRANSPOSED[name]
     bias = normal(filters[1] * attributes.get("groups", 1))
-    declared = [*shape[:-1], "length"] if is_dynamic else shape
+    declared = [shape[0], "channels", *shape[2:-1], "length"] if is_dynamic else shape
     agree(nn.conv_transpose, [shape], normal(*filters), bias, declared=declared, **attributes)
 
 

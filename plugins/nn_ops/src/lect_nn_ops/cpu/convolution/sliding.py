@@ -46,7 +46,7 @@ def depthwise(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
 
         return absorb
 
-    return _slide(x, slides, weighing, registers=1)
+    return _slide(x, slides, weighing, channels=w.shape[0], registers=1)
 
 
 def maxima(x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
@@ -76,6 +76,7 @@ def _slide(
     slides: Sequence[Slide],
     absorber: Callable[[Scalar, Scalar | None], Absorb],
     *,
+    channels: Size | None = None,
     ceil_mode: bool = False,
     fill: float = 0,
     registers: int = 2,
@@ -83,7 +84,8 @@ def _slide(
     """`absorber` is called once for each vector of channels, outside the loop over places."""
     *outer, last = slides
     *outer_places, length = [slide.places(ceil_mode) for slide in slides]
-    images, channels, element = x.shape[0], x.shape[-1], x.element_type.carrier
+    images, element = x.shape[0], x.element_type.carrier
+    channels = x.shape[-1] if channels is None else channels  # Filters may know what x leaves open.
     lanes, taps = kx.machine().vector_bytes // element.dtype.itemsize, int(last.taps)
     rows = list(itertools.product(*(range(int(slide.taps)) for slide in outer)))
     # The next window has each column so many taps earlier, and has already seen so many.
