@@ -49,3 +49,12 @@ def test_an_infinite_weight_reaches_only_where_its_tap_lands(is_constant):
     np.testing.assert_array_equal(actual, [[[np.inf, 1, np.inf, 2, 20]]])
     actual = on_cpu(lambda x, v: nn.conv_transpose(x, w if is_constant else v), x, w)
     np.testing.assert_array_equal(actual, [[[np.inf, np.inf, 12, 20]]])
+
+
+def test_a_batch_norm_is_not_folded_into_weights_that_would_overflow():
+    w, one, zero = np.float32([[[2.0**127, 1]]]), np.float32([1]), np.float32([0])
+    actual = on_cpu(
+        lambda x: nn.batch_norm(nn.conv(x, w), 4 * one, zero, zero, one, eps=0),
+        np.float32([[[0, 2.0**-127, 3]]]),
+    )
+    np.testing.assert_array_equal(actual, [[[2.0**-125, 16]]])

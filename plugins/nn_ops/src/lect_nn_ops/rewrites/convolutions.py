@@ -10,7 +10,7 @@ from lect_nn_ops.ops.convolution import conv
 from lect_nn_ops.ops.normalization import batch_norm
 from lect_nn_ops.rewrites.operands import private_producer, rebuilt
 
-_LARGEST_FACTOR = 1e10  # Weights that are scaled by more, or by less than its inverse, may not fit.
+_LARGEST_FACTOR = 1e10  # Sums that are scaled by more, or by less than its inverse, may not fit.
 
 
 @NnDialect.rewrite(batch_norm, phase="optimize")
@@ -30,6 +30,9 @@ def fold_batch_norm(op: Operation) -> Tensor | None:
         offset = ((sum(bias) - mean) * factor + shift).astype(element.dtype)
     is_ordinary = (abs(factor) < _LARGEST_FACTOR) & (abs(factor) * _LARGEST_FACTOR > 1)
     if not np.all(is_ordinary & np.isfinite(offset)):
+        return None
+    largest = float(max(w.constant.max(initial=0), -w.constant.min(initial=0)))
+    if not largest * float(abs(factor).max(initial=0)) < float(np.finfo(element.dtype).max) / 2:
         return None
     by_filter = factor.astype(element.dtype).reshape(-1, *[1] * (len(w.type.shape) - 1))
     return rebuilt(convolution, [x, Tensor(w) * by_filter, offset])
