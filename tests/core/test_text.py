@@ -82,6 +82,7 @@ def test_a_bounded_symbol_prints_without_its_bound():
         "\ufeff" + READABLE,
         READABLE.replace("\n", "\r\n").encode("utf-8-sig"),
         READABLE.encode("utf-16"),
+        "// A comment.\r" + READABLE.replace("\n", "\r"),
         READABLE.replace(" ", "\t"),
         READABLE.replace(" ", "\n"),
         READABLE.replace("\n", " "),
@@ -91,7 +92,7 @@ def test_a_bounded_symbol_prints_without_its_bound():
         READABLE.replace("func.call", "call").replace("return", "func.return"),
         READABLE.removeprefix("module {").removesuffix("}\n"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_an_untidy_text_reads_like_a_clean_one(dirty):
     assert str(parse(dirty)) == READABLE

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from lect.errors import LectError, suggestion
-from lect.ir.storage import AbstractType, TypeId, get_type_name
 from lect.plugins import PluginSet, PluginWarning
 
 # Making a context imports none of the IR, so that a host pays for it only once it is used.
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from lect.formats import Format
     from lect.foundation import Foundation
     from lect.ir.op_kind import OpKind
+    from lect.ir.storage import AbstractType, TypeId
     from lect.ir.types import Uniqued
     from lect.ops.definition import OpDefinition
     from lect.passes.base import Pass
@@ -82,11 +82,15 @@ class IrContext:
                 self.plugins.check_usable(dialect)
                 cls = dialect
             elif cls is not dialect:
+                from lect.ir.storage import get_type_name
+
                 both = f"{get_type_name(cls)} and {get_type_name(dialect)}"
                 raise LectError(f"two dialects are named {name!r}: {both}")
             return found or self._register(cls)
 
     def _register(self, cls: type[Dialect]) -> Dialect:
+        from lect.ir.storage import AbstractType, TypeId
+
         dialect = self._dialects[cls.name] = cls(self)
         for declared in (*cls.types.values(), *cls.attributes.values()):
             AbstractType.get(TypeId(declared), dialect)

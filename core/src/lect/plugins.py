@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import pkgutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any
 
 import pluggy
@@ -25,11 +24,11 @@ _NAMED: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 # The hooks that give lists: their items' class, which loads late, and whether they subclass it.
 _ITEMS = {
-    "lect_dialects": ("lect.dialect:Dialect", True),
-    "lect_passes": ("lect.passes.base:Pass", True),
-    "lect_targets": ("lect.execution.target:Target", False),
-    "lect_formats": ("lect.formats:Format", False),
-    "lect_kernels": ("lect.execution.kernels:Kernel", False),
+    "lect_dialects": ("lect.dialect", "Dialect", True),
+    "lect_passes": ("lect.passes.base", "Pass", True),
+    "lect_targets": ("lect.execution.target", "Target", False),
+    "lect_formats": ("lect.formats", "Format", False),
+    "lect_kernels": ("lect.execution.kernels", "Kernel", False),
 }
 
 
@@ -243,8 +242,8 @@ def _checked(hook: str, result: Any) -> Any:
     """A hook's result, read to its end; named items as pairs of a name and an item."""
     if hook not in _ITEMS:
         return list(result.items()) if hook == "lect_array_functions" else result
-    path, are_classes = _ITEMS[hook]
-    base = pkgutil.resolve_name(path)
+    module, name, are_classes = _ITEMS[hook]
+    base = getattr(import_module(module), name)
     wanted = f"{'subclasses' if are_classes else 'instances'} of lect.{base.__name__}"
     if not isinstance(result, Iterable):
         raise LectError(f"{hook} must give a list of {wanted}, not {result!r:.60}")

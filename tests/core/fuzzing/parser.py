@@ -93,7 +93,7 @@ def main():
     with tempfile.TemporaryDirectory() as corpus:
         for at, text in enumerate(texts):
             Path(corpus, str(at)).write_bytes(text)
-        atheris.Setup([*sys.argv, "-timeout=10", corpus], check)
+        atheris.Setup([sys.argv[0], "-timeout=10", *sys.argv[1:], corpus], check)
         atheris.Fuzz()
 
 

@@ -38,7 +38,7 @@ class Scanner:
             text = _decoded(text, filename)
         if not isinstance(text, str):
             raise LectError(f"expected text to parse, not a {type(text).__name__}")
-        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.filename = filename
         self.depth = self.deepest = 0
         self._counted = self._line_start = 0

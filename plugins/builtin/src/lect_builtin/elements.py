@@ -71,6 +71,8 @@ class DenseAttr(_InlineAttr):
         flat = self.stored.reshape(-1)
         if flat.size == 0:
             literal = ""
+        elif _needs_bytes(flat):
+            literal = _hexadecimal(self.raw)
         elif self.raw == self.raw[: flat.itemsize] * flat.size:
             literal = spell_number(flat[0])
         elif flat.size <= _MOST_LISTED or flat.dtype == bool:
@@ -109,7 +111,9 @@ class SplatAttr(_InlineAttr):
         return np.frombuffer(self.raw, self.type.element_type.dtype)[0]
 
     def spelling(self) -> str:
-        return f"dense<{spell_number(self._element)}> : {self.type}"
+        one = self._element
+        literal = _hexadecimal(self.raw) if _needs_bytes(one) else spell_number(one)
+        return f"dense<{literal}> : {self.type}"
 
 
 @LectDialect.attribute
@@ -214,6 +218,11 @@ def from_hexadecimal(text: str) -> Array:
     except ValueError:
         pass
     raise LectError('expected bytes in hexadecimal, as in "0x00FF"')
+
+
+def _needs_bytes(numbers: Array) -> bool:
+    """xDSL reads no complex literal with a part in hexadecimal, as NaN and infinities are."""
+    return numbers.dtype.kind == "c" and not np.isfinite(numbers).all()
 
 
 def _hexadecimal(raw: bytes) -> str:
