@@ -66,7 +66,7 @@ def speed(name: str, threads: int) -> list[Row]:
     assert not report.fallbacks, report
     with torch._inductor.config.patch(freezing=True):
         calls[INDUCTOR]()
-    times = race(calls, seconds=3, rounds=7, pause=0.05 * (threads > 1))
+        times = race(calls, seconds=3, rounds=7, pause=0.05 * (threads > 1))
     ours = times.pop("lect")
     return [Row(name, peer, ours, theirs, threads) for peer, theirs in times.items()]
 
