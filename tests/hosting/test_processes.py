@@ -214,11 +214,13 @@ def test_memory_stays_flat_over_many_calls_of_many_sizes():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_loaded_weights_leave_memory_once_packed_and_can_still_be_pickled(tmp_path):
+@pytest.mark.parametrize("file", ["model.mlir", "model.onnx"])
+def test_loaded_weights_leave_memory_once_packed_and_can_still_be_pickled(tmp_path, file):
     weights = np.random.default_rng(0).standard_normal((1024, 2048), np.float32)
     x = weights[:3, :1024]
-    lect.save(lect.trace(lambda x: x @ weights, x), tmp_path / "model.mlir")
-    executable = lect.compile(lect.load(tmp_path / "model.mlir"), "cpu")
+    lect.save(lect.trace(lambda x: x @ weights, x), tmp_path / file)
+    executable = lect.compile(lect.load(tmp_path / file), "cpu")
     y = executable(x)
+    assert str(tmp_path) in Path("/proc/self/maps").read_text()  # They were not copied.
     assert resident_bytes(str(tmp_path)) < weights.nbytes / 20
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(executable))(x), y)

@@ -63,10 +63,10 @@ def peak_of_loading(path):
         tracemalloc.stop()
 
 
-def test_aligned_weights_in_the_file_are_not_copied(tmp_path):
+@pytest.mark.parametrize("shift", range(2))
+def test_weights_in_the_file_are_not_copied_at_any_alignment(tmp_path, shift):
     model = adding(np.ones(1 << 22, np.float32))
-    model.producer_name = "x"
-    model.producer_name += "x" * (-model.SerializeToString().index(np.float32(1).tobytes()) % 4)
+    model.producer_name = "x" * shift
     assert peak_of_loading(written(tmp_path, model)) < 1 << 20
 
 

@@ -181,7 +181,8 @@ def _holding(type: TensorType, data: Array) -> ElementsAttr:
     if data.nbytes <= LARGEST_INTERNED:
         kind = DenseAttr if isinstance(type.element_type, ScalarType) else BytesAttr
         return kind.get(type.ir_context, type, data.tobytes())
-    if _may_change(data) or not (data.flags.c_contiguous and data.flags.aligned):
+    # Unaligned data stays as it is: so lie most weights of an ONNX file, and targets can read them.
+    if _may_change(data) or not data.flags.c_contiguous:
         data = _read_only(np.array(data, order="C"))
     return ResourceAttr.get(type.ir_context, type, data, "")
 

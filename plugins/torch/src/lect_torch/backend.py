@@ -34,7 +34,7 @@ def compile_graph(
     *,
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
-) -> Callable[..., Any]:
+) -> Any:
     report, compile = _read_options(options or {}, mode)
     for node in module.graph.output_node().all_input_nodes:
         if getattr(node.meta.get("example_value"), "grad_fn", None) is not None:

@@ -25,7 +25,7 @@ class Stretch:
     def __init__(self, module: GraphModule) -> None:
         self.module = module
         self._inputs = module.graph.find_nodes(op="placeholder")
-        self._outputs: Sequence[Node] = module.graph.output_node().args[0]  # type: ignore[assignment]
+        self._outputs: Sequence[Node] = module.graph.output_node().args[0]
         examples = [example(node) for node in self._inputs]
         self._symbols = Symbols(examples)
         self._orders = {

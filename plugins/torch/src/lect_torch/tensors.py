@@ -38,7 +38,7 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
 def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
     for theirs, ours in _DTYPES.items():
         if ours == dtype:
-            return theirs  # type: ignore[no-any-return]
+            return theirs
     raise LectError(f"tensors of {dtype} are not supported")
 
 
@@ -46,7 +46,8 @@ def to_array(tensor: torch.Tensor) -> Array:
     """By DLPack, since `Tensor.numpy` would forbid the owner ever to resize the tensor."""
     tensor = tensor.detach().resolve_neg()
     if tensor.dtype is torch.bfloat16:
-        return np.from_dlpack(tensor.view(torch.int16)).view(_BFLOAT16)
+        bits: Array = np.from_dlpack(tensor.view(torch.int16))
+        return bits.view(_BFLOAT16)
     return np.from_dlpack(tensor)
 
 

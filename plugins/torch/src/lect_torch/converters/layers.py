@@ -46,9 +46,10 @@ def attention(
     if is_causal:
         is_seen = nn.iota(count=key.shape[2]) <= nn.iota(count=queries)[:, None]
         mask = nn.select(is_seen, as_dtype(0, query.dtype) if mask is None else mask, -math.inf)
-    if scale is None and not isinstance(depth, int):
+    if scale is None and isinstance(depth, int):
+        scale = 1 / math.sqrt(max(depth, 1))
+    elif scale is None:
         query, scale = query / nn.sqrt(as_dtype(depth, query.dtype)), 1.0
-    scale = 1 / math.sqrt(depth) if scale is None else scale
     key, value = (_shared_among(heads, x) for x in (key, value))
     attended = nn.attention(query, key, value, mask, scale=scale)
     if attn_mask is not None:  # Where a query may see no key, torch gives zeros and not NaN.

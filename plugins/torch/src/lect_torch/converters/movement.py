@@ -21,7 +21,7 @@ def reshape(result: Result, x: Tensor, *how: Any) -> Any:
 
 @converts(aten.expand.default)
 def expand(result: Result, x: Tensor, shape: Any, *, implicit: bool = False) -> Any:
-    return np.broadcast_to(x, result.shape)  # type: ignore[call-overload]
+    return np.broadcast_to(x, result.shape)  # type: ignore[arg-type]
 
 
 @converts(aten.permute.default)
@@ -93,7 +93,7 @@ def slice_scatter(
         return x
     offset = nn.iota(count=x.shape[axis]) - _from_front(start, x.shape[axis])
     is_written = (offset >= 0) & (offset < count * step) & (offset % step == 0)
-    spread = nn.gather(part.astype(x.dtype), np.clip(offset // step, 0, count - 1), axis=axis)
+    spread = nn.gather(part.astype(x.dtype), (offset // step).clip(0, count - 1), axis=axis)
     return nn.select(is_written.reshape(_along(axis, [1] * x.ndim, x.shape[axis])), spread, x)
 
 
@@ -121,7 +121,7 @@ def repeat(result: Result, x: Any, repeats: Sequence[Size]) -> Any:
 
 @converts(aten.flip.default)
 def flip(result: Result, x: Any, axes: Sequence[int]) -> Any:
-    return np.flip(x, axes) if x.ndim else x
+    return np.flip(x, tuple(axes)) if x.ndim else x
 
 
 @converts(aten.tril.default)
@@ -176,7 +176,7 @@ def index(result: Result, x: Tensor, indices: Sequence[Tensor | None]) -> Any:
 
 @converts(aten.full.default, aten.full_like.default, aten.fill.Scalar, aten.fill.Tensor)
 def full(result: Result, like: Any, value: Any, **placement: Any) -> Any:
-    return np.broadcast_to(as_dtype(value, result.dtype), result.shape)  # type: ignore[call-overload]
+    return np.broadcast_to(as_dtype(value, result.dtype), result.shape)  # type: ignore[arg-type]
 
 
 @converts(aten.scalar_tensor.default)
