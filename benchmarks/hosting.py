@@ -61,7 +61,8 @@ def busy_core() -> Iterator[Row]:
     feed = feed_of((1, 128))
     os.sched_setaffinity(0, cores)  # The pool's workers inherit this when they start.
     one, two = (lect.compile(program, threads=threads) for threads in (1, 2))
-    spin = f"import os; os.sched_setaffinity(0, {cores[1:]})\nwhile os.getppid() == {os.getpid()}: pass"
+    spin = f"import os; os.sched_setaffinity(0, {cores[1:]})\n"
+    spin += f"while os.getppid() == {os.getpid()}: pass"
     with subprocess.Popen([sys.executable, "-c", spin]) as other:
         try:
             times = race({"one": lambda: one.run(feed), "two": lambda: two.run(feed)}, seconds=4)

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
@@ -49,10 +48,13 @@ def compile_graph(
         record(report, Fallback("graph", _NEEDS_GRADIENTS, lect.Location()))
         return make_boxed_func(graph.forward)
 
-    lower = aot_autograd(
-        inference_compiler=for_inference, fw_compiler=for_training, decompositions=_decompositions()
+    return aot_module_simplified(
+        module,
+        inputs,
+        fw_compiler=for_training,
+        inference_compiler=for_inference,
+        decompositions=_decompositions(),
     )
-    return lower(module, inputs)
 
 
 def _read_options(

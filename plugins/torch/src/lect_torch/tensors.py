@@ -45,10 +45,9 @@ def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
 def to_array(tensor: torch.Tensor) -> Array:
     """By DLPack, since `Tensor.numpy` would forbid the owner ever to resize the tensor."""
     tensor = tensor.detach().resolve_neg()
-    if tensor.dtype is torch.bfloat16:
-        bits: Array = np.from_dlpack(tensor.view(torch.int16))
-        return bits.view(_BFLOAT16)
-    return np.from_dlpack(tensor)
+    is_bfloat16 = tensor.dtype is torch.bfloat16
+    array: Array = np.from_dlpack(tensor.view(torch.int16) if is_bfloat16 else tensor)
+    return array.view(_BFLOAT16) if is_bfloat16 else array
 
 
 def to_tensor(array: Array) -> torch.Tensor:
