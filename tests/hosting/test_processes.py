@@ -224,3 +224,12 @@ def test_loaded_weights_leave_memory_once_packed_and_can_still_be_pickled(tmp_pa
     assert str(tmp_path) in Path("/proc/self/maps").read_text()  # They were not copied.
     assert resident_bytes(str(tmp_path)) < weights.nbytes / 20
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(executable))(x), y)
+
+
+def test_an_executable_pickles_after_passes_have_changed_its_layouts():
+    import lect_nn_ops as nn
+
+    x, filters = WEIGHTS.reshape(1, 16, 16, 24), WEIGHTS[:32, :16].reshape(32, 16, 1, 1)
+    executable = lect.compile(lect.trace(lambda x: nn.relu(nn.conv(x, filters)), x), "cpu")
+    expected = np.einsum("nchw,oc->nohw", x, filters[..., 0, 0], dtype=float).clip(0)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(executable))(x), expected, atol=1e-4)
