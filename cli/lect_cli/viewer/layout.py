@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -34,8 +34,8 @@ class Layout:
 def lay_out(heights: Sequence[int], edges: Collection[Edge]) -> Layout:
     """Nodes are numbered so that each edge leads to a higher number."""
     layout = Layout()
-    for positions, links in _components(len(heights), _short(len(heights), edges)):
-        _add_component(layout, heights, positions, links)
+    for nodes, inside in _components(len(heights), _short(len(heights), edges)):
+        _add_component(layout, heights, nodes, inside)
     return layout
 
 
@@ -47,20 +47,40 @@ def _short(count: int, edges: Collection[Edge]) -> list[Edge]:
     return sorted((a, b) for a, b in edges if rows_below[a] - rows_below[b] <= _LONGEST_EDGE)
 
 
-def _components(count: int, edges: list[Edge]) -> Iterator[tuple[dict[Any, Any], list[Any]]]:
-    """Their nodes are strings. A number is a bend, where an edge passes through a row."""
-    named = [(str(a), str(b)) for a, b in edges]
-    parts = from_edges(named, vertex_spacing=_PITCH, dummy_vertices=True, dummy_size=_LANE)
-    for positions, _, _, links in sorted(parts, key=lambda part: -len(part[0])):
-        yield dict(positions), list(links or ())
-    for alone in sorted(set(range(count)).difference(*edges)):
-        yield {str(alone): (0, 0)}, []
+def _components(count: int, edges: list[Edge]) -> list[tuple[list[int], list[Edge]]]:
+    """The connected parts, largest first. Given several, the library numbers bends like nodes."""
+    neighbours: list[list[int]] = [[] for _ in range(count)]
+    for a, b in edges:
+        neighbours[a].append(b)
+        neighbours[b].append(a)
+    unseen, parts = set(range(count)), []
+    for first in range(count):
+        if first in unseen:
+            unseen.remove(first)
+            nodes = [first]
+            for node in nodes:
+                nodes += (found := [other for other in neighbours[node] if other in unseen])
+                unseen.difference_update(found)
+            parts.append((nodes, [(a, b) for a in nodes for b in neighbours[a] if a < b]))
+    return sorted(parts, key=lambda part: -len(part[0]))
+
+
+def _arranged(nodes: list[int], edges: list[Edge]) -> tuple[dict[Any, Any], list[Any]]:
+    """Positions and links, by place in `nodes`. Higher numbers are bends, in the rows between."""
+    if not edges:
+        return {0: (0, 0)}, []
+    places = {node: at for at, node in enumerate(nodes)}
+    numbered = [(places[a], places[b]) for a, b in edges]
+    ((positions, _, _, links),) = from_edges(
+        numbered, vertex_spacing=_PITCH, dummy_vertices=True, dummy_size=_LANE
+    )
+    return dict(positions), list(links or ())
 
 
 def _add_component(
-    layout: Layout, heights: Sequence[int], positions: dict[Any, Any], links: list[Any]
+    layout: Layout, heights: Sequence[int], members: list[int], edges: list[Edge]
 ) -> None:
-    nodes = {key: int(key) for key in positions if isinstance(key, str)}
+    nodes, (positions, links) = dict(enumerate(members)), _arranged(members, edges)
     row_heights = dict.fromkeys(sorted({y for _, y in positions.values()}, reverse=True), 0)
     for key, node in nodes.items():
         row = positions[key][1]
