@@ -30,6 +30,7 @@ MODULES = (
 
 # Members that lect's own modules share, and so have no underscore. "()" is the constructor.
 INTERNAL = {
+    "CudaTensor": "()",
     "Dialect": "attachments",
     "Dim": "()",
     "HostRegion": "() run",
@@ -173,6 +174,10 @@ def promised() -> list[Entry]:
     return [*(e for module in MODULES for e in entries(module)), *hook_entries(), *flag_entries()]
 
 
+def listing() -> str:
+    return "\n".join(map(str, promised()))
+
+
 def page() -> str:
     lines = [
         "# API",
@@ -194,4 +199,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    print({"page": page, "list": lambda: "\n".join(map(str, promised()))}[sys.argv[1]]())
+    print({"page": page, "list": listing}[sys.argv[1]]())

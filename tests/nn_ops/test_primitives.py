@@ -1,4 +1,4 @@
-"""Each primitive's formula, its NumPy kernel and every target agree, on awkward values and shapes."""
+"""Each primitive's formula, its NumPy kernel and every target agree, on awkward inputs too."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A bad operand or attribute is refused when the op is built, by the op's name and with the reason."""
+"""A bad operand or attribute is refused when the op is built, with its name and the reason."""
 
 import numpy as np
 import pytest

@@ -21,7 +21,7 @@ class Effort(NamedTuple):
     def of_all(cls, parts: Sequence[Effort]) -> Effort:
         reaches = [part.reach for part in parts if part.reach is not None]
         is_bounded = len(reaches) == len(parts)
-        reach = functools.reduce(sizes.maximum, reaches, 0) if is_bounded else None
+        reach = functools.reduce(sizes.maximum, [0, *reaches]) if is_bounded else None
         return cls(sum(part.flops for part in parts), reach)
 
     def times(self, count: Size) -> Effort:

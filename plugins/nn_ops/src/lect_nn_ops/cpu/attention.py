@@ -36,7 +36,7 @@ def attention(
     depth = lect.require_equal(query.shape[-1], key.shape[-1], "queries and keys differ in depth")
     keys = lect.require_equal(key.shape[-2], value.shape[-2], "keys and values differ in number")
     if mask is not None:
-        mask = np.broadcast_to(widened(mask), _mask_shape(mask, batch, queries, keys)).mT  # type: ignore[assignment]
+        mask = np.broadcast_to(widened(mask), _mask_shape(mask, batch, queries, keys)).mT  # type: ignore[assignment, arg-type]
     side = kx.machine().vector_bytes // query.dtype.itemsize
     tile = Tile.of(2, query.dtype)
 

@@ -136,7 +136,7 @@ def _recurrent(
                 for _, unit, _ in each_panel():
                     h[unit] = following[unit]
             for _, unit, mask in each_panel():
-                value = h[unit] if lengths is None else np.where(running, h[unit], 0)
+                value = h[unit] if lengths is None else kx.where(running, h[unit], 0)
                 history.write([t, d, item, unit], value, mask)
         for _, unit, mask in each_panel():
             for final, state in zip(finals, (h, c), strict=False):

@@ -56,7 +56,7 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     for k, term in enumerate(rest):
         needed = {*output, *(label for later in rest[k + 1 :] for label in later.labels)}
         result = _contract(result, term, needed, extents)
-    return result.keeping(output).arranged(*[[label] for label in output])
+    return result.keeping(output).arranged(*[[label] for label in output])  # type: ignore[no-any-return]
 
 
 def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:

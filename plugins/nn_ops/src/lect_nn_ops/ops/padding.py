@@ -61,7 +61,7 @@ def _source_along(mode: str, extent: Size, before: Size, after: Size) -> Any:
     def source(i: Any) -> Any:
         at = i - before - start
         if mode == "edge":
-            return start + np.minimum(np.maximum(at, 0), last)
+            return start + np.minimum(np.maximum(at, 0), last)  # type: ignore[arg-type]
         if mode == "wrap":
             return start + at % kept
         # One reflection at each end needs no division.

@@ -74,7 +74,7 @@ def col2im(
     targets = np.broadcast_to(select(inside, flat, size).reshape(updates.shape[2:]), updates.shape)  # type: ignore[arg-type]
     canvas = _zeros(columns, [batch, channels, size + 1])
     summed = scatter_elements(canvas, targets, updates, axis=2, reduction="add")
-    return summed[..., :size].reshape(batch, channels, *shape)
+    return summed[..., :size].reshape(batch, channels, *shape)  # type: ignore[no-any-return]
 
 
 @NnDialect.op
@@ -95,7 +95,7 @@ def max_pool_indices(
     flat, inside = _flat_positions(window, best.shape[2:])
     values = gather(x.reshape(planes, math.prod(x.shape[2:])), select(inside, flat, 0), axis=1)
     found = (values == best.reshape(planes, 1, flat.shape[1])) | (values != values)
-    return gather_elements(flat, argmax(found & inside, axis=1), axis=0).reshape(best.shape)
+    return gather_elements(flat, argmax(found & inside, axis=1), axis=0).reshape(best.shape)  # type: ignore[no-any-return]
 
 
 @NnDialect.op
@@ -103,7 +103,7 @@ def max_unpool(x: Tensor, indices: Tensor, *, shape: Sequence[Size]) -> Tensor:
     """Zeros of `shape`, with each element of x at its index, a row-major position in all that."""
     require_shape(indices.shape, x.shape, "the indices")
     canvas = _zeros(x, [math.prod(shape)])
-    return scatter_elements(canvas, indices.reshape(x.size), x.reshape(x.size)).reshape(shape)
+    return scatter_elements(canvas, indices.reshape(x.size), x.reshape(x.size)).reshape(shape)  # type: ignore[no-any-return]
 
 
 @NnDialect.op
@@ -147,4 +147,4 @@ def deform_conv(
     filters = w.reshape(groups, divide_exactly(w.shape[0], groups, "filters"), w.shape[1] * taps)
     y = filters @ columns.reshape(batch, groups, w.shape[1] * taps, count)
     y = y.reshape(batch, w.shape[0], *places)
-    return y if bias is None else y + by_channel(bias, y)
+    return y if bias is None else y + by_channel(bias, y)  # type: ignore[no-any-return]

@@ -25,7 +25,7 @@ def counted_taps(window: Sequence[Slide], places: Sequence[Any], count_include_p
     def counted(slide: Slide, place: Any) -> Any:
         def taps_below(limit: Size) -> Any:
             taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
-            return np.minimum(np.maximum(taps, 0), slide.taps)
+            return np.minimum(np.maximum(taps, 0), slide.taps)  # type: ignore[arg-type]
 
         if count_include_pad:
             return taps_below(slide.extent + slide.after)
@@ -78,6 +78,6 @@ def avg_pool(
         total = lect_kernel.sum(
             kernel, lambda *taps: source[n, c, *positions(window, places, taps)]
         )
-        return total / counted_taps(window, places, count_include_pad)
+        return total / counted_taps(window, places, count_include_pad)  # type: ignore[no-any-return]
 
     return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)

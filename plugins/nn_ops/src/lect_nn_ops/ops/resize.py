@@ -100,7 +100,7 @@ def resize(
         y = np.where(outside, lect.constant(fill).astype(y.element_type), y)
     if element.kind in "iu" and mode != "nearest":
         y = np.rint(y)
-    return y.astype(element)
+    return y.astype(element)  # type: ignore[no-any-return]
 
 
 def _real(size: Size) -> Tensor:
@@ -113,7 +113,7 @@ def _along(values: Any, axis: int, rank: int) -> Any:
 
 
 def _clamped(positions: Any, extent: Size) -> Any:
-    return np.clip(positions.astype(np.int64), 0, extent - 1)
+    return np.clip(positions.astype(np.int64), 0, extent - 1)  # type: ignore[arg-type]
 
 
 def _source_positions(old: Size, new: Size, span: Tensor, coordinates: Coordinates) -> Any:

@@ -82,7 +82,7 @@ def sample(
             value = np.where(inside, value, lect.constant(0, value.element_type))
         return value
 
-    return functools.reduce(operator.add, map(term, itertools.product(*along_axes))).astype(element)
+    return functools.reduce(operator.add, map(term, itertools.product(*along_axes))).astype(element)  # type: ignore[no-any-return]
 
 
 def _product(factors: list[Any]) -> Any:
@@ -105,7 +105,7 @@ def _taps(
             period = sizes.maximum(2 * (extent - int(align_corners)), 1)
             index = index % period
             index = np.minimum(index, period - int(not align_corners) - index)
-        taps.append(_Tap(np.clip(index, 0, extent - 1), weight, inside))
+        taps.append(_Tap(np.clip(index, 0, extent - 1), weight, inside))  # type: ignore[arg-type]
     return taps
 
 
@@ -128,4 +128,4 @@ def grid_sample(
     for axis, extent in enumerate(extents):
         at = grid[..., len(extents) - 1 - axis].astype(interpolated_dtype(grid)) + 1
         positions.append(at / 2 * (extent - 1) if align_corners else (at * extent - 1) / 2)
-    return sample(x, *positions, mode=mode, padding=padding, align_corners=align_corners)
+    return sample(x, *positions, mode=mode, padding=padding, align_corners=align_corners)  # type: ignore[no-any-return]

@@ -54,7 +54,7 @@ def converted(values: Any, dtype: np.dtype[Any]) -> Array:
     limits = np.iinfo(dtype)
     beyond = float(limits.max + 1)
     inside = np.clip(np.nan_to_num(x), float(limits.min), np.nextafter(beyond, 0))
-    return np.where(x >= beyond, dtype.type(limits.max), inside.astype(dtype))
+    return np.where(x >= beyond, dtype.type(limits.max), inside.astype(dtype))  # type: ignore[no-any-return]
 
 
 def _safe_to_round_again(x: Array) -> Array:
