@@ -41,7 +41,7 @@ def is_float(array):
 
 
 def enclose(program, inputs):
-    """A ball around the reference's result, for each output."""
+    """A ball around the reference's result, for each output. It refuses what the reference does."""
     program, symbols = program.clone(), {}
     lect.apply_passes(program, ["decompose"])
     lect.match_shapes({name: v.type for name, v in program.inputs.items()}, inputs, symbols)
@@ -51,13 +51,19 @@ def enclose(program, inputs):
         if op.has(lect.ConstantLike):
             balls[op.result] = _exact(op.result.constant)
         elif assertion := op.interface(lect.AssertionLike):
-            if sizes.evaluate(assertion.size, symbols) < 0:
-                raise lect.LectError(assertion.message)
+            _require([assertion], symbols)
         elif op.results:
+            _require(op.definition.instance(op).conditions(), symbols)
             with np.errstate(all="ignore"):
                 call = _Call(op, kernels.select(op), [balls[v] for v in op.operands], symbols)
                 balls[op.result] = call.ball()
     return [balls[value] for value in program.outputs.values()]
+
+
+def _require(conditions, symbols):
+    for condition in conditions:
+        if sizes.evaluate(condition.size, symbols) < 0:
+            raise lect.LectError(condition.message)
 
 
 def _exact(array):

@@ -59,3 +59,10 @@ def test_the_programs_are_varied_and_few_elements_are_left_free():
     assert len({x.dtype for x in arrays}) == 13
     assert {0, 1, 33} <= {extent for x in arrays for extent in x.shape}
     assert any(np.isnan(x).any() for x in arrays)
+
+
+def test_sizes_that_an_op_refuses_are_refused():
+    any_length = lect.IrContext.instance().foundation.tensor_type([lect.sizes.symbol("n")], "f4")
+    program = lect.trace(lambda x: nn.pad(x, pads=[-1, 1], mode="edge"), any_length)
+    with pytest.raises(lect.LectError, match="cannot edge-pad an empty axis"):
+        enclose(program, [np.float32([])])
