@@ -58,3 +58,13 @@ def test_a_batch_norm_is_not_folded_into_weights_that_would_overflow():
         np.float32([[[0, 2.0**-127, 3]]]),
     )
     np.testing.assert_array_equal(actual, [[[2.0**-125, 16]]])
+
+
+@pytest.mark.parametrize(("dtype", "start"), [(ml_dtypes.bfloat16, 256), (np.float16, 2048)])
+def test_a_scatter_of_narrow_floats_rounds_once(dtype, start):
+    def scatters(x, indices, ones):
+        by_rows = nn.scatter_nd(x, indices[:, None], ones, reduction="add")
+        return by_rows, nn.scatter_elements(x, indices, ones, reduction="add")
+
+    results = on_cpu(scatters, np.array([start], dtype), np.zeros(8, np.int64), np.ones(8, dtype))
+    assert [float(result[0]) for result in results] == [start + 8] * 2

@@ -14,6 +14,7 @@ from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.lines import is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth, wrapped
+from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import normalize_axis, replaced
 
 _LANES = 16
@@ -49,6 +50,10 @@ def _scattered(
     x: Tensor, updates: Tensor, reduction: str, offset: Callable[..., Iterator[Size]]
 ) -> Tensor:
     """Each row of the updates goes to the `offset` in the flat result that its indices give."""
+    element = x.element_type
+    if reduction in ("add", "mul") and element.kind == "f" and element.carrier is not element:
+        # A place may be updated many times, and must round only once.
+        return _scattered(widened(x), widened(updates), reduction, offset).astype(element)
     flat, (*rows, width) = x.ravel(), updates.shape
 
     def task(result: kx.Memory) -> None:
