@@ -46,14 +46,18 @@ def checked(index: Scalar, extent: Size) -> Iterator[Size]:
         yield kx.as_size(position, extent)
 
 
+def needs_widening(x: Tensor, reduction: str) -> bool:
+    """A place may be updated many times, and must round only once."""
+    element = x.element_type
+    return reduction in ("add", "mul") and element.kind == "f" and element.carrier is not element
+
+
 def _scattered(
     x: Tensor, updates: Tensor, reduction: str, offset: Callable[..., Iterator[Size]]
 ) -> Tensor:
     """Each row of the updates goes to the `offset` in the flat result that its indices give."""
-    element = x.element_type
-    if reduction in ("add", "mul") and element.kind == "f" and element.carrier is not element:
-        # A place may be updated many times, and must round only once.
-        return _scattered(widened(x), widened(updates), reduction, offset).astype(element)
+    if needs_widening(x, reduction):
+        return _scattered(widened(x), widened(updates), reduction, offset).astype(x.element_type)
     flat, (*rows, width) = x.ravel(), updates.shape
 
     def task(result: kx.Memory) -> None:

@@ -14,10 +14,11 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.lines import as_lines, is_real
-from lect_nn_ops.cpu.scatter import COMBINE, checked
+from lect_nn_ops.cpu.scatter import COMBINE, checked, needs_widening
 from lect_nn_ops.cpu.tiles import ceil_div
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth
+from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import normalize_axis
 
 _THREADS = 1 << 16
@@ -28,6 +29,8 @@ def _scattered(
     lines: Tensor, reduction: str, updates: Callable[[Scalar, Scalar], Iterator[tuple[Size, Any]]]
 ) -> Tensor:
     """`updates(row, column)` loops over the places and the values for one of the lines."""
+    if needs_widening(lines, reduction):
+        return _scattered(widened(lines), reduction, updates).astype(lines.element_type)
     outer, extent, inner = lines.shape
     wanted = sizes.minimum(_THREADS // (outer * inner + 1), extent // _SHORTEST_STRETCH)
     stretches = sizes.maximum(wanted, 1)
