@@ -111,13 +111,15 @@ def test_a_reduction_over_axes_that_are_an_input(keepdims):
         executable(floats(2, 3, 4), np.array([0, 3]))
 
 
-def test_a_tiny_model_of_huge_constants_imports_at_once():
+def test_a_tiny_model_of_huge_constants_imports_without_making_them():
     model = parse(
-        """g () => (int64[?, ?] y) <int64[2] s = {1000000, 1000000}, int64 k = {3}> {
+        """g () => (int64[?, ?] y) <int64[2] s = {16000, 16000}, int64 k = {3}> {
             c = ConstantOfShape<value = int64[1] {1}>(s)  e = Expand(k, s)  y = Add(c, e)
         }"""
     )
-    assert lect_onnx.from_model(model).outputs["y"].type.shape == (10**6, 10**6)
+    program = lect_onnx.from_model(model)
+    assert program.outputs["y"].type.shape == (16000, 16000)
+    assert all(op.result.constant.size == 1 for op in program if op.has(lect.ConstantLike))
 
 
 def test_integer_powers_are_exact():

@@ -47,10 +47,17 @@ def _dot(a: Any, b: Any) -> Any:
     return _matmul(a, b) if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
 
 
+def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
+    promoted = promote(*operands)
+    if kind_of(promoted[0]) == "b":
+        return _einsum(equation, *(astype(x, np.int64) for x in promoted)) != 0
+    return einsum(*promoted, equation=equation)
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.matmul: _matmul,
     np.tensordot: _tensordot,
     np.dot: _dot,
-    np.einsum: lambda equation, *xs, optimize=False: einsum(*promote(*xs), equation=equation),
+    np.einsum: _einsum,
     np.outer: lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).reshape(1, -1),
 }
