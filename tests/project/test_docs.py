@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from lect.testing import available_targets
+from lect_nn_ops.array_functions import ARRAY_FUNCTIONS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,6 +24,11 @@ def blocks(text, language):
     """The code of each block, and the number of lines before it."""
     found = [match for match in BLOCK.finditer(text) if match[2] == language and not match[1]]
     return [(match[3], text.count("\n", 0, match.start(3))) for match in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def pages_with_code():
@@ -51,8 +57,15 @@ def test_the_code_runs(page, tmp_path, request):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text("utf-8")))
-    links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_page_on_tracing_names_each_array_function():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/tracing.md").read_text("utf-8")))
+    assert {function.__name__ for function in ARRAY_FUNCTIONS} - named == {"asarray", "getitem"}
 
 
 @pytest.mark.slow
