@@ -68,3 +68,9 @@ def test_a_scatter_of_narrow_floats_rounds_once(dtype, start):
 
     results = on_cpu(scatters, np.array([start], dtype), np.zeros(8, np.int64), np.ones(8, dtype))
     assert [float(result[0]) for result in results] == [start + 8] * 2
+
+
+def test_a_power_of_one_half_is_not_a_square_root(target):
+    x = np.float32([-np.inf, -0.0, 4])
+    result = lect.jit(lambda x: x**0.5, target=target)(x)
+    assert result.tobytes() == np.float32([np.inf, 0.0, 2]).tobytes()

@@ -48,7 +48,7 @@ class PreparedModel(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """A device is the name of a target, in any case. Further keywords go to `lect.compile`."""
+    """A device is the name of a target, in any case. `precision` and `threads` are heeded."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:

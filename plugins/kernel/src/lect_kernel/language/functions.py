@@ -81,7 +81,7 @@ FUNCTIONS = {
     "trunc": Function(1, "f", np.trunc),
     "rint": Function(1, "f", np.rint),
     "copysign": Function(2, "f", np.copysign),
-    "pow": _library(np.power, 2),
+    "pow": _library(np.float_power, 2),
     "atan2": _library(np.arctan2, 2, "f"),
     "erf": _library(np.vectorize(math.erf, otypes=[np.float64]), kinds="f"),
     **{

@@ -41,6 +41,8 @@ def _trunc_divide(a: Array, b: Array) -> Any:
 
 
 def _power(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "f":  # `np.power` takes a lone 0.5 for a square root, which differs at -inf.
+        return np.float_power(a, b)
     if a.dtype.kind != "i":
         return np.power(a, b)
     reciprocal = np.where(np.abs(a) == 1, np.power(a, b & 1), 0)
