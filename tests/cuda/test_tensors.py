@@ -256,6 +256,26 @@ def test_work_goes_to_the_callers_stream_and_keeps_its_order(device, new_stream)
         pass
 
 
+def test_bound_calls_on_different_streams_keep_their_order(device, new_stream):
+    x, y, z = (to_device(values) for values in (X, 0 * X, 0 * X))
+    with lect_cuda.stream(new_stream()):
+        writing = lect.compile(lect.trace(lambda x: x, X), "cuda").bind([x], [y])
+    with lect_cuda.stream(new_stream()):
+        reading = lect.compile(lect.trace(lambda y: y + 1, X), "cuda").bind([y], [z])
+    for _ in range(3):
+        writing.run()
+        reading.run()
+    assert_array_equal([y.numpy(), z.numpy()], [X, X + 1])
+
+
+def test_a_copy_for_dlpack_is_made_on_the_tensors_gpu(emulator, monkeypatch):
+    tensor, allocated = to_device(X), []
+    emulator.counts.clear()
+    monkeypatch.setattr(emulator, "activate", lambda: allocated.append(emulator.counts["allocate"]))
+    tensor.__dlpack__(copy=True)
+    assert (allocated[0], emulator.counts["allocate"]) == (0, 1)
+
+
 def test_the_emulator_notices_streams_that_race(emulator):
     address, _ = emulator.allocate(16, 2048)
     emulator.zero(address, 16, 2048)

@@ -120,9 +120,10 @@ class SegmentRunner:
         graph = functools.cache(lambda: device.capture(enqueue))
         has_run = False
 
-        def run(tensors: object = (inputs, outputs)) -> None:  # The default keeps them alive.
+        def run() -> None:
             nonlocal has_run
             device.activate()
+            _use_on(stream, inputs, outputs)  # Other streams may have used them since the last run.
             (graph() if has_run else enqueue)(stream.handle)
             has_run = True
             self._check(call, arena)
@@ -156,10 +157,7 @@ class SegmentRunner:
             for memory in self.statics.values():
                 memory.use_on(stream)
             self._streams.add(stream)
-        for tensor in inputs:
-            tensor._memory.use_on(stream)
-        for tensor in outputs:
-            tensor._memory.use_on(stream, writes=True)
+        _use_on(stream, inputs, outputs)
         return arena.address, *[tensor._memory.address for tensor in (*inputs, *outputs)]
 
     def _enqueue(self, call: Call, addresses: Sequence[int], stream: int) -> None:
@@ -217,6 +215,13 @@ class SegmentRunner:
         }
         shapes = [tuple(sizes.evaluate(n, symbols) for n in b.shape) for b in segment.outputs]
         return Call(steps, faults_offset, offsets, base + end, shapes)
+
+
+def _use_on(stream: Stream, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]) -> None:
+    for tensor in inputs:
+        tensor._memory.use_on(stream)
+    for tensor in outputs:
+        tensor._memory.use_on(stream, writes=True)
 
 
 def _aligned(size: int) -> int:

@@ -64,16 +64,17 @@ class Memory:
         address, free = device.allocate(size, stream.handle) if size else (0, None)
         return cls(device, address, stream, None, free)
 
-    def show_to(self, handle: int) -> None:
-        """Has a stream wait for all that has been written."""
-        writers = [guest for guest, has_written in self._guests.items() if has_written]
-        for writer in (self.home, *writers):
-            if writer.handle != handle:
-                self.device.wait(handle, writer.handle)
+    def show_to(self, handle: int, writes: bool = False) -> None:
+        """Has a stream wait for all that has been written, and if it `writes` for all reads too."""
+        guests = self._guests.copy()  # Another thread may be adding its stream.
+        earlier = [guest for guest, has_written in guests.items() if has_written or writes]
+        for stream in (self.home, *earlier):
+            if stream.handle != handle:
+                self.device.wait(handle, stream.handle)
 
     def use_on(self, stream: Stream, writes: bool = False) -> None:
         if stream != self.home or self._guests:
-            self.show_to(stream.handle)
+            self.show_to(stream.handle, writes)
         if stream != self.home:
             self._guests[stream] = writes or self._guests.get(stream, False)
 

@@ -68,9 +68,9 @@ class CudaTensor:
             raise BufferError(
                 "a CudaTensor is on the GPU; its method numpy() copies it to the host"
             )
+        self._memory.device.activate()
         memory = (copied(self) if copy else self)._memory
         if stream != -1:
-            memory.device.activate()
             memory.show_to(stream or DEFAULT.handle)
         layout = self.shape, None, self.dtype, self._is_read_only and not copy
         return capsule_of(
@@ -125,6 +125,7 @@ def copied(tensor: CudaTensor) -> CudaTensor:
 def copy_into(destination: CudaTensor, source: CudaTensor) -> None:
     memory, stream = source._memory, current_stream.get()
     memory.use_on(stream)
+    destination._memory.use_on(stream, writes=True)
     if source.nbytes:
         memory.device.copy(
             destination._memory.address, memory.address, source.nbytes, stream.handle
