@@ -9,6 +9,7 @@ import pytest
 
 import lect
 import lect_integer as integer
+import lect_nn_ops as nn
 from lect import LectError
 from lect.testing import check_op
 from lect_integer import IntegerType, Signedness
@@ -225,6 +226,20 @@ def test_the_operators_keep_the_type_and_wrap(target):
     program = lect.trace(model, tensor([3], IntegerType.get(CTX, 3, Signedness.SIGNED)))
     results = lect.compile(program, target)(np.int8([-4, 2, 3]))
     assert [result.tolist() for result in results] == [[-2, 1, 1], [-4, 3, 3], -4]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_ops_without_a_formula_wrap_too(is_constant, target):
+    int4, values = IntegerType.get(CTX, 4, Signedness.SIGNED), np.int8([-3, -5, -7])
+
+    def model(x):
+        x = lect.constant(values, int4) if is_constant else x
+        gathered = nn.scatter_elements(x, np.int64([0, 0, 2]), x, reduction="add")
+        return [y.astype(np.int32) for y in (nn.cumsum(x), nn.cumprod(x), gathered)]
+
+    results = lect.compile(lect.trace(model, tensor([3], int4)), target)(values)
+    assert [result.tolist() for result in results] == [[-3, -8, 1], [-3, -1, 7], [5, -5, 2]]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ import numpy as np
 from lect import sizes
 from lect.callbacks import raised
 from lect.errors import LectError
-from lect.execution.arrays import learn_symbols
+from lect.execution.arrays import Array, learn_symbols
 from lect.execution.kernels import Kernel
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import AssertionLike, ShapedType
+from lect.ir.interfaces import AssertionLike, ElementType, ShapedType
 from lect.ir.operation import Operation, Region
 
 
@@ -73,7 +73,19 @@ def run_on_host(
                     f"{result.type.element_type.dtype}{list(shape)} was expected",
                     LectError,
                 )
+            if is_held_in_carrier(element := result.type.element_type):
+                results[at] = _rounded(array, element)
     return results
+
+
+def is_held_in_carrier(element: ElementType) -> bool:
+    """Whether its arrays are of a roomier type, in which NumPy neither wraps nor rounds to it."""
+    return element.bits < element.carrier.bits and element.dtype == element.carrier.dtype
+
+
+@np.errstate(all="ignore")
+def _rounded(array: Array, element: ElementType) -> Array:
+    return np.asarray(element.decode(np.asarray(element.encode(array)))).astype(element.dtype)
 
 
 def check_assertion(assertion: AssertionLike, symbols: Mapping[str, int]) -> None:

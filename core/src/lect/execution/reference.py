@@ -12,7 +12,7 @@ import numpy as np
 from lect.errors import LectError
 from lect.execution.arrays import learn_symbols
 from lect.execution.executable import Executable
-from lect.execution.host import HostRegion, check_assertion, run_on_host
+from lect.execution.host import HostRegion, check_assertion, is_held_in_carrier, run_on_host
 from lect.execution.kernels import Kernel
 from lect.execution.target import CompileOptions, Target
 from lect.ir.interfaces import AssertionLike, CallLike, ConstantLike, ShapedType
@@ -173,6 +173,8 @@ class Interpreter:
         if definition.signature.flexible or definition.signature.many_results:
             return in_full
         keywords, type = definition.keywords(op), op.result.type
+        if is_held_in_carrier(type.element_type):
+            return in_full
         expected = type.element_type.dtype, type.shape
 
         @np.errstate(all="ignore")
