@@ -83,6 +83,7 @@ np.take(x, [5, -1]), np.take(x, ROWS, axis=2), np.take(x, 1, 1)
 np.take_along_axis(x, np.argsort(x, 1, stable=True)[None, 0], 1)
 x.reshape(4, -1), x.ravel(), x.flatten(), np.expand_dims(x, (0, -1)), x[:1, :, :1].squeeze(0)
 x.T, x.mT, x.transpose(1, 0, 2), x.swapaxes(0, 2), np.moveaxis(x, [0, 1], [-1, 0])
+x.transpose(np.argsort([2, 0, 1])), np.moveaxis(x, np.arange(2), np.array([-1, 0]))
 np.flip(x), np.flip(x, 1), np.roll(x, 5), np.roll(x, (1, -6), (0, 2))
 np.broadcast_to(x[0], x.shape), np.concatenate([x, x > 0], 1)
 np.concatenate([x, x], None), np.stack([x, x, x], -1)
@@ -91,7 +92,7 @@ np.hstack([x, x]), np.hstack([x[0, 0], x[0, 0, 0]]), np.vstack([x[0, 0], x[1]])
 np.tile(x, 2), np.tile(x, (2, 1, 1, 3)), np.repeat(x, 2), np.repeat(x, 3, axis=1)
 np.repeat(x[0, 0, :3], [2, 0, 1])
 np.pad(x, 1), np.pad(x, (2, 1), constant_values=1), np.pad(x, [(0, 0), (5, 4), (1, 2)], "reflect")
-np.pad(x, (1, 6), "wrap"), np.pad(x, 2, mode="edge"), np.triu(x), np.tril(x, -1)
+np.pad(x, (1, 6), "wrap"), np.pad(x, [np.int32(2)], mode="edge"), np.triu(x), np.tril(x, -1)
 np.zeros_like(x), np.ones_like(x, "int8"), np.full_like(x, 1, shape=(2,)), np.copy(x)
 x.sum(), x.sum((0, 2), keepdims=True), x.prod(0), x.sum(1, "float64"), x.max(1), x.min()
 x.mean(), x.mean(-1), x.var(), x.var(1, ddof=1), x.std(0, keepdims=True), x.any(1), x.all()
@@ -101,6 +102,7 @@ x.argmax(), x.argmin(1), x.argmax(keepdims=True), np.sort(x), np.sort(x, None)
 x @ x.mT, x[0, 0] @ x.mT, x @ x[0, 0], np.dot(x, x.mT), np.dot(x[0, 0], x[0, 0]), np.dot(x, 2)
 np.einsum("abc,adc->db", x, x), np.einsum("...c", x)
 np.tensordot(x, x, ([0, 2], [0, 2])), np.tensordot(x[0], x[0].T, 1), np.outer(x[0], x[1])
+np.tensordot(x, x, np.int64(3)), x.reshape(np.array([-1, 2])), np.transpose(x, np.arange(3)[::-1])
 x.clip(0, 1), np.clip(x, None, 0.5), np.clip(x, max=x[0]), np.where(x, x, 2), x.round()
 np.clip(x.astype("int8"), -1000, 1000), np.round(x * 123.456, 1), np.round(x * 77, -1)
 """.strip().splitlines()
@@ -136,6 +138,8 @@ def test_a_type_that_numpy_lacks_keeps_itself():
         (lambda x: x.squeeze(0), "cannot squeeze axis 0"),
         (lambda x: x[x > 0], "in place of a mask"),
         (lambda x: x[1.5], "indexed by integers"),
+        (lambda x: x[: 3 / 2], "indexed by integers"),
+        (lambda x: np.pad(x, (0, -1)), "negative width -1"),
         (lambda x: x[0, 0, 0], "too many indices"),
         (lambda x: x[2], "out of range"),
         (lambda x: x.astype("uint8") + 256, "256"),

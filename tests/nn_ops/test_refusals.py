@@ -35,6 +35,7 @@ CASES = [
     (nn.conv_transpose, [X, f(4, 1, 1, 1)], {"pads": [5] * 4}, "crop more than"),
     (nn.max_pool, [f(4, 4)], {"kernel": [2]}, "needs 3 axes or more"),
     (nn.avg_pool, [X], {"kernel": [2, 0]}, "kernel must be 1 or more"),
+    (nn.col2im, [f(1, 2, 3)], {"shape": [3], "kernel": [0]}, "kernel must be 1 or more"),
     (nn.softmax, [X], {"axes": [4]}, "no axis 4"),
     (nn.softmax, [X], {"axes": [1, -3]}, "name one twice"),
     (nn.layer_norm, [f(8), f(2, 8)], {}, r"cannot broadcast \[2, 8\] to \[8\]"),

@@ -175,7 +175,10 @@ class Tensor:
 
 
 def _one_tuple(items: tuple[Any, ...]) -> Sequence[Any]:
-    return items[0] if len(items) == 1 and isinstance(items[0], (tuple, list)) else items
+    only = items[0] if len(items) == 1 else None
+    if isinstance(only, np.ndarray):
+        return only.ravel().tolist()
+    return only if isinstance(only, (tuple, list)) else items
 
 
 def _call_array_function(

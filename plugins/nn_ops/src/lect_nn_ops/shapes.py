@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import lect
 import lect_kernel as kernel
 from lect import LectError, Size, Tensor
@@ -62,6 +64,12 @@ def broadcast_element(x: Tensor, indices: Sequence[Any]) -> kernel.Scalar:
     return kernel.element(x, broadcast_indices(x.shape, indices))
 
 
+def listed(items: Any) -> list[Any]:
+    """Axes or sizes, which NumPy takes as a sequence, as an array, or one alone."""
+    many = isinstance(items, Sequence) or (isinstance(items, np.ndarray) and items.ndim > 0)
+    return list(items) if many else [items]
+
+
 def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise LectError(f"there is no axis {axis} at rank {rank}")
@@ -72,7 +80,7 @@ def normalize_axes(axes: int | Sequence[int] | None, rank: int) -> tuple[int, ..
     """Axes counted from the front, in their order. None means all."""
     if axes is None:
         return tuple(range(rank))
-    found = tuple(normalize_axis(a, rank) for a in (axes if isinstance(axes, Sequence) else [axes]))
+    found = tuple(normalize_axis(axis, rank) for axis in listed(axes))
     if len(set(found)) != len(found):
         raise LectError(f"the axes {axes} name one twice")
     return found

@@ -11,26 +11,21 @@ import numpy as np
 from lect import LectError, Tensor
 from lect_nn_ops.array_functions.promotion import asarray, astype, filled, promote
 from lect_nn_ops.ops import indexing, padding, views
-from lect_nn_ops.shapes import divide_exactly, normalize_axes, normalize_axis, replaced
-
-
-def _listed(items: Any) -> list[Any]:
-    many = isinstance(items, Sequence) or (isinstance(items, np.ndarray) and items.ndim > 0)
-    return list(items) if many else [items]
+from lect_nn_ops.shapes import divide_exactly, listed, normalize_axes, normalize_axis, replaced
 
 
 def _reshape(x: Tensor, shape: Any) -> Any:
-    shape = views.resolve_shape(_listed(shape), x.size)
+    shape = views.resolve_shape(listed(shape), x.size)
     return x if shape == x.shape else views.reshape(x, shape=shape)
 
 
 def _broadcast_to(x: Tensor, shape: Any) -> Any:
-    shape = tuple(_listed(shape))
+    shape = tuple(listed(shape))
     return x if shape == x.shape else views.broadcast_to(x, shape=shape)
 
 
 def _expand_dims(x: Tensor, axis: Any) -> Any:
-    rank, extents = x.ndim + len(_listed(axis)), iter(x.shape)
+    rank, extents = x.ndim + len(listed(axis)), iter(x.shape)
     new = normalize_axes(axis, rank)
     return _reshape(x, [1 if k in new else next(extents) for k in range(rank)])
 
@@ -111,13 +106,13 @@ def _split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 
 
 def _tile(x: Tensor, reps: Any) -> Any:
-    repeats = _listed(reps)
+    repeats = listed(reps)
     return views.tile(_at_least(len(repeats), x), repeats=[1] * (x.ndim - len(repeats)) + repeats)
 
 
 def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Any:
     x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
-    counts = _listed(repeats)
+    counts = listed(repeats)
     if len(counts) == 1:
         copies = views.tile(
             _expand_dims(x, axis + 1), repeats=replaced([1] * x.ndim, axis, 1, *counts)
@@ -133,13 +128,16 @@ def _pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: 
         sides = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2))
     except ValueError:
         raise LectError(f"cannot pad {x.ndim} axes by {pad_width}") from None
+    for width in sides.flat:
+        if isinstance(width, (int, np.integer)) and width < 0:  # `nn.pad` would crop.
+            raise LectError(f"cannot pad by the negative width {width}")
     value = None if constant_values is None else asarray(constant_values, x.element_type)
     return padding.pad(x, value, pads=list(sides.T.flat), mode=mode)
 
 
 def _full_like(x: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
     element = x.element_type if dtype is None else dtype
-    return filled(x.shape if shape is None else _listed(shape), fill_value, element)
+    return filled(x.shape if shape is None else listed(shape), fill_value, element)
 
 
 def _like(value: int) -> Callable[..., Tensor]:

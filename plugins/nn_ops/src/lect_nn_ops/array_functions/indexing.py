@@ -33,7 +33,11 @@ def _getitem(x: Tensor, key: Any) -> Any:
 
 
 def _index(part: Any) -> Any:
-    if part is None or part is Ellipsis or isinstance(part, (slice, Dim)):
+    if part is None or part is Ellipsis or isinstance(part, Dim):
+        return part
+    if isinstance(part, slice) and not any(
+        isinstance(n, (float, np.floating)) for n in (part.start, part.stop, part.step)
+    ):
         return part
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
         return int(part)

@@ -26,7 +26,7 @@ def _matmul(a: Any, b: Any) -> Any:
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = promote(a, b)
-    if isinstance(axes, int):
+    if isinstance(axes, (int, np.integer)):
         if axes < 0:
             raise LectError(f"tensordot cannot sum over {axes} axes")
         axes = range(-axes, 0), range(axes)

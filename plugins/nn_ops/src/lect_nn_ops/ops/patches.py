@@ -19,7 +19,7 @@ from lect_nn_ops.ops.reductions import argmax
 from lect_nn_ops.ops.sampling import sample
 from lect_nn_ops.ops.scatter import scatter_elements
 from lect_nn_ops.ops.widening import computed_wide
-from lect_nn_ops.ops.windows import Slide, slides
+from lect_nn_ops.ops.windows import Slide, per_axis, slides
 from lect_nn_ops.shapes import common_element, divide_exactly, require_rank, require_shape
 
 
@@ -63,7 +63,8 @@ def col2im(
     """Adds windows [batch, channels * taps, places] up to images [batch, channels, *shape]."""
     common_element(columns, kinds="iufc")
     require_rank(columns, 3)
-    batch, taps, size = columns.shape[0], math.prod(kernel), math.prod(shape)
+    taps = math.prod(per_axis("kernel", kernel, len(shape), 1, least=1))
+    batch, size = columns.shape[0], math.prod(shape)
     channels = columns.shape[1] // taps
     window = slides(_zeros(columns, [batch, channels, *shape]), kernel, strides, pads, dilations)
     places = [slide.places() for slide in window]
