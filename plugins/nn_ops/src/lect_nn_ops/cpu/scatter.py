@@ -12,6 +12,7 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.lines import is_real
+from lect_nn_ops.cpu.tiles import grid
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth, wrapped
 from lect_nn_ops.ops.widening import widened
@@ -25,16 +26,6 @@ COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "max": np.maximum,
     "min": np.minimum,
 }
-
-
-def grid(shape: Sequence[Size]) -> Iterator[tuple[Scalar, ...]]:
-    """A nest of loops over the indices of a shape."""
-    if not shape:
-        yield ()
-        return
-    for i in kx.loop(shape[0]):
-        for rest in grid(shape[1:]):
-            yield i, *rest
 
 
 def checked(index: Scalar, extent: Size) -> Iterator[Size]:
@@ -76,20 +67,20 @@ def _scattered(
 
 
 @lect.traced
-def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, **attributes: Any) -> Tensor:
-    scatter.scatter_elements.function(x, indices, updates, **attributes)  # Has its sizes checked.
-    axis = normalize_axis(attributes["axis"], x.ndim)
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str
+) -> Tensor:
+    axis = normalize_axis(axis, x.ndim)
 
     def offset(*at: Scalar) -> Iterator[Size]:
         for position in checked(kx.memory(indices)[at], x.shape[axis]):
             yield sizes.flat_index(replaced([*map(kx.as_size, at)], axis, position), x.shape)
 
-    return _scattered(x, updates[..., None], attributes["reduction"], offset)
+    return _scattered(x, updates[..., None], reduction, offset)
 
 
 @lect.traced
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -> Tensor:
-    scatter.scatter_nd.function(x, indices, updates, reduction=reduction)  # Has its sizes checked.
     depth = index_depth(indices, x.ndim)
     width = sizes.product(x.shape[depth:])
 

@@ -22,6 +22,16 @@ def ceil_div(size: Any, step: Any) -> Any:
     return (size + step - 1) // step
 
 
+def grid(shape: Sequence[Size]) -> Iterator[tuple[Scalar, ...]]:
+    """A nest of loops over the indices of a shape."""
+    if not shape:
+        yield ()
+        return
+    for i in kx.loop(shape[0]):
+        for rest in grid(shape[1:]):
+            yield i, *rest
+
+
 @dataclass(frozen=True)
 class Tile:
     """`height` rows of `width` sums, which with one row of the right operand fill the registers.

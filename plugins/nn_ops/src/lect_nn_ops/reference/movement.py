@@ -111,22 +111,15 @@ def _scattered(x: Array, places: tuple[Array, ...], updates: Array, reduction: s
     return np.where(last < 0, x, updates.reshape(-1)[last])
 
 
-def _check_updates(updates: Array, shape: tuple[int, ...]) -> None:
-    if updates.shape != shape:
-        raise LectError(f"the updates must have the shape {list(shape)}, not {list(updates.shape)}")
-
-
 def _scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int, reduction: str
 ) -> Array:
-    _check_updates(updates, indices.shape)
     return (
         _scattered(x, _element_places(x, indices, axis), updates, reduction) if updates.size else x
     )
 
 
 def _scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str) -> Any:
-    _check_updates(updates, (*indices.shape[:-1], *x.shape[indices.shape[-1] :]))
     return (
         _scattered(x[None], _row_places(x, indices, 0), updates, reduction)[0]
         if updates.size

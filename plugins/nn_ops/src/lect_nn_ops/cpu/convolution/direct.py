@@ -17,7 +17,7 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.convolution.panels import evenly, fetch_ahead, pinned, snug_tile
-from lect_nn_ops.cpu.tiles import Tile, ceil_div, cycles, packed
+from lect_nn_ops.cpu.tiles import Tile, ceil_div, cycles, grid, packed
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.windows import Slide
 
@@ -126,7 +126,8 @@ class _Windows:
 
     def runs(self, height: int) -> Iterator[tuple[list[Size], list[Size]]]:
         """Loops over the sum: a tap for each axis, and a few members of the group at a time."""
-        for taps in _nest(self.extents[:-1]):
+        for indices in grid(self.extents[:-1]):
+            taps = [kx.as_size(index) for index in indices]
             for run in self._members(height):
                 yield taps, [kx.as_size(member) for member in run]
 
@@ -154,15 +155,6 @@ class _Windows:
         if self.is_channels_last:
             return self.tile.step_of(self.source, [image, *at], channel)
         return kx.memory(self.source)[image, channel, *at]
-
-
-def _nest(extents: Sequence[int]) -> Iterator[list[Size]]:
-    if not extents:
-        yield []
-        return
-    for outer in kx.loop(extents[0]):
-        for inner in _nest(extents[1:]):
-            yield [kx.as_size(outer), *inner]
 
 
 class _Filters:
