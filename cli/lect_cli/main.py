@@ -1,4 +1,4 @@
-"""The entry of the command: finds the subcommands, and turns failures into messages."""
+"""The command as a whole: finds the subcommands, and turns failures into messages."""
 
 from __future__ import annotations
 
@@ -11,11 +11,8 @@ from typing import Any
 
 import click
 
-from lect_cli import commands
+from lect_cli import INTERRUPTED, PIPE_CLOSED, commands
 from lect_cli.terminal import report
-
-# What a shell reports for a process that SIGINT or SIGPIPE ended.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _Commands(click.Group):
@@ -37,11 +34,11 @@ class _Commands(click.Group):
                 warnings.showwarning = _show_warning
                 self._invoke(ctx)
         except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
         except BrokenPipeError:
             # Python flushes standard output once more as it exits, and would complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(_PIPE_CLOSED)
+            ctx.exit(PIPE_CLOSED)
 
     def _invoke(self, ctx: click.Context) -> None:
         from lect import LectError

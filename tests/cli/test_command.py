@@ -55,6 +55,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_it_quietly(tmp_path):
     assert b"\x1b[?25h" in shown  # The cursor is back.
 
 
+@pytest.mark.parametrize("module", ["click", "pluggy"])
+def test_ctrl_c_during_an_import_ends_it_quietly(tmp_path, module):
+    (tmp_path / f"{module}.py").write_text("raise KeyboardInterrupt")
+    done = subprocess.run([*LECT, "ops"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def test_plugins_lists_what_each_gives_and_what_failed(command, tmp_path, monkeypatch):
     command("plugins --strict")
     info = tmp_path / "demo_bad-2.5.dist-info"
