@@ -127,3 +127,11 @@ def test_integer_powers_are_exact():
     pairs = [(3, 39), (-2, 63), (7, 0), (0, 0), (0, 64), (-1, 65), (1, -3), (-1, -3), (2, -1)]
     result = lect.compile(lect_onnx.from_model(model))(*np.array(pairs).T)
     assert result.tolist() == [int(a**b) for a, b in pairs]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_powers_wrap(dtype):
+    model = parse(f"g ({dtype}[n] a, int64[n] b) => ({dtype}[n] y) {{ y = Pow(a, b) }}")
+    a, b = np.array([2, 2, 3, -3], dtype), np.int64([64, 65, 64, (1 << 32) + 1])
+    result = lect.compile(lect_onnx.from_model(model))(a, b)
+    np.testing.assert_array_equal(result, (a**b).astype(dtype), strict=True)

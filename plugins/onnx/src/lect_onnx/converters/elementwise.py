@@ -103,20 +103,8 @@ def power(base: Tensor, exponent: Operand) -> Any:
     )
     if element.kind == "f":
         return nn.power(base, times)
-    if exponent.element.kind == "f":
-        return nn.power(base.astype(np.float64), times.astype(np.float64)).astype(element)
-    return _integer_power(base, times.astype(np.int64))
-
-
-def _integer_power(base: Tensor, exponent: Tensor) -> Any:
-    """By repeated squaring, since a float would round results beyond 2 ** 53."""
-    result = nn.select(exponent & 1, base, 1)
-    square = base
-    for bit in range(1, 6):  # A higher power overflows, unless the base is -1, 0 or 1.
-        square = square * square
-        result = nn.select(exponent & (1 << bit), result * square, result)
-    vanishes = ((exponent < 0) & (abs(base) != 1)) | ((exponent > 0) & (base == 0))
-    return nn.select(vanishes, 0, result)
+    wide = np.float64 if exponent.element.kind == "f" else np.int64
+    return nn.power(base.astype(wide), times.astype(wide)).astype(element)
 
 
 @converter("BitShift")
