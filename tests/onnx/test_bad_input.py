@@ -107,6 +107,20 @@ def test_a_quick_message_names_the_cause(endings, name):
     assert len(message) < 500 and seconds < 10
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        'DepthToSpace<blocksize = 2, mode = "other">(x)',
+        'SpaceToDepth<blocksize = 2, mode = "other">(x)',
+        'TensorScatter<mode = "other">(x, x)',
+    ],
+)
+def test_an_unknown_mode_is_not_taken_for_a_known_one(node):
+    text = f"g (float[1, 4, 2, 2] x) => (float[?, ?, ?, ?] y) {{ y = {node} }}"
+    with pytest.raises(lect.LectError, match="there is no mode 'other'"):
+        lect_onnx.from_model(parse(text, opset=24))
+
+
 def test_the_limit_on_constants_grows_with_the_model():
     text = """g (float[1, 1, 32768, 32768] x) => (float[?, ?, ?, ?] y) {
         s = Shape(x)  zeros = ConstantOfShape(s)  y = Max(x, zeros) }"""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import lect_nn_ops as nn
-from lect import Tensor
+from lect import LectError, Tensor
 from lect_onnx.converters.axes import normalized
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import converter
@@ -63,6 +63,8 @@ def _scatter(
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None, *, axis: int = -2, mode: str = "linear"
 ) -> Any:
+    if mode not in ("linear", "circular"):
+        raise LectError(f"there is no mode {mode!r}")
     axis = normalized(axis, cache.ndim)
     positions = _along(nn.iota(count=update.shape[axis]), axis, cache.ndim)
     if starts is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 import lect
 import lect_nn_ops as nn
-from lect import Size, Tensor, sizes
+from lect import LectError, Size, Tensor, sizes
 from lect_onnx.converters.axes import axis_mask, count_before, length_of, normalized, without_axes
 from lect_onnx.converters.broadcasting import require_one_or, stretched_to
 from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
@@ -111,11 +111,18 @@ def concat(*parts: Tensor, axis: int) -> Any:
     return parts[0] if len(parts) == 1 else nn.concat(*parts, axis=axis)
 
 
+def _is_depth_last(mode: str) -> bool:
+    """Whether a channel's number ends, and does not start, with its depth."""
+    if mode not in ("DCR", "CRD"):
+        raise LectError(f"there is no mode {mode!r}")
+    return mode == "DCR"
+
+
 @converter("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
     batch, channels, height, width = x.shape
     block, depth = (blocksize, blocksize), channels // blocksize**2
-    if mode == "DCR":
+    if _is_depth_last(mode):
         blocks = x.reshape(batch, *block, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
     else:
         blocks = x.reshape(batch, depth, *block, height, width).transpose(0, 1, 4, 2, 5, 3)
@@ -127,5 +134,5 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
     batch, channels, height, width = x.shape
     rows, columns = height // blocksize, width // blocksize
     blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize)
-    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    order = (0, 3, 5, 1, 2, 4) if _is_depth_last(mode) else (0, 1, 3, 5, 2, 4)
     return blocks.transpose(order).reshape(batch, channels * blocksize**2, rows, columns)
