@@ -244,6 +244,12 @@ def test_a_model_that_turns_gradients_off_itself_is_compiled(compiled):
     assert (len(ours.report.programs), ours.report.fallbacks) == (1, [])
 
 
+def test_pooling_to_an_empty_result_stays_with_torch(compiled):
+    ours = compiled(lambda x: F.adaptive_avg_pool2d(x, (0, 2)) + 1)
+    assert ours(torch.randn(1, 2, 4, 4)).shape == (1, 2, 0, 2)
+    assert [fallback.reason for fallback in ours.report.fallbacks] == ["it has no windows"]
+
+
 def test_a_stretch_that_fails_to_compile_runs_in_torch(compiled, monkeypatch):
     def refuse(program, **options):
         raise lect.LectError("no room")

@@ -137,6 +137,8 @@ def _declare_pools(rank: int, maximum: Any, average: Any, adaptive: Any) -> None
     @converts(adaptive)
     def adaptive_avg_pool(result: Result, x: Tensor, shape: Sequence[Size]) -> Any:
         pairs = list(zip(x.shape[-rank:], result.shape[-rank:], strict=True))
+        if any(new == 0 for _, new in pairs):
+            raise LectError("it has no windows")
         if any(old % new != 0 for old, new in pairs):
             raise LectError("its windows differ in size")
         return avg_pool(result, x, [old // new for old, new in pairs])  # type: ignore[misc]
