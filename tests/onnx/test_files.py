@@ -106,10 +106,10 @@ def test_external_data_of_over_two_gigabytes(tmp_path):
     with (tmp_path / "data").open("wb") as file:  # All but the last row is a hole.
         file.seek((rows - 1) * 1024)
         file.write(WEIGHTS[:256].tobytes())
-    script = (
-        "import resource, sys, lect, numpy as np\n"
+    script = (  # Not getrusage, whose peak starts from that of the parent process.
+        "import sys, lect, numpy as np\n"
         "row = lect.compile(lect.load(sys.argv[1]))(np.int64([-1]))\n"
-        "print(row[0, 255], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "print(row[0, 255], open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     command = [sys.executable, "-c", script, written(tmp_path, model)]
     last, kilobytes = subprocess.run(command, capture_output=True, check=True).stdout.split()
