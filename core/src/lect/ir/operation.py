@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TypeT = TypeVar("TypeT", bound=Type, default=Type, covariant=True)
 
-# Most values have a use or two, for which a tuple is smallest. Past this many a dict of counts
-# takes over, so that removing a use stays constant-time.
+# Most values have one use, which needs no container for the garbage collector to visit. A few are
+# in a tuple. Past this many a dict of counts takes over, so that removing one stays constant-time.
 _FEW_USES = 8
 
 NO_ATTRIBUTES: Mapping[str, Attribute] = {}
@@ -37,7 +37,7 @@ class Value(Generic[TypeT]):
         self.type = type
         self.owner = owner
         self.names: tuple[str, ...] = ()
-        self._uses: tuple[Operation, ...] | dict[Operation, int] = ()
+        self._uses: Operation | tuple[Operation, ...] | dict[Operation, int] = ()
 
     @property
     def op(self) -> Operation | None:
@@ -52,11 +52,11 @@ class Value(Generic[TypeT]):
     @property
     def users(self) -> list[Operation]:
         """The ops that use this value, each once."""
-        return list(dict.fromkeys(self._uses))
+        return list(dict.fromkeys(self._each_use()))
 
     def other_user(self, ops: Container[Operation]) -> Operation | None:
         """An op that uses this value and is not among `ops`."""
-        return next((user for user in self._uses if user not in ops), None)
+        return next((user for user in self._each_use() if user not in ops), None)
 
     @property
     def is_used(self) -> bool:
@@ -72,7 +72,7 @@ class Value(Generic[TypeT]):
         """Makes all users use `other`, which also takes over this value's names."""
         if other is self:
             return
-        uses, self._uses = self._uses, ()
+        uses, self._uses = self._each_use(), ()
         for user in uses:
             if self in user.operands:
                 operands = list(user.operands)
@@ -85,10 +85,15 @@ class Value(Generic[TypeT]):
             other.names += self.names
             self.names = ()
 
+    def _each_use(self) -> Iterable[Operation]:
+        return (self._uses,) if isinstance(self._uses, Operation) else self._uses
+
     def _add_use(self, op: Operation) -> None:
         uses = self._uses
         if not uses:
-            self._uses = (op,)
+            self._uses = op
+        elif isinstance(uses, Operation):
+            self._uses = (uses, op)
         elif isinstance(uses, dict):
             uses[op] = uses.get(op, 0) + 1
         elif len(uses) < _FEW_USES:
@@ -99,7 +104,9 @@ class Value(Generic[TypeT]):
 
     def _remove_use(self, op: Operation) -> None:
         uses = self._uses
-        if isinstance(uses, tuple):
+        if isinstance(uses, Operation):
+            self._uses = ()
+        elif isinstance(uses, tuple):
             at = uses.index(op)
             self._uses = uses[:at] + uses[at + 1 :]
         elif uses[op] == 1:
