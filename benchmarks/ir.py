@@ -32,6 +32,10 @@ from lect import Tensor
 
 TASKS = ("build", "verify", "print", "parse", "clone", "cse", "fold", "memory")
 
+# Making 20,000 ops sets off about one full garbage collection, which takes longer than the work.
+# Whether it is none or one depends on a threshold, so a turn repeats it to pay a fair share.
+REPEATS = 4
+
 
 class Bench(lect.Dialect):
     name = "bench"
@@ -167,16 +171,20 @@ def seconds_an_op(contestant, task, ops):
     subject = ops if task == "build" else contestant.build(ops, foldable=task == "fold")
     if task == "parse":
         subject = contestant.print(subject)
-        contestant.reset()
-    gc.collect()
-    start = time.process_time()
-    result = getattr(contestant, task)(subject)
-    elapsed = time.process_time() - start
-    made = result if task in ("build", "parse", "clone") else subject
+    makes_ops = task in ("build", "parse", "clone")
+    repeats = REPEATS if makes_ops else 1
     expected = {"cse": ops - ops // 10, "fold": 1}.get(task, ops)
-    if contestant.count(made) != expected:
-        sys.exit(f"{contestant.name}'s {task} left {contestant.count(made)} ops, not {expected}")
-    return elapsed / ops
+    gc.collect()
+    elapsed = 0.0
+    for _ in range(repeats):
+        if task in ("build", "parse"):
+            contestant.reset()
+        start = time.process_time()
+        result = getattr(contestant, task)(subject)
+        elapsed += time.process_time() - start
+        if (left := contestant.count(result if makes_ops else subject)) != expected:
+            sys.exit(f"{contestant.name}'s {task} left {left} ops, not {expected}")
+    return elapsed / ops / repeats
 
 
 def bytes_an_op(contestant, ops):
