@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -100,7 +101,8 @@ def best_side(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
         weights = points * channels * outputs // (1 if side else tile.group)
         multiplying = kx.typical(cycles(patches * weights, tile.dtype))
         transforming = patches * points * vectors * _CYCLES_A_TRANSFORMED_VECTOR if side else 0
-        return max(multiplying, weights * tile.dtype.itemsize / _BYTES_A_CYCLE) + transforming
+        fetching = weights * tile.dtype.itemsize / _BYTES_A_CYCLE
+        return math.hypot(multiplying, fetching) + transforming  # The two overlap only in part.
 
     return min([None, *_POINTS], key=cost)
 
