@@ -168,6 +168,15 @@ def test_transposed_convolution(name, is_dynamic):
     agree(nn.conv_transpose, [shape], normal(*filters), bias, declared=declared, **attributes)
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("op", [nn.conv, nn.conv_transpose])
+def test_a_narrow_float_is_rounded_only_after_the_bias(op, is_constant):
+    x, w, bias = np.float16([[[2048], [1]]]), np.ones((2, 2, 1), np.float16), np.float16([-2048, 1])
+    result = lect.jit(lambda x, given: op(x, w if is_constant else given, bias), target="cpu")(x, w)
+    assert result.dtype == np.float16
+    assert result.ravel().tolist() == [1, 2050]  # The sum, 2049, would round to 2048.
+
+
 POOLS = {
     "overlapping": ((2, 9, 10, 21), {"kernel": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}),
     "overhanging": ((1, 8, 7, 16), {"kernel": [3, 2], "strides": [2, 2], "ceil_mode": True}),

@@ -25,6 +25,7 @@ from lect_nn_ops.ops.convolution import candidate_taps, source_of
 from lect_nn_ops.ops.indexing import concat
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.views import narrowed
+from lect_nn_ops.ops.widening import computed_wide
 from lect_nn_ops.ops.windows import Slide, per_axis, slides
 
 _LANES = 16
@@ -42,6 +43,7 @@ def has_finite_filters(op: lect.Operation) -> bool:
 
 
 @lect.traced
+@computed_wide
 def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     """For filters that may hold an infinity or a NaN, which `convolve` multiplies by its padding.
 
@@ -77,6 +79,7 @@ def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes:
 
 
 @lect.traced
+@computed_wide
 def convolve(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     result = _unbiased(x, w, **attributes)
     return result if bias is None else result + bias
