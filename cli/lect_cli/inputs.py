@@ -22,6 +22,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 Shape = tuple[int, ...]
 
 
+class NumberRange(click.FloatRange):
+    """Also refuses NaN, which no bound does."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 def input_options(command: F) -> F:
     """Adds `--input`, `--shape` and `--seed`, as the parameters of `make_inputs`."""
     command = click.option(

@@ -96,6 +96,11 @@ def test_it_names_numpy_kernels_and_a_failed_check(command, monkeypatch):
     command("run host.mlir --check --tolerance 0.1")
 
 
+@pytest.mark.parametrize("line", ["run model.onnx --tolerance", "bench model.onnx --seconds"])
+def test_nan_is_no_amount(command, line):
+    assert "nan is not a number" in command(f"{line} nan", 2).stderr
+
+
 def test_names_from_a_model_stay_text(command):
     lect.save(lect.trace(lambda x: {"[/red]\x1b[2J": x}, X), "names.mlir")
     assert "[/red]\\x1b[2J" in command("run names.mlir --target reference").stdout

@@ -14,7 +14,7 @@ import numpy as np
 
 import lect
 from lect import testing
-from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
+from lect_cli.inputs import NumberRange, Shape, compile_options, input_options, make_inputs
 from lect_cli.origins import Origins, name_of
 from lect_cli.peak import Peak
 from lect_cli.peer import import_onnxruntime, onnxruntime_call
@@ -31,7 +31,7 @@ _MOST_OPS_SHOWN = 4
 @click.option("--against", type=click.Choice(["onnxruntime"]), help="Time this runtime too.")
 @click.option(
     "--seconds",
-    type=click.FloatRange(0, 3600),
+    type=NumberRange(0, 3600),
     default=2.0,
     metavar="X",
     help="About how long to measure for.",

@@ -14,7 +14,7 @@ import numpy as np
 import lect
 from lect import testing
 from lect_cli.files import Array, write_arrays
-from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
+from lect_cli.inputs import NumberRange, Shape, compile_options, input_options, make_inputs
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
 # As fractions of an output's largest value, by the narrowest float that may be computed in.
@@ -30,7 +30,7 @@ _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 @click.option("--check", is_flag=True, help="Compare the outputs with the reference target's.")
 @click.option(
     "--tolerance",
-    type=click.FloatRange(0),
+    type=NumberRange(0),
     metavar="X",
     help="The error that --check allows, relative to the largest value.",
 )
