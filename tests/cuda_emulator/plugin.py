@@ -24,8 +24,6 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def every_kernel_compiles(pytestconfig):
     yield
-    compile_for_gpus(pytestconfig.stash[EMULATOR].sources)
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    terminalreporter.line(f"{len(config.stash[EMULATOR].sources)} kernels ran in the emulator")
+    sources = pytestconfig.stash[EMULATOR].sources
+    assert sources, "no kernel ran in the emulator"
+    compile_for_gpus(sources)
