@@ -25,6 +25,7 @@ from lect_kernel.experimental import LANE_PREFIX
 
 _LONGEST_SHUFFLED_STRIDE = 4  # Up to here, reading the gaps too beats a gather.
 _MASKED_BITS = {"i32": 32, "float": 32, "i64": 64, "double": 64}  # What AVX can load under a mask.
+_NARROWED = {"i8", "i16", "i32"}  # What AVX-512 can cut wider integers to as it stores them.
 _NO_EFFECT = ("readnone", "nounwind")
 
 
@@ -43,7 +44,8 @@ class Addressing:
         self.builder = builder
         self.symbols: dict[str, ir.Value] = {}
         self._spare = spare
-        self._has_vmaskmov = "avx" in processor.features and "avx512f" not in processor.features
+        self._has_avx512 = "avx512f" in processor.features
+        self._has_vmaskmov = "avx" in processor.features and not self._has_avx512
 
     def index(self, size: Size) -> ir.Value:
         if isinstance(size, int):
@@ -126,6 +128,8 @@ class Addressing:
             self.address(memory, start) if stride == 1 else self._pointers(memory, offset, lanes)
         )
         mask = mask or uniform(with_lanes(I1, lanes), 1)
+        if self._has_avx512 and stride == 1 and str(memory.element) in _NARROWED:
+            mask = self._unknown(mask)
         builder.overloaded(
             name, value, place, mask, on=[value.type, place.type], result=ir.VoidType()
         )
@@ -175,6 +179,16 @@ class Addressing:
             parts.append(builder.call(barrier, [builder.sext(part, register)], attrs=_NO_EFFECT))
         signs = builder.pick(parts, range(lanes))
         return builder.icmp_signed("<", signs, uniform(signs.type, 0))
+
+    def _unknown(self, mask: ir.Value) -> ir.Value:
+        """The mask, but never a constant.
+
+        Where LLVM 22 finds that just one lane of a narrowing store is on, it stores the wide value.
+        """
+        builder = self.builder
+        barrier = ir.InlineAsm(ir.FunctionType(I32, [I32]), "", "=r,0")
+        true = builder.trunc(builder.call(barrier, [I32(1)], attrs=_NO_EFFECT), I1)
+        return builder.and_(mask, builder.spread(true, lanes_of(mask)))
 
     def _pointers(self, memory: Flat, offset: Size, lanes: int) -> ir.Value:
         stride, start = self._stride(offset)
