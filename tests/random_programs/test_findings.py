@@ -74,3 +74,25 @@ def test_a_power_of_one_half_is_not_a_square_root(target):
     x = np.float32([-np.inf, -0.0, 4])
     result = lect.jit(lambda x: x**0.5, target=target)(x)
     assert result.tobytes() == np.float32([np.inf, 0.0, 2]).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_narrowed_vector_with_one_lane_on_stores_one_narrow_element(dtype):
+    x, w = np.ones((9, 3, 2), dtype), np.array([[[1]], [[2]], [[3]]], dtype)
+    actual = on_cpu(lambda x: nn.conv(x, w, groups=3, strides=[2]), x)
+    assert actual[..., 0].astype(int).tolist() == [[1, 2, 3]] * 9
+
+
+@pytest.mark.parametrize("narrow", [np.float16, np.int32, np.int16, np.int8])
+def test_a_narrowing_cast_of_rows_with_a_tail_of_one(narrow):
+    x = counting(4, 3, 17, 3, dtype=np.uint64) % 100
+    actual = on_cpu(lambda x: x.transpose(1, 0, 3, 2).astype(narrow), x)
+    np.testing.assert_array_equal(actual, x.transpose(1, 0, 3, 2))
+
+
+def test_a_loop_kernel_that_needs_a_size_does_not_run_ahead_of_the_inputs():
+    tensor = lect.IrContext.instance().foundation.tensor_type
+    types = [tensor(["n", 3, 0], dtype) for dtype in (np.float32, np.int64)]
+    program = lect.trace(lambda x, at: nn.scatter_elements(x, at, x, axis=-1), *types)
+    x = np.zeros((8, 3, 0), np.float32)
+    assert lect.compile(program, "cpu")(x, x.astype(np.int64)).shape == (8, 3, 0)

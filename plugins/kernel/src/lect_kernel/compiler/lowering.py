@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import lect
 from lect import LectError, Operation, Value, sizes
+from lect_kernel.compiler.code import KernelCode
 from lect_kernel.compiler.formula import Formula, binding, own_indices
 from lect_kernel.compiler.graph import Buffer, Graph, Guard, Node
 from lect_kernel.compiler.machine import choosing_for
@@ -49,6 +50,18 @@ def _laid_out(buffer: Buffer) -> Buffer:
         return Buffer(found.type, data=found.constant.value, is_static=True)
     found.is_needed = True
     return found
+
+
+def _needs_sizes(node: Node) -> bool:
+    """Whether it depends on a size that only a call gives."""
+    if node.formula:
+        return bool(node.formula.symbols)
+    op = node.op
+    extents = [extent for result in op.results for extent in result.type.shape]
+    if op.definition is ops.call:
+        return bool(sizes.symbols(*extents, *op.attribute("arguments", ())))
+    code = KernelCode(op.regions[0].block, op.attribute("tasks"), op.attribute("work"))
+    return bool(sizes.symbols(*extents, code.tasks, code.work) or code.symbols)
 
 
 class _Lowering:
@@ -150,11 +163,7 @@ class _Lowering:
         if node.formula:
             for peak in node.formula.peaks:
                 self._require(2**63 - 1 - peak, "an index would not fit in 64 bits", node.source)
-            is_fixed = not node.formula.symbols
-        else:
-            arguments = node.op.attribute("arguments") or ()
-            is_fixed = not any(sizes.symbols(*given) for given in (*shapes, arguments))
-        is_static = is_fixed and all(buffer.is_static for buffer in node.inputs)
+        is_static = all(buffer.is_static for buffer in node.inputs) and not _needs_sizes(node)
         node.outputs = [Buffer(r.type, node, is_static=is_static) for r in node.op.results]
         self.steps.append(node)
         return node.outputs
