@@ -9,21 +9,28 @@ BIN := $(VENV)/bin
 # Without their bytecode, the many processes that the tests start would each compile all they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-emulator test-gpu demo lint docs benchmarks environment
+.PHONY: test test-emulator test-gpu gpu-bundle demo lint docs benchmarks environment
 
 test: environment
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
 
-OP_TESTS := tests/nn_ops tests/kernel/test_formulas.py tests/integer/test_quantization.py \
-	tests/integer/test_outside_type.py
-
 test-emulator: environment
-	$(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin --lect-target cuda -k "not cpu" $(OP_TESTS)
+	LECT_DISABLE_PLUGINS=cpu $(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin \
+		--lect-target cuda -m "not cpu" @tests/cuda/op_tests.txt
 
-# The first line fails, with the reason, where the tests would fall back on the emulator.
 test-gpu: environment
-	$(BIN)/python -c "import lect_cuda; print(lect_cuda.to_device([1]))"
-	$(BIN)/python -m pytest --lect-target cuda tests/cuda $(OP_TESTS)
+	$(BIN)/python -m pytest -n auto --require-gpu --lect-target cuda tests/cuda @tests/cuda/op_tests.txt
+
+# For a GPU machine without a network: copy the folder there, and start its `run`.
+BUNDLE ?= dist/gpu
+BUNDLE_PYTHON ?= 3.12
+gpu-bundle: environment
+	rm -rf $(BUNDLE)/wheels $(BUNDLE)/tests $(BUNDLE)/benchmarks
+	for package in core builtin kernel nn-ops integer cuda torch; do \
+		$(UV) build --quiet --wheel --package lect-$$package --out-dir $(BUNDLE)/wheels || exit; done
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --dest $(BUNDLE)/wheels \
+		--python-version $(BUNDLE_PYTHON) -r packaging/gpu/requirements.txt
+	tar -c --exclude __pycache__ pyproject.toml tests benchmarks -C packaging/gpu run | tar -x -C $(BUNDLE)
 
 demo: environment
 	$(BIN)/python examples/demo.py

@@ -1,6 +1,6 @@
 """The CUDA target beside PyTorch eager and `torch.compile`. Needs a GPU, and torch built for it.
 
-    python benchmarks/gpu.py
+    python benchmarks/gpu.py [FIGURES.json]
 
 The aims: memory-bound work at 0.85x of a copy of as many bytes, and the encoder at 1.5x of eager.
 All work on the same device tensors, in float32 without TF32, and allocate their results.
@@ -9,8 +9,11 @@ This file cannot be named `cuda.py`, which would hide NVIDIA's package of that n
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -146,6 +149,11 @@ def rows() -> Iterator[Row]:
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("this needs a GPU, and a build of torch for CUDA")
-    print(torch.cuda.get_device_name())
+    device, measured = torch.cuda.get_device_name(), []
+    print(device)
     for row in rows():
         print(row, flush=True)
+        measured.append(dataclasses.asdict(row))
+    for path in sys.argv[1:]:
+        figures = {"device": device, "torch": torch.__version__, "rows": measured}
+        Path(path).write_text(json.dumps(figures, indent=1) + "\n")

@@ -9,7 +9,24 @@ import pytest
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu",
+        action="store_true",
+        help="fail without a GPU, where tests would otherwise run in the emulator",
+    )
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("require_gpu"):
+        import lect_cuda
+
+        lect_cuda.to_device([1])
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "cpu: needs the cpu target, in a file that CUDA runs too")
+    config.addinivalue_line("markers", "emulator: needs the CUDA emulator, and so g++")
     config.addinivalue_line("markers", "slow: takes long, so `make test` leaves it to CI")
     config.addinivalue_line("markers", "gpu: needs a GPU, and so may be skipped even in CI")
     # Here and not in a fixture, so that it also holds while test modules are imported.

@@ -10,6 +10,11 @@ from lect.testing import assert_close
 from lect_cuda import devices
 
 
+def pytest_itemcollected(item):
+    if "emulator" in item.fixturenames:
+        item.add_marker("emulator")
+
+
 @pytest.fixture(scope="session")
 def the_emulator():
     return Emulator()

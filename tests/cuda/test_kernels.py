@@ -191,6 +191,7 @@ def test_a_mistake_in_cuda_c_is_shown():
         compile_for_gpus([Source("f", "__global__ void f() { oops; }", generated=False)])
 
 
+@pytest.mark.cpu
 def test_a_routine_that_the_target_lacks_is_refused():
     ctx = context(cpu=lect.traced(mute_in_cuda_c))
     program = lect.trace(mute, *tensors((3, 70)), np.ones(70, bool), ctx=ctx)

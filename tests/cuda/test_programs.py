@@ -69,6 +69,7 @@ def test_minilm(download, device):
 
 
 @slow
+@pytest.mark.emulator
 def test_the_drivers_layer_with_nvidias_packages():
     """NVRTC, cuda.core and nvmath are real here, and pass their calls on to the emulator."""
     chosen = (

@@ -313,6 +313,7 @@ def test_all_memory_is_given_back(emulator):
     assert set(emulator.live) <= before
 
 
+@pytest.mark.cpu
 def test_without_a_driver(monkeypatch):
     monkeypatch.setattr(devices, "_has_driver", lambda: False)
     assert "cuda" not in available_targets()

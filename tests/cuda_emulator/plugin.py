@@ -1,4 +1,4 @@
-"""`pytest -p cuda_emulator.plugin` makes an emulated `cuda` the target of tests, in place of `cpu`.
+"""`pytest -p cuda_emulator.plugin` runs the `cuda` target in the emulator.
 
 At the end, NVRTC compiles each kernel that has run.
 """
@@ -7,7 +7,6 @@ import pytest
 
 from cuda_emulator import Emulator
 from cuda_emulator.architectures import compile_for_gpus
-from lect_cpu.plugin import CpuTarget
 from lect_cuda import devices
 
 EMULATOR = pytest.StashKey()
@@ -17,7 +16,6 @@ def pytest_configure(config):
     emulator = config.stash[EMULATOR] = Emulator()
     patch = pytest.MonkeyPatch()
     patch.setattr(devices, "current", lambda: emulator)
-    patch.setattr(CpuTarget, "is_available", lambda target: False)
     config.add_cleanup(patch.undo)
 
 

@@ -14,7 +14,7 @@ from lect.testing import assert_relative_error
 from lect_integer import IntegerType, QuantizeWeights
 
 CTX = lect.IrContext.instance()
-TARGETS = ["reference", "cpu"]
+TARGETS = ["reference", None]  # And the default, which is native.
 
 
 def normal(*shape, dtype=np.float32):
@@ -83,6 +83,7 @@ def test_parameters_that_do_not_fit_are_refused(scale, zero, options, message):
         integer.dequantize(np.zeros((4, 6), np.int8), scale, zero, **options)
 
 
+@pytest.mark.cpu
 def test_the_range_of_a_tensor_is_found_and_keeps_nan_and_the_sign_of_zero():
     program = lect.trace(
         lambda x: (nn.minimum(nn.reduce_min(x), 0.0), nn.maximum(0.0, nn.reduce_max(x))),
@@ -126,6 +127,7 @@ def test_the_pass_rounds_to_the_nearest_level_and_reports_it(bits, caplog):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (ml_dtypes.bfloat16, 2e-2)])
+@pytest.mark.cpu
 def test_a_tied_table_is_quantised_once_and_never_expanded(dtype, tolerance):
     table, ids = normal(128, 64, dtype=dtype), np.array([3, 127, 0])
 

@@ -106,6 +106,7 @@ def test_an_index_from_data_is_checked(run, key):
     [lambda i: i * (2**62 + 1) // (2**62 + 3), lambda i: i * 2**62],
     ids=["proved", "checked"],
 )
+@pytest.mark.cpu
 def test_an_index_that_would_wrap_around_is_refused(size, index):
     x = lect.IrContext.instance().foundation.tensor_type([size], "float32")
     program = lect.trace(lambda x: kernel.compute(x.shape, lambda i: x[index(i)]), x)

@@ -5,7 +5,6 @@ import platform
 
 import numpy as np
 import pytest
-from cpu.guard_pages import guarded_copy, survives
 from numpy.testing import assert_array_equal
 
 import lect
@@ -73,7 +72,10 @@ def test_every_width_of_vector(groups, level, monkeypatch):
 
 
 @pytest.mark.parametrize(("groups", "members", "dtype"), [(2, 25, "uint8"), (3, 7, "uint32")])
+@pytest.mark.cpu
 def test_nothing_past_either_end_is_touched(groups, members, dtype):
+    from cpu.guard_pages import guarded_copy, survives
+
     channels = groups * members
     with ChannelShuffle(groups, members, channels + 1, channels + 2, dtype) as op:
         for side in "start", "end":
@@ -113,7 +115,7 @@ def test_an_empty_batch_does_nothing(target):
         (2, 4, None, None, "float64"),
         (2, 4, None, None, "no such type"),
         (2, 4, None, None, "uint8", "abacus"),
-        (2, 4, None, None, "uint8", "cpu", 0),
+        (2, 4, None, None, "uint8", None, 0),
     ],
 )
 def test_bad_parameters(arguments):
@@ -195,6 +197,7 @@ def test_the_graph_op_keeps_every_bit(dtype, target):
         ((12,), (3, 4), (1, 0), (12,), None),
     ],
 )
+@pytest.mark.cpu
 def test_it_is_found_in_a_model(shape, grouped, axes, result, found):
     def spelled_out(x):
         return x.reshape(grouped).transpose(axes).reshape(result)
@@ -207,6 +210,7 @@ def test_it_is_found_in_a_model(shape, grouped, axes, result, found):
     assert_array_equal(lect.compile(program, "cpu")(x), spelled_out(x))
 
 
+@pytest.mark.cpu
 def test_it_is_found_at_sizes_that_vary():
     def spelled_out(x):
         return x.reshape(*x.shape[:2], 2, 6).mT.reshape(x.shape) + 1

@@ -9,6 +9,8 @@ import lect
 import lect_nn_ops as nn
 from lect import testing
 
+pytestmark = pytest.mark.cpu
+
 SAME = {"pads": [1, 1, 1, 1]}
 
 

@@ -173,6 +173,7 @@ def test_dynamic_sizes_of_a_scatter_must_agree(target):
         scatter(np.zeros(4, "float32"), np.arange(3), np.ones(1, "float32"))
 
 
+@pytest.mark.cpu
 def test_sorting_scanning_and_scattering_are_one_native_call():
     def ranks(x):
         order = nn.argsort(nn.cumsum(x))

@@ -1,0 +1,49 @@
+"""Exchange with torch's CUDA tensors and streams, which only a GPU can show."""
+
+import gc
+
+import pytest
+
+import lect
+import lect_cuda
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU, and a build of torch for CUDA")
+    return torch
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "bfloat16"])
+def test_tensors_pass_both_ways(torch, dtype):
+    x = torch.arange(24, device="cuda").reshape(4, 6).to(getattr(torch, dtype))
+    assert torch.from_dlpack(lect_cuda.to_device(x)).data_ptr() == x.data_ptr()
+    double = lect.jit(lambda x: x + x, target="cuda")
+    for view in x, x.T, x[1:, 1::2], x[:1].expand(3, 6):
+        assert torch.equal(torch.from_dlpack(double(view)), view + view)
+
+
+def test_torch_keeps_a_result_alive(torch):
+    add = lect.jit(lambda x, y: x + y, target="cuda")
+    x = torch.ones(1 << 20, device="cuda")
+    kept = torch.from_dlpack(add(x, x))
+    gc.collect()
+    for _ in range(8):  # These would get the same memory, had it been freed.
+        add(x, 5 * x)
+    assert torch.equal(kept, 2 * x)
+
+
+def test_work_waits_for_torchs_stream(torch):
+    add_one = lect.jit(lambda x: x + 1, target="cuda")
+    x = torch.zeros(1 << 20, device="cuda")
+    add_one(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        x.fill_(3)
+        result = torch.from_dlpack(add_one(x))
+        assert torch.equal(result, x + 1)
