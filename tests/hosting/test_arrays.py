@@ -70,6 +70,21 @@ def test_torchs_tensors_are_inputs_even_where_numpy_cannot_import_them(dtype, ki
     assert wide.tolist() == [[0.5, 3.0], [-2.0, 16.0]]
 
 
+@pytest.mark.xdist_group("torch")
+def test_torchs_lazy_flags_are_applied_and_never_bound():
+    torch = pytest.importorskip("torch")
+    conjugate = torch.tensor([1 + 2j, 3 - 4j]).conj()
+    assert lect.as_array(conjugate, "x").tolist() == [1 - 2j, 3 + 4j]
+    double = lect.compile(lect.trace(lambda x: x * 2, X[:2]))
+    assert double(conjugate.imag).tolist() == [-4, 8]
+    assert double(torch._efficientzerotensor(2)).tolist() == [0, 0]
+    assert lect.as_array(torch.ones(1).bfloat16()._neg_view(), "x").tolist() == [-1]
+    negated = torch.ones(2)._neg_view()
+    for inputs, outputs in (([negated], [X[:2].copy()]), ([X[:2]], [negated])):
+        with pytest.raises(lect.InputError, match="would need a copy"):
+            double.bind(inputs, outputs)
+
+
 def test_an_export_that_fails_names_the_input():
     class Elsewhere:
         def __dlpack__(self, **options):

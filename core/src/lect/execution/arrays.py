@@ -30,6 +30,15 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def _from_dlpack(value: Any) -> Array:
+    # torch negates, conjugates and zeroes lazily, by a flag that DLPack cannot carry. A clone has
+    # it applied. The result owns its data, which is how `bind` tells a copy from a view.
+    for flag in ("is_neg", "is_conj", "_is_zerotensor"):
+        if hasattr(value, flag) and getattr(value, flag)():
+            return _import_dlpack(value.clone()).copy()
+    return _import_dlpack(value)
+
+
+def _import_dlpack(value: Any) -> Array:
     try:
         return np.from_dlpack(value)
     except (BufferError, RuntimeError):

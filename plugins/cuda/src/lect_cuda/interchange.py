@@ -97,6 +97,8 @@ def describe(value: Any, stream: int) -> Description:
         return _from_array_interface(value)
     if value.__dlpack_device__()[0] not in (DLPACK_CUDA, _DLPACK_MANAGED):
         raise BufferError("it is on a device of another kind")
+    if hasattr(value, "is_neg") and value.is_neg():  # DLPack cannot carry torch's lazy negation.
+        raise BufferError("its negative bit is set; call resolve_neg() on it")
     try:
         capsule = value.__dlpack__(stream=stream, max_version=_VERSION)
     except TypeError:  # A library from before DLPack had versions.
