@@ -1,5 +1,7 @@
 """The CPU's matmul and attention kernels against NumPy in float64, around the edges of tiles."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -81,6 +83,46 @@ def test_attention_is_found_and_serves_every_size(level, mask_rows):
         mask[:, 1::3] = -np.inf
         arrays = values(2, s, d), values(1, t, d), values(2, t, e), mask
         np.testing.assert_allclose(executable(*arrays), attend(*arrays), atol=2e-6)
+
+
+@pytest.mark.parametrize("rows", [1, "s"])
+@pytest.mark.parametrize("is_inverted", [False, True])
+def test_attention_selects_hidden_keys_away_in_one_kernel(level, rows, is_inverted):
+    def masked(q, k, v, bias, keep):
+        scores = q @ k.mT / 3 + bias
+        sides = (-np.inf, scores) if is_inverted else (scores, -np.inf)
+        return nn.softmax(nn.select(keep, *sides)) @ v
+
+    bools = lect.IrContext.instance().foundation.tensor_type([rows, 6], bool)
+    program = lect.trace(masked, typed("s", 4), typed(6, 4), typed(6, 3), typed(6), bools)
+    executable = lect.compile(program, "cpu")
+    lect.apply_passes(program, ["optimize"])
+    assert program[len(program) - 1].name == "nn.attention"
+    q, k, v, bias = values(37, 4), values(6, 4), values(6, 3), values(6)
+    keep = values(1 if rows == 1 else 37, 6) > 0
+    keep[:, 0], keep[:, 3:5] = True, False
+    expected = attend(q, k, v, np.where(keep, bias, -np.inf))
+    k[3], k[4] = np.nan, np.inf
+    np.testing.assert_allclose(executable(q, k, v, bias, keep ^ is_inverted), expected, atol=2e-6)
+
+
+def test_attention_adds_an_f32_mask_to_half_queries_in_f32(target):
+    q, k, v = (values(n, 4).astype(np.float16) for n in (9, 6, 6))
+    mask = values(6) + 5000
+    result = lect.jit(lambda *xs: nn.attention(*xs, scale=1 / 3), target=target)(q, k, v, mask)
+    np.testing.assert_allclose(result, attend(q, k, v, mask), atol=3e-3)
+    for masks in ([mask.astype(float)], [mask > 0], [None, mask]):
+        with pytest.raises(lect.LectError, match=r"one element type|takes bool"):
+            nn.attention(q, k, v, *masks)
+
+
+def test_attention_saved_before_it_had_two_masks_still_loads(tmp_path):
+    arrays, path = (values(9, 4), values(6, 4), values(6, 3), values(9, 6)), tmp_path / "a.mlir"
+    lect.save(lect.trace(lambda *xs: nn.attention(*xs, scale=1 / 3), *arrays), path)
+    text, count = re.subn(r"operandSegmentSizes = \[.*?\], ", "", path.read_text())
+    assert count == 1
+    path.write_text(text)
+    np.testing.assert_allclose(lect.compile(lect.load(path))(*arrays), attend(*arrays), atol=2e-6)
 
 
 def test_attention_passes_nan_on_to_its_own_row():

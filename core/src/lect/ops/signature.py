@@ -104,7 +104,14 @@ class Signature:
     def segments(self, count: int, recorded: Sequence[int] | None) -> Sequence[int]:
         """How many of `count` operands each parameter takes."""
         fixed = len(self.operands) - self.flexible
-        if self.flexible > 1:
+        if self.flexible > 1 and recorded is None and count >= fixed:
+            # Optional operands fill from the left, as in a call, so that an op can gain one and
+            # still read the files that were saved before.
+            given = iter([1] * (count - fixed))
+            lengths = [1 if operand.arity == "one" else next(given, 0) for operand in self.operands]
+            if any(operand.arity == "many" for operand in self.operands):
+                lengths = []
+        elif self.flexible > 1:
             valid = isinstance(recorded, tuple) and all(type(n) is int for n in recorded)
             lengths = list(recorded or ()) if valid else []
         else:

@@ -27,7 +27,13 @@ _FEWEST_QUERIES = 8  # With fewer, most lanes would idle, and two matmuls are fa
 
 @lect.traced
 def attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, *, scale: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    visible: Tensor | None = None,
+    *,
+    scale: float,
 ) -> Tensor:
     element = query.element_type
     query, key, value = widened(query), widened(key), widened(value)
@@ -37,13 +43,15 @@ def attention(
     keys = lect.require_equal(key.shape[-2], value.shape[-2], "keys and values differ in number")
     if mask is not None:
         mask = np.broadcast_to(widened(mask), _mask_shape(mask, batch, queries, keys)).mT  # type: ignore[assignment, arg-type]
+    if visible is not None:
+        visible = np.broadcast_to(visible, _mask_shape(visible, batch, queries, keys)).mT  # type: ignore[assignment, arg-type]
     side = kx.machine().vector_bytes // query.dtype.itemsize
     tile = Tile.of(2, query.dtype)
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
         *at, number = indices
         block = _Block(tile, side, at, number * tile.width, queries)
-        scores, largest = block.scores(block.load_queries(query, depth), key, mask, scale)
+        scores, largest = block.scores(block.load_queries(query, depth), key, mask, visible, scale)
         total = kx.Variable(0, tile.dtype, tile.width)
         for t in kx.loop(keys):
             weight = scores[t, block.lane] = np.exp(scores[t, block.lane] - largest)
@@ -120,7 +128,12 @@ class _Block:
         return columns
 
     def scores(
-        self, columns: kx.Memory, key: Tensor, mask: Tensor | None, scale: float
+        self,
+        columns: kx.Memory,
+        key: Tensor,
+        mask: Tensor | None,
+        visible: Tensor | None,
+        scale: float,
     ) -> tuple[kx.Memory, Scalar]:
         """The scores by key, and the largest. That may miss a NaN, which the sum then catches."""
         keys, depth = key.shape[-2:]
@@ -128,7 +141,10 @@ class _Block:
         largest = kx.Variable(-np.inf, self.tile.dtype, self.tile.width)
         at = self.matrix(key)
         for t, product in self.products(keys, depth, lambda t, d: key[(*at, t, d)], columns):
-            score = scores[t, self.lane] = product * scale + self.bias(mask, t)
+            score = product * scale + self.bias(mask, t)
+            if visible is not None:
+                score = kx.where(self.bias(visible, t), score, -np.inf)
+            scores[t, self.lane] = score
             largest.value = kx.where(score > largest.value, score, largest.value)
         return scores, largest.value
 

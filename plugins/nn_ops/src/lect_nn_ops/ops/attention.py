@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
+import math
+
 from lect import Tensor
 from lect_nn_ops.dialect import NnDialect
+from lect_nn_ops.ops.elementwise import select
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.ops.normalization import softmax
-from lect_nn_ops.ops.widening import computed_wide
-from lect_nn_ops.shapes import require_broadcast
+from lect_nn_ops.ops.widening import widened
+from lect_nn_ops.shapes import common_element, require_broadcast
 
 
 @NnDialect.op
-@computed_wide
 def attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, *, scale: float = 1.0
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    visible: Tensor | None = None,
+    *,
+    scale: float = 1.0,
 ) -> Tensor:
-    """softmax(query @ key.mT * scale + mask) @ value. The leading axes broadcast."""
-    scores = matmul(query, key.mT) * scale
+    """softmax(select(visible, query @ key.mT * scale + mask, -inf)) @ value.
+
+    The leading axes broadcast. `mask` is added, and may be f32 beside narrower queries. Where the
+    bools of `visible` are false the key has no effect, even if it holds NaN or an infinity.
+    """
+    element = common_element(query, key, value, kinds="f")
+    scores = matmul(widened(query), widened(key).mT) * scale
     if mask is not None:
+        if mask.element_type is not element.carrier:
+            common_element(query, mask)
         require_broadcast(mask.shape, scores.shape)
-        scores = scores + mask
-    return matmul(softmax(scores), value)  # type: ignore[no-any-return]
+        scores = scores + widened(mask)
+    if visible is not None:
+        common_element(visible, kinds="b")
+        require_broadcast(visible.shape, scores.shape)
+        scores = select(visible, scores, -math.inf)
+    return matmul(softmax(scores), widened(value)).astype(element)  # type: ignore[no-any-return]
