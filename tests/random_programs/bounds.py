@@ -15,6 +15,7 @@ import lect
 from lect import sizes
 
 LIBRARY_ULPS = 4
+BLOCKED_SUM_ROUNDINGS = 64  # However long the sum is.
 WINOGRAD_GROWTH = 600  # How much its three transforms can magnify, in both dimensions together.
 
 
@@ -212,7 +213,7 @@ def _search(call):
     return x.radius.max(call.keywords["axis"], keepdims=keepdims)
 
 
-def _accumulation(terms):
+def _accumulation(terms, most_roundings=math.inf):
     """For sums of products, in any order. `terms` tells from the operands how many there are."""
 
     def rule(call):
@@ -225,7 +226,8 @@ def _accumulation(terms):
         largest = call(*map(np.add, magnitudes, radii))
         carrier = _carrier(call)
         count = terms(call, *[x.centre for x in operands]) + 1
-        rounding = count * (carrier.eps * largest + float(carrier.smallest_subnormal))
+        rounding = min(count, most_roundings) * carrier.eps * largest
+        rounding = rounding + count * float(carrier.smallest_subnormal)
         radius = largest - call(*magnitudes) + rounding + call.ulps(1, largest)
         free = free | (largest * count > float(carrier.max))  # A mean is a sum first.
         if "prod" in call.name:  # Some order of the factors may leave the range on the way.
@@ -268,8 +270,16 @@ def _carrier(call):
     return np.finfo(np.float64 if call.result.dtype == np.float64 else np.float32)
 
 
-_reduction = _accumulation(lambda call, x: x.size // call.result.size)
-_scan = _accumulation(lambda call, x: x.shape[call.keywords["axis"]])
+def _reduction(call):
+    most = math.inf if call.name == "reduce_prod" else BLOCKED_SUM_ROUNDINGS
+    return _accumulation(lambda call, x: x.size // call.result.size, most)(call)
+
+
+def _scan(call):
+    """A long line is accumulated in f64, which gains nothing for a result in f64."""
+    most = math.inf if call.result.dtype == np.float64 else BLOCKED_SUM_ROUNDINGS
+    return _accumulation(lambda call, x: x.shape[call.keywords["axis"]], most)(call)
+
 
 RULES = {
     "select": _select,
@@ -280,7 +290,9 @@ RULES = {
     **dict.fromkeys(("argmax", "argmin", "argsort"), _search),
     **dict.fromkeys(("reduce_sum", "reduce_mean", "reduce_prod"), _reduction),
     **dict.fromkeys(("cumsum", "cumprod"), _scan),
-    "avg_pool": _accumulation(lambda call, x: math.prod(call.keywords["kernel"])),
+    "avg_pool": _accumulation(
+        lambda call, x: math.prod(call.keywords["kernel"]), BLOCKED_SUM_ROUNDINGS
+    ),
     "matmul": _accumulation(lambda call, a, b: a.shape[-1]),
     "conv": _convolution,
     "conv_transpose": _accumulation(lambda call, x, w, *bias: w.size // max(w.shape[1], 1)),

@@ -208,6 +208,31 @@ def reduce(draft):
     return getattr(nn, name)(x, axes=draft.axes(x), keepdims=draft.chance(0.6))
 
 
+@move(1.5)
+def long_sum(draft):
+    """Thousands of terms, of one sign or repeating, so that rounding errors do not cancel."""
+    length = draft.randint(1000, 8000)
+    if draft.chance(0.5):
+        shape = [draft.randint(1, 3) for _ in range(draft.randint(0, 2))]
+        axis = draft.randint(0, len(shape))
+        x = draft.new([*shape[:axis], length, *shape[axis:]], draft.dtype("f"), 0) + 100.1
+    else:
+        x = draft.operand("f", range(1, 4))
+        axis = draft.randrange(x.ndim)
+        times = max(1, 4 * length // draft.count(x.shape))
+        x = nn.tile(x, repeats=[times if a == axis else 1 for a in range(x.ndim)])
+    axes = sorted({axis, draft.randrange(x.ndim)})
+    return draft.choice(
+        [
+            lambda: nn.reduce_sum(x, axes=axes),
+            lambda: nn.reduce_mean(x, axes=axes, keepdims=True),
+            lambda: nn.reduce_max(nn.softmax(x, axes=axes), axes=axes),
+            lambda: np.var(x, axis=tuple(axes)),
+            lambda: np.moveaxis(nn.cumsum(x, axis=axis), axis, 0)[::97],
+        ]
+    )()
+
+
 @move(3)
 def along_lines(draft):
     x = draft.operand("iuf", range(1, 5))

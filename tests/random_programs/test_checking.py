@@ -35,6 +35,15 @@ def test_a_small_fault_is_outside_the_bounds(function, faulty):
         compare({"y": faulty(X)}, balls)
 
 
+@pytest.mark.parametrize("function", [np.sum, lambda x: np.cumsum(x)[-1]])
+def test_a_long_sum_in_one_f32_accumulator_is_outside_the_bounds(function):
+    x = np.full(8000, 0.9, np.float32)
+    balls = enclose(lect.trace(lambda x: function(x), x), [x])
+    compare({"y": np.asarray(x.sum())}, balls)
+    with pytest.raises(CheckError, match="elements are wrong"):
+        compare({"y": np.asarray(np.cumsum(x)[-1])}, balls)
+
+
 def test_a_failing_program_shrinks_to_the_op_at_fault():
     program = lect.trace(lambda x: (np.exp(np.sin(x * 2) + x).sum(), -x), X)
     small = shrink(Case(0, program, [[X]]), lambda case: "nn.sin" in str(case.program))

@@ -226,18 +226,17 @@ class _Reducing(kx.MemberReplay):
         nest, _ = self._loops.reduction_nest(chain)
         extents = [self.size(extent) for extent in nest.extents]
         term, function = chain[-1].regions[0].block, op.attribute("function")
-        identity = kx.identity_of(function, op.result.type.dtype)
         across = 1
         is_innermost = not any(inner.definition is ops.reduce for inner in term)
         if self._lanes == 1 and is_innermost and extents:
             across = _lanes_for(extents[-1], min(64, 2 * self._loops.lanes))
             across = across if across >= _SHORTEST_VECTOR else 1
-        total, outer_tail = kx.Variable(identity, lanes=max(across, self._lanes)), self.tail
+        steps = sizes.product([*extents[:-1], *[(n + across - 1) // across for n in extents[-1:]]])
+        total = kx.Accumulator(function, op.result.type.dtype, steps, max(across, self._lanes))
+        outer_tail = self.tail
         for values, mask in _iterate(extents, across):
             self.symbols.update(nest.at(values))
             self.tail = outer_tail if mask is None else mask
-            value = self.run(term)
-            combined = kx.apply(function, total.value, value)
-            total.value = combined if mask is None else kx.where(mask, combined, total.value)
+            total.combine(self.run(term), mask, is_last=mask is not None and len(extents) == 1)
         self.tail = outer_tail
         return kx.fold(function, total.value) if across > 1 else total.value

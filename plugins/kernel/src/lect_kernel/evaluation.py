@@ -125,6 +125,8 @@ def _reduce(
     name, dtype = op.attribute("function"), op.result.type.dtype
     combine, identity = FUNCTIONS[name].meaning, identity_of(name, dtype)
     extent = np.asarray(_index(op.attribute("extent"), symbols))
+    if name == "add" and dtype.kind in "fc":  # The sum rounds once, at its end.
+        identity = identity.astype(np.promote_types(dtype, np.float64))
     total, longest = np.asarray(identity), int(extent.max(initial=0))
     step = max(1, _ELEMENTS_AT_ONCE // math.prod(domain))
     for start in range(0, longest, step):

@@ -20,6 +20,7 @@ from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.replay import Replay
 from lect_kernel.compiler.storage import Stored
 from lect_kernel.language import ops
+from lect_kernel.language.accumulator import Accumulator
 from lect_kernel.language.arithmetic import maximum, minimum
 from lect_kernel.language.emitter import LANE_PREFIX, TASK, Emitter, lane_name
 from lect_kernel.language.functions import FUNCTIONS, identity_of
@@ -45,6 +46,7 @@ __all__ = [
     "FUNCTIONS",
     "LANE_PREFIX",
     "TASK",
+    "Accumulator",
     "Backend",
     "Buffer",
     "Emitter",

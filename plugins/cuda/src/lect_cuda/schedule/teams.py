@@ -45,10 +45,11 @@ class Team:
         last = kernel.scalar(sizes.minimum(number, count - 1), np.int64)
         self.item = number if self.active.literal else kx.as_size(last, count)
 
-    def share(
-        self, extents: Sequence[Size], lanes: int
-    ) -> Iterator[tuple[list[Size], Scalar | None]]:
-        """Nested loops, one of which the members divide up: the last, unless it is short."""
+    def divide(self, extents: Sequence[Size], lanes: int) -> tuple[int, int, list[Size]]:
+        """The loop to divide up, the lanes to take it in, and the extents that each member runs.
+
+        It is the last loop, unless that is short.
+        """
         lengths = [likely(extent) for extent in extents]
         last = len(extents) - 1
         divided = (
@@ -59,8 +60,16 @@ class Team:
             lanes = 1
         elif isinstance(extent, int):
             lanes = int(np.gcd(extent, lanes))  # Otherwise most rows would not be aligned.
-        step = self.size * lanes
-        for values in nested([*extents[:divided], ceil_div(extent, step), *extents[divided + 1 :]]):
+        turns = ceil_div(extent, self.size * lanes)
+        return divided, lanes, [*extents[:divided], turns, *extents[divided + 1 :]]
+
+    def share(
+        self, extents: Sequence[Size], lanes: int
+    ) -> Iterator[tuple[list[Size], Scalar | None]]:
+        """Nested loops, one of which the members divide up."""
+        divided, lanes, own = self.divide(extents, lanes)
+        extent, step = extents[divided], self.size * lanes
+        for values in nested(own):
             first = values[divided] * step + self.member * lanes
             values[divided] = kx.as_size(first + kx.lanes(lanes))
             for _ in kx.when(extent % step == 0 or kernel.scalar(first) < extent):
@@ -110,11 +119,12 @@ class Reducing(kx.MemberReplay):
         steps: Iterator[tuple[list[Size], Scalar | None]]
         if team and extents:
             is_innermost = not any(inner.definition is ops.reduce for inner in term)
-            steps = team.share(extents, team.lanes if is_innermost else 1)
+            packet = team.lanes if is_innermost else 1
+            steps, own = team.share(extents, packet), team.divide(extents, packet)[2]
         else:
-            steps = ((values, None) for values in nested(extents))
+            steps, own = ((values, None) for values in nested(extents)), extents
         identity = kernel.scalar(kx.identity_of(function, op.result.type.dtype))
-        total = kx.Variable(identity)
+        total = kx.Accumulator(function, op.result.type.dtype, sizes.product(own))
         for values, self.tail in steps:
             self.symbols.update(nest.at(values))
             value = self.run(term)
@@ -123,6 +133,6 @@ class Reducing(kx.MemberReplay):
                 value = kx.shuffle([value], [0] * lanes)
             if self.tail is not None:
                 value = kx.where(self.tail, value, identity)
-            total.value = kx.apply(function, total.value, kx.fold(function, value))
+            total.combine(kx.fold(function, value))
         self._team, self.tail = team, None
         return team.combine(function, total.value) if team and extents else total.value

@@ -15,6 +15,7 @@ from lect_nn_ops.ops import sorting, sums
 from lect_nn_ops.shapes import normalize_axis
 
 _LINES_AT_ONCE = 16
+_SHORT_LINE = 32  # Longer running sums and products are kept in f64.
 _CYCLES_A_STEP = 4  # Each step waits for the one before it.
 
 
@@ -31,13 +32,16 @@ def _scan(combine: np.ufunc) -> lect.traced:
         lines = as_lines(x, axis)
         outer, count, inner = lines.shape
         width = 1 if inner == 1 else _LINES_AT_ONCE
+        # Every partial result is an output, so a long line cannot be taken in blocks.
+        is_long = x.element_type.kind == "f" and not sizes.nonnegative(_SHORT_LINE - count)
+        total_type = np.float64 if is_long else x.element_type.carrier
 
         def task(result: kx.Memory, row: Scalar, block: Scalar) -> None:
             column, mask = (
                 block * width + kx.lanes(width),
                 kx.first_lanes(inner - block * width, width),
             )
-            total = kx.Variable(combine.identity, x.element_type.carrier, width)
+            total = kx.Variable(combine.identity, total_type, width)
             for step in kx.loop(count):
                 at, before = [row, count - 1 - step if reverse else step, column], total.value
                 total.value = combine(before, kx.memory(lines).read(at, mask))

@@ -20,13 +20,21 @@ from lect_nn_ops.reference.numbers import (
 )
 
 
+def _reduced(ufunc: np.ufunc, x: Array, axes: Sequence[int] | None, keepdims: bool) -> Any:
+    """NumPy sums pairwise only along memory, so the axes are first moved there."""
+    axes = range(x.ndim) if axes is None else axes
+    last = tuple(range(-len(axes), 0))
+    totals = ufunc.reduce(np.asarray(np.moveaxis(wide(x), axes, last), order="C"), axis=last)
+    return np.expand_dims(totals, tuple(axes)) if keepdims else totals
+
+
 def _total(ufunc: np.ufunc, x: Array, *, axes: Sequence[int] | None, keepdims: bool) -> Array:
-    return converted(ufunc.reduce(wide(x), axis=axes, keepdims=keepdims), x.dtype)
+    return converted(_reduced(ufunc, x, axes, keepdims), x.dtype)
 
 
 def _mean(x: Array, *, axes: tuple[int, ...] | None, keepdims: bool) -> Array:
     count = x.size if axes is None else math.prod(x.shape[axis] for axis in axes)
-    return converted(np.sum(wide(x), axis=axes, keepdims=keepdims) / count, x.dtype)
+    return converted(_reduced(np.add, x, axes, keepdims) / count, x.dtype)
 
 
 def _extreme(
