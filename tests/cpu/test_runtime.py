@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -232,6 +233,7 @@ def test_the_runtime_compiles_for_aarch64_with_ordered_accesses():
     neon = Processor.named("neon")
     code = jit.assembly(runtime_ir(neon), neon)
     assert all(instruction in code for instruction in ("ldar", "stlr", "dmb"))
+    assert re.search(r"mrs\s+x\d+, FPCR", code) and re.search(r"msr\s+FPCR, xzr", code)
 
 
 def test_children_forked_in_mid_step_get_workers_and_all_exit_cleanly():

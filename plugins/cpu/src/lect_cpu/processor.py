@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from lect import LectError
+from lect_cpu.affinity import process_cores
 
 _KIB = 1024
 _MIB = 1024 * _KIB
@@ -166,10 +167,8 @@ def default_threads() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise LectError(f"LECT_NUM_THREADS must be a positive integer, not {setting!r}")
         return int(setting)
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     # Rounded down: a group that overdraws its quota is stopped whole until the next period.
-    return max(1, math.floor(min([cores, *cgroup_quotas()])))
+    return max(1, math.floor(min([len(process_cores()), *cgroup_quotas()])))
 
 
 def cgroup_quotas(

@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from lect_cpu.affinity import openmp_cores
 from lect_cpu.runtime.pool import MAX_THREADS
 from lect_cpu.runtime.runner import Header, Row, runner
 
@@ -73,6 +74,9 @@ class Frame:
         self._header[Header.STEPS] = table.address
         self._header[Header.STEP_COUNT] = len(table)
         self._header[Header.THREADS] = min(threads, MAX_THREADS)
+        if threads > 1:  # As late as this, since the host may import torch after compiling.
+            for core in openmp_cores():
+                runner().allow_core(core)
         # `run` may be kept without the frame, so it holds the memory that it reads.
         self.run = runner().function(self._header, (self.words, table))
 

@@ -8,6 +8,9 @@ lost its core and holds none.
 
 A share is a single word and a claim is a compare-and-swap on it. The step's description is read
 only after a claim, when the step cannot end, so a worker that wakes late never sees half of one.
+
+A new thread inherits its creator's floating-point mode, which in a run is the default one, and its
+creator's affinity, which a worker replaces with the process's.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ import time
 from collections.abc import Callable
 from enum import IntEnum
 
-from lect_cpu.runtime.routine import Operand, Routine, Word, native
+from lect_cpu.runtime.routine import WORD_BYTES, Operand, Routine, Word, native
 
 MAX_THREADS = 1024
 
@@ -33,6 +36,7 @@ _SPINS_PER_CLOCK_READING = 128
 
 _STACK_BYTES = 8 * 1024 * 1024
 _OPAQUE_WORDS = 16  # Room for a pthread_attr_t or a sigset_t on any system.
+_CPU_SET_WORDS = 16  # Linux's cpu_set_t: a bit for each of 1,024 cores.
 
 
 class _Pool(IntEnum):
@@ -46,7 +50,8 @@ class _Pool(IntEnum):
     TASKS = 19
     UNITS = 20
     UNFINISHED = 32
-    SEATS = 48
+    ALLOWED_CORES = 48  # A cpu_set_t of those that workers may use besides the main thread's.
+    SEATS = 64
 
 
 class _Seat(IntEnum):
@@ -158,7 +163,14 @@ def _run_units(code: Routine, first: Word, end: Word, worker: Word) -> None:
     )
 
 
-def _wait(code: Routine, seat: Word, ready: Callable[[], Word], *, polite: bool = False) -> None:
+def _wait(
+    code: Routine,
+    seat: Word,
+    ready: Callable[[], Word],
+    *,
+    polite: bool = False,
+    before_sleep: Callable[[], object] = lambda: None,
+) -> None:
     """Spin until `ready()`, and sleep whenever that has lasted too long.
 
     The caller sleeps too: that frees its core for a worker that lost its own in mid-task. A polite
@@ -178,6 +190,7 @@ def _wait(code: Routine, seat: Word, ready: Callable[[], Word], *, polite: bool 
             if polite:
                 code.libc("sched_yield")
             with code.when(now > deadline.load()):
+                before_sleep()
                 _sleep_unless(code, seat, ready)
                 deadline.store(0)
 
@@ -218,16 +231,47 @@ def nanoseconds(code: Routine) -> None:
 def _serve(code: Routine, worker: Word) -> None:
     """A worker's life. It touches no Python object, so the process may exit at any time."""
     _block_signals(code)
-    seat = _seat(code, worker)
+    seat, cores = _seat(code, worker), code.stack(_CPU_SET_WORDS)
+    code.libc("memset", cores, 0, _CPU_SET_WORDS * WORD_BYTES)
+    _widen_affinity(code, cores)
 
     def has_work() -> Word:
         first, end, _ = _unpack(seat[_Seat.SHARE].load("seq_cst"))
         return first < end
 
     with code.loop():
-        _wait(code, seat, has_work, polite=True)
+        _wait(code, seat, has_work, polite=True, before_sleep=lambda: _widen_affinity(code, cores))
         _, _, team = _unpack(seat[_Seat.SHARE].load("monotonic"))
         _take_part(code, worker, team)
+
+
+@native
+def _widen_affinity(code: Routine, cores: Word) -> None:
+    """Add the process's cores to the set `cores`, and if it grows, make it the thread's affinity.
+
+    It never shrinks, since a main thread that is bound later says nothing about the process.
+    """
+    if not code.is_linux:
+        return
+    main, size = code.stack(_CPU_SET_WORDS), _CPU_SET_WORDS * WORD_BYTES
+    with code.when(code.libc("sched_getaffinity", code.libc("getpid"), size, main).equals(0)):
+        has_grown = code.variable(0)
+        with code.count(0, _CPU_SET_WORDS) as index:
+            before = cores[index].load()
+            allowed = _pool(code)[index + _Pool.ALLOWED_CORES].load("monotonic")
+            cores[index].store(before | main[index].load() | allowed)
+            with code.when(cores[index].load().differs(before)):
+                has_grown.store(1)
+        with code.when(has_grown.load().equals(1)):
+            code.libc("sched_setaffinity", 0, size, cores)
+
+
+@native
+def allow_core(code: Routine, core: Word) -> None:
+    """Let workers use a core of the process's that the main thread is kept off."""
+    with code.when(core < _CPU_SET_WORDS * 64):
+        bit = code.variable(1).load() << (core & 63)
+        _pool(code)[(core >> 6) + _Pool.ALLOWED_CORES].update("or", bit, "monotonic")
 
 
 def _block_signals(code: Routine) -> None:

@@ -16,6 +16,7 @@ from llvmlite import ir
 
 WORD_BYTES = 8
 _I64 = ir.IntType(64)
+_VOID = ir.VoidType()
 
 Operand: TypeAlias = "Word | int"
 
@@ -103,7 +104,7 @@ class Cell:
             self.builder.store_atomic(_value(value), self.pointer, ordering, WORD_BYTES)
 
     def update(self, operation: str, value: Operand, ordering: str) -> Word:
-        """Apply `xchg`, `add` or `sub` atomically, and return what the cell held before."""
+        """Apply `xchg`, `add`, `sub` or `or` atomically, and return what the cell held before."""
         before = self.builder.atomic_rmw(operation, self.pointer, _value(value), ordering)
         return Word(self.builder, before)
 
@@ -120,6 +121,8 @@ class Routine:
 
     def __init__(self, function: ir.Function) -> None:
         self.module = function.module
+        self.is_x86: bool = self.module.triple.startswith("x86_64")
+        self.is_linux = "linux" in self.module.triple
         self._builder = ir.IRBuilder(function.append_basic_block("entry"))
         self.parameters = [Word(self._builder, argument) for argument in function.args]
 
@@ -184,14 +187,15 @@ class Routine:
 
     def relax(self) -> None:
         """Tell the core that this is a spin loop, so that it saves power and lets a sibling run."""
-        if self.module.triple.startswith("x86_64"):
-            self._call_void("llvm.x86.sse2.pause")
+        if self.is_x86:
+            self.intrinsic("llvm.x86.sse2.pause")
         else:  # `yield` does nothing on most AArch64 cores; an instruction barrier does stall.
-            self._call_void("llvm.aarch64.isb", ir.IntType(32)(15))
+            self.intrinsic("llvm.aarch64.isb", ir.IntType(32)(15))
 
-    def _call_void(self, intrinsic: str, *arguments: ir.Value) -> None:
-        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        self._builder.call(self.module.declare_intrinsic(intrinsic, fnty=signature), arguments)
+    def intrinsic(self, name: str, *arguments: ir.Value, result: ir.Type = _VOID) -> Word:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = self.module.declare_intrinsic(name, fnty=signature)
+        return Word(self._builder, self._builder.call(function, arguments))
 
     def libc(self, name: str, *arguments: Operand) -> Word:
         """Call a C function that returns an `int`."""
@@ -208,7 +212,7 @@ class Routine:
         return self.call(self.module.globals[name], *arguments)
 
     def call_address(self, address: Word, *arguments: Operand) -> None:
-        signature = _signature(len(arguments), ir.VoidType())
+        signature = _signature(len(arguments), _VOID)
         self.call(self._builder.inttoptr(address.value, signature.as_pointer()), *arguments)
 
     def call(self, function: ir.Value, *arguments: Operand) -> Word:

@@ -20,6 +20,7 @@ from lect import LectError
 from lect_cpu import jit
 from lect_cpu.processor import Processor
 from lect_cpu.runtime import pool
+from lect_cpu.runtime.float_mode import default_float_mode
 from lect_cpu.runtime.routine import WORD_BYTES, Operand, Routine, Word, native
 from lect_kernel.experimental import cached
 
@@ -89,7 +90,8 @@ def _item(tuple_: Word, index: Operand) -> Word:
 
 def _run_without_gil(code: Routine, own: Word, arrays: Word) -> Word:
     thread = code.python("PyEval_SaveThread")
-    status = _run_frame(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
+    with default_float_mode(code):
+        status = _run_frame(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
     code.python("PyEval_RestoreThread", thread)
     return status
 
@@ -110,7 +112,7 @@ def _run_bound(code: Routine, own: Word, unused: Word) -> None:
     code.leave(none)
 
 
-_ENTRIES = _run, _run_bound, pool.forget_workers
+_ENTRIES = _run, _run_bound, pool.forget_workers, pool.allow_core
 
 
 def runtime_ir(processor: Processor) -> str:
@@ -166,6 +168,9 @@ class Runner:
         )
         self._new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
         self.forget_workers = ctypes.CFUNCTYPE(None)(self._library[pool.forget_workers.symbol])
+        self.allow_core = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(
+            self._library[pool.allow_core.symbol]
+        )
 
     def function(self, header: Array, memory: object) -> Callable[[tuple[Array, ...]], int]:
         """Takes arrays, runs the frame that `header` describes, and keeps `memory` alive."""
