@@ -170,6 +170,9 @@ def test_values_that_users_expect_to_be_exact(level, dtype):
     powers = np.arange(-149.0, 128)
     assert apply("exp2", *powers) == (2**powers).tolist()
     assert apply("log2", *2**powers) == powers.tolist()
+    limits = np.finfo(dtype)
+    tens = range(math.ceil(math.log10(limits.tiny)), int(math.log10(limits.max)) + 1)
+    assert apply("log10", *[float(f"1e{k}") for k in tens]) == list(tens)
     bases, exponents = np.mgrid[-10:11, 0:8].reshape(2, -1)
     assert np.array_equal(compiled("pow", dtype, level)(bases, exponents), bases**exponents)
     for name in ("erf", "tanh", "sin", "cos"):

@@ -68,8 +68,8 @@ def on_edges(op, arrays, target, ulps=0, **attributes):
 EXACT = """add subtract multiply divide floor_divide trunc_divide remainder fmod maximum minimum
 copysign bitwise_and bitwise_or bitwise_xor left_shift right_shift equal not_equal less less_equal
 greater greater_equal negative absolute sign invert isnan isinf floor ceil trunc rint sqrt"""
-LIBRARY = """power atan2 exp exp2 expm1 log log2 log1p erf sin cos tan asin acos atan sinh cosh tanh
-asinh acosh atanh"""
+LIBRARY = """power atan2 exp exp2 expm1 log log2 log10 log1p erf sin cos tan asin acos atan sinh
+cosh tanh asinh acosh atanh"""
 
 
 @pytest.mark.parametrize("name", [*EXACT.split(), *LIBRARY.split()])

@@ -50,7 +50,9 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "function", [np.expm1, np.log1p, np.exp2, np.log2, np.trunc, nn.silu, nn.sort], ids=repr
+    "function",
+    [np.expm1, np.log1p, np.exp2, np.log2, np.log10, np.trunc, nn.silu, nn.sort],
+    ids=repr,
 )
 def test_functions_that_onnx_lacks_are_spelled_out(function, path):
     assert_exports(lect.trace(lambda x: function(x), EDGES), path, [EDGES])

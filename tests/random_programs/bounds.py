@@ -128,7 +128,7 @@ def _anywhere(masks):
 
 ROUNDED = {"add", "subtract", "multiply", "divide", "sqrt", "floor_divide", "remainder", "fmod"}
 LIBRARY = {
-    *("exp", "exp2", "expm1", "log", "log2", "log1p", "power", "erf", "sin", "cos", "tan"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "erf", "sin", "cos", "tan"),
     *("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 }
 # The corners of a box bound a function only where it has no pole, jump or turn inside.

@@ -24,9 +24,9 @@ def _table(**names_by_kinds):
 UNARY = _table(
     iuf="negative absolute sign floor ceil trunc rint relu relu identity",
     biu="invert",
-    f="isnan isinf sqrt exp exp exp2 expm1 log log2 log1p erf sin cos tan asin acos atan sinh cosh "
-    "tanh asinh acosh atanh sigmoid silu gelu softplus softsign mish elu selu celu leaky_relu "
-    "hard_sigmoid hard_swish",
+    f="isnan isinf sqrt exp exp exp2 expm1 log log2 log10 log1p erf sin cos tan asin acos atan "
+    "sinh cosh tanh asinh acosh atanh sigmoid silu gelu softplus softsign mish elu selu celu "
+    "leaky_relu hard_sigmoid hard_swish",
 )
 BINARY = _table(
     iuf="add subtract multiply " * 5 + "floor_divide remainder fmod power prelu",

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.float_mode import default_float_mode
+from lect.execution.float_mode import in_default_float_mode
 from lect.ir.program import Program
 from lect.text.scanner import LFS_POINTER, NOT_PULLED
 
@@ -30,7 +30,7 @@ class Format:
     write: Callable[..., None] | None = None
 
 
-@default_float_mode()
+@in_default_float_mode
 def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
     """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
     path, ctx = Path(path), ctx or IrContext.instance()
@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **option
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-@default_float_mode()
+@in_default_float_mode
 def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None:
     """Writes a program. `options` go to the format: `.mlir` has `generic`, which is the default."""
     path, ctx = Path(path), program.ir_context

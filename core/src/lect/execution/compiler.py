@@ -7,13 +7,13 @@ from typing import Any
 
 from lect.errors import LectError
 from lect.execution.executable import Executable
-from lect.execution.float_mode import default_float_mode
+from lect.execution.float_mode import in_default_float_mode
 from lect.execution.target import CompileOptions
 from lect.ir.program import Program
 from lect.passes.manager import apply_passes
 
 
-@default_float_mode()
+@in_default_float_mode
 def compile(
     program: Program,
     target: str | None = None,

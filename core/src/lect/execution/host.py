@@ -12,7 +12,7 @@ from lect import sizes
 from lect.callbacks import raised
 from lect.errors import LectError
 from lect.execution.arrays import Array, learn_symbols
-from lect.execution.float_mode import default_float_mode
+from lect.execution.float_mode import in_default_float_mode
 from lect.execution.kernels import Kernel
 from lect.ir.cloning import symbols_in, with_symbols
 from lect.ir.interfaces import AssertionLike, ElementType, ShapedType
@@ -34,7 +34,7 @@ class HostRegion:
         return tuple(self.run(arguments))
 
 
-@default_float_mode()
+@in_default_float_mode
 def run_on_host(
     op: Operation,
     kernel: Kernel,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from lect.callbacks import raised
 from lect.errors import LectError, VerificationError
-from lect.execution.float_mode import default_float_mode
+from lect.execution.float_mode import in_default_float_mode
 from lect.ir.program import Program
 from lect.passes.base import Pass
 from lect.passes.instruments import Instrument
@@ -16,7 +16,7 @@ from lect.passes.pipeline import parse_pipeline
 log = logging.getLogger("lect.passes")
 
 
-@default_float_mode()
+@in_default_float_mode
 def apply_passes(
     program: Program,
     passes: str | Iterable[str | Pass],

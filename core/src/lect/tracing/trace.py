@@ -11,7 +11,7 @@ from lect.callbacks import check_parameters
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.execution.arrays import as_array
-from lect.execution.float_mode import default_float_mode
+from lect.execution.float_mode import in_default_float_mode
 from lect.ir.builder import Builder
 from lect.ir.interfaces import AssertionLike, ShapedType
 from lect.ir.operation import Block, Region, Value
@@ -21,7 +21,7 @@ from lect.sizes import Size
 from lect.tracing.tensor import Tensor, wrap
 
 
-@default_float_mode()
+@in_default_float_mode
 def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = None) -> Program:
     """The program that `function` computes on arguments like `examples`.
 

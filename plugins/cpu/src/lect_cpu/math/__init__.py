@@ -20,7 +20,7 @@ __all__ = ["FUNCTIONS", "emit"]
 
 _FOR_BOTH_TYPES: list[Callable[..., Lanes]] = [
     *(exponential.exp, exponential.exp2, exponential.expm1),
-    *(exponential.log, exponential.log2, exponential.log1p),
+    *(exponential.log, exponential.log2, exponential.log10, exponential.log1p),
     *(trigonometric.sin, trigonometric.cos, trigonometric.tan),
     *(trigonometric.asin, trigonometric.acos, trigonometric.atan, trigonometric.atan2),
     *(hyperbolic.sinh, hyperbolic.cosh, sigmoids.tanh),

@@ -26,6 +26,11 @@ _LN2_PARTS = {
     32: (float.fromhex("0x1.62e4p-1"), float.fromhex("0x1.7f7d1cp-20")),
     64: (float.fromhex("0x1.62e42fefp-1"), float.fromhex("0x1.473de6af278edp-34")),
 }
+# log10(2), likewise.
+_LOG10_2_PARTS = {
+    32: (float.fromhex("0x1.344p-2"), float.fromhex("0x1.3509f8p-18")),
+    64: (float.fromhex("0x1.34413509f6p-2"), float.fromhex("0x1.9fef311f12b36p-42")),
+}
 # Beyond this, exp is 0 or infinite, and up to it exponents are in the range of `scale`.
 _EXP_LIMIT = {32: 128.0, 64: 1024.0}
 _ROOTS_OF_TWO = tuple(2 ** (k / 32) for k in range(32))
@@ -76,6 +81,13 @@ def log(x: Lanes) -> Lanes:
 def log2(x: Lanes) -> Lanes:
     m, e = _split(x)
     return multiply_add(_log_near_one(m), 1 / _LN2, e)
+
+
+def log10(x: Lanes) -> Lanes:
+    """The large term is exact and comes last, so that a power of ten gives a whole number."""
+    m, e = _split(x)
+    high, low = _LOG10_2_PARTS[x.width]
+    return multiply_add(e, high, multiply_add(_log_near_one(m), math.log10(math.e), e * low))
 
 
 def log1p(x: Lanes) -> Lanes:

@@ -32,7 +32,10 @@ def _read(code: Routine) -> Word:
         return code.intrinsic("llvm.aarch64.get.fpcr", result=ir.IntType(64))
     place = code.variable(0)
     code.intrinsic("llvm.x86.sse.stmxcsr", place.pointer)
-    return place.load() & 0xFFFF
+    # Read as narrow as it was written: a wider load would stall until the store is done.
+    builder = place.builder
+    mode = builder.load(builder.bitcast(place.pointer, ir.IntType(32).as_pointer()))
+    return Word(builder, builder.zext(mode, ir.IntType(64)))
 
 
 def _write(code: Routine, mode: Operand) -> None:

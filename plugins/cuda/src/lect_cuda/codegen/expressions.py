@@ -15,6 +15,7 @@ _ON_FLOATS = {
     "neg": "-{}",
     "min": "minimum({}, {})",
     "max": "maximum({}, {})",
+    "log10": "decimal_log({})",
 }
 _ON_INTEGERS = {
     "add": "wrapping_add({}, {})",

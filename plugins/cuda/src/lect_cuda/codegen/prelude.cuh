@@ -63,6 +63,17 @@ template <class To, class From> INLINE To saturate(From a, To lowest, To highest
   return a != a ? To(0) : a <= From(lowest) ? lowest : a >= From(highest) ? highest : To(a);
 }
 
+// CUDA's log10 need not give whole numbers for powers of ten. Here the large term, the exponent
+// times the leading bits of log10(2), is exact and comes last.
+template <class T> INLINE T decimal_log(T x) {
+  const f64 high = sizeof(T) == 4 ? 0x1.344p-2 : 0x1.34413509f6p-2;
+  const f64 low = sizeof(T) == 4 ? 0x1.3509f8p-18 : 0x1.9fef311f12b36p-42;
+  int exponent = 0;
+  T mantissa = frexp(x, &exponent);
+  if (mantissa < T(0.75)) mantissa *= 2, exponent -= 1;
+  return exponent * T(high) + (log(mantissa) * T(0.4342944819032518) + exponent * T(low));
+}
+
 // Vectors that lie along memory move 16 bytes at a time, which must be aligned.
 
 template <class T, int N> struct Packet {

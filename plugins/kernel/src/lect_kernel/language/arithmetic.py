@@ -41,7 +41,35 @@ def _ordering(name: str, a: Any, b: Any) -> Scalar:
             return scalar(True)
         if sizes.nonnegative(-room - 1):
             return scalar(False)
+    return _comparison(name, a, b)
+
+
+def _comparison(name: str, a: Any, b: Any) -> Scalar:
+    """Integers compare by value, even where promotion would round or wrap one of them."""
+    if not all(size_of(x) is not None or _is_integer(x) for x in (a, b)):
+        return apply(name, a, b)
+    a, b = scalar(a), scalar(b)
+    for x, other, order in ((a, b, 1), (b, a, -1)):
+        dtype = x.element.carrier.dtype
+        if dtype == np.uint64 and other.element.kind == "i":
+            unsigned = apply(name, *(x, other.astype(np.uint64))[::order])
+            if other.size is not None and sizes.nonnegative(other.size):
+                return unsigned
+            return where(other < 0, apply(name, *(0, -1)[::order]), unsigned)
+        if x.size is None and other.size is not None and not _holds(dtype, other.size):
+            return apply(name, *(x.astype(np.int64), other)[::order])
     return apply(name, a, b)
+
+
+def _is_integer(x: Any) -> bool:
+    return isinstance(x, (Scalar, np.integer)) and scalar(x).element.kind in "iu"
+
+
+def _holds(dtype: np.dtype[Any], size: Size) -> bool:
+    limits = np.iinfo(dtype)
+    return dtype == np.int64 or (
+        sizes.nonnegative(size - limits.min) and sizes.nonnegative(limits.max - size)
+    )
 
 
 def _remainder(a: Any, b: Any) -> Scalar:
@@ -75,6 +103,11 @@ def _power(base: Any, exponent: Any) -> Scalar:
         return result
     if is_integer:
         raise LectError("in a kernel, an integer can be raised only to a constant power >= 0")
+    # These two are correctly rounded, as `pow` is not.
+    if known == -1:
+        return 1 / base
+    if known == 0.5 and base.element.kind == "f":
+        return where(base == -math.inf, math.inf, abs(apply("sqrt", base)))
     return apply("pow", base, exponent)
 
 
@@ -114,12 +147,10 @@ _DIRECT = {
     np.invert: "not",
     np.left_shift: "shl",
     np.right_shift: "shr",
-    np.equal: "eq",
-    np.not_equal: "ne",
     **{
         getattr(np, name): name
         for name in (
-            *("sqrt", "copysign", "atan2", "exp", "exp2", "expm1", "log", "log2", "log1p"),
+            *("sqrt", "copysign", "atan2", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
             *("sin", "cos", "tan", "asin", "acos", "atan"),
             *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         )
@@ -136,6 +167,8 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.remainder: _on_indices(lambda a, b: a % b if b != 0 else 0, _remainder),
     np.minimum: _on_indices(sizes.minimum, partial(apply, "min")),
     np.maximum: _on_indices(sizes.maximum, partial(apply, "max")),
+    np.equal: partial(_comparison, "eq"),
+    np.not_equal: partial(_comparison, "ne"),
     np.less: partial(_ordering, "lt"),
     np.less_equal: partial(_ordering, "le"),
     np.greater: lambda a, b: _ordering("lt", b, a),
@@ -148,8 +181,7 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.negative: lambda x: -x,
     np.positive: lambda x: x,
     np.square: lambda x: x * x,
-    np.reciprocal: lambda x: 1 / x,
-    np.log10: lambda x: np.log(x) * math.log10(math.e),
+    np.reciprocal: lambda x: truncating_divide(1, x) if x.element.kind in "iu" else 1 / x,
     np.sign: _sign,
     np.signbit: _signbit,
     np.isnan: lambda x: x != x,

@@ -87,7 +87,7 @@ FUNCTIONS = {
     **{
         name: _library(getattr(np, name))
         for name in (
-            *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
             *("sin", "cos", "tan", "asin", "acos", "atan"),
             *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         )

@@ -110,7 +110,7 @@ _SAME_NAME = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "invert"),
     *("maximum", "minimum", "negative", "absolute", "sign", "floor", "ceil", "trunc", "rint"),
-    *("copysign", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p"),
+    *("copysign", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
@@ -122,7 +122,6 @@ _OPS: dict[np.ufunc, Callable[..., Any]] = {
     np.fabs: nn.absolute,
     np.fmax: _ignoring_nan(nn.maximum),
     np.fmin: _ignoring_nan(nn.minimum),
-    np.log10: computed_wide(lambda x: nn.log(x) * math.log10(math.e), "fc"),
     np.deg2rad: computed_wide(lambda x: x * (math.pi / 180)),
     np.rad2deg: computed_wide(lambda x: x * (180 / math.pi)),
     np.logaddexp: computed_wide(_logaddexp),

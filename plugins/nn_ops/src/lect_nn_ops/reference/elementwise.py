@@ -42,6 +42,9 @@ def _trunc_divide(a: Array, b: Array) -> Any:
 
 def _power(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":  # `np.power` takes a lone 0.5 for a square root, which differs at -inf.
+        if b.size == 1 and b.item() in (-1, 0.5):  # libm's `pow` is not correctly rounded.
+            exact = 1 / a if b.item() == -1 else np.sqrt(a)
+            return np.where(np.isfinite(a) & (a != 0), exact, np.float_power(a, b))
         return np.float_power(a, b)
     if a.dtype.kind != "i":
         return np.power(a, b)
@@ -85,7 +88,7 @@ _EXACT = (
     *("negative", "absolute", "sign", "floor", "ceil", "trunc", "sqrt"),
 )
 _LIBRARY = (
-    *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )

@@ -16,7 +16,7 @@ _ACCUMULATING = (
 _TRANSCENDENTAL = tuple(
     getattr(elementwise, name)
     for name in (
-        *("exp", "exp2", "expm1", "log", "log2", "log1p", "power", "sqrt", "erf"),
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "sqrt", "erf"),
         *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
         *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
     )

@@ -237,9 +237,19 @@ def _exp2(x: Tensor) -> Any:
     return nn.power(2, x)
 
 
+def _logarithm(x: Tensor, base: int) -> Any:
+    """ONNX has only the natural one. In f64, the quotient's error is lost in a narrower result."""
+    return (nn.log(x.astype(np.float64)) / math.log(base)).astype(x.element_type)
+
+
 @substitute(nn.log2)
 def _log2(x: Tensor) -> Any:
-    return nn.log(x) / math.log(2)
+    return _logarithm(x, 2)
+
+
+@substitute(nn.log10)
+def _log10(x: Tensor) -> Any:
+    return _logarithm(x, 10)
 
 
 @substitute(nn.expm1)
