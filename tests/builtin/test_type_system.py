@@ -224,3 +224,10 @@ def test_types_are_immutable_and_stay_in_their_context(ctx):
 def test_a_type_unpickles_into_the_default_context(ctx):
     restored = pickle.loads(pickle.dumps(ctx.foundation.tensor_type(["n", 2], "int8")))
     assert restored is lect.IrContext.instance().foundation.tensor_type(["n", 2], "int8")
+
+
+def test_a_storage_can_be_made_from_an_abstract_type():
+    abstract = lect.IrContext.instance().foundation.element_type("float32").abstract_type
+    storage = lect.TypeStorage(abstract)
+    assert storage.abstract_type is abstract
+    assert storage.parameters == ()

@@ -55,7 +55,9 @@ def test_ufuncs_promote_as_numpy_does(ufunc):
     for a, b in pairs[::4]:
         agree_or_both_refuse(ufunc, small(a), small(b, seed=1))
     for dtype, number in itertools.product(["bool", "uint8", "float16"], [True, 2, 1.5]):
-        agree_or_both_refuse(lambda x, n=number: [ufunc(x, n), ufunc(n, x)], small(dtype))
+        agree_or_both_refuse(
+            lambda x, n=number: listed(ufunc(x, n)) + listed(ufunc(n, x)), small(dtype)
+        )
 
 
 @pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
@@ -75,6 +77,7 @@ def test_a_dynamic_size_compares_by_value():
 
 
 ROWS, COLUMNS = np.array([[0], [2]]), np.array([1, -1, 3])
+EVEN = np.array([True, False, True, False])
 EXPRESSIONS = """
 x[1], x[-1, 2], x[..., None, 1:3], x[::-1, 1::2], x[:, 5:], x[()], x[np.int32(1)]
 x[[1, 0, 1]], x[:, ROWS], x[:, ROWS, COLUMNS], x[[0, 1, 1], :, COLUMNS], x[0, :, COLUMNS]
@@ -105,6 +108,21 @@ np.tensordot(x, x, ([0, 2], [0, 2])), np.tensordot(x[0], x[0].T, 1), np.outer(x[
 np.tensordot(x, x, np.int64(3)), x.reshape(np.array([-1, 2])), np.transpose(x, np.arange(3)[::-1])
 x.clip(0, 1), np.clip(x, None, 0.5), np.clip(x, max=x[0]), np.where(x, x, 2), x.round()
 np.clip(x.astype("int8"), -1000, 1000), np.round(x * 123.456, 1), np.round(x * 77, -1)
+x.dot(x.mT), x.copy(), x.copy("F"), x.repeat(2), x.repeat(2, axis=1), x.take([1]), x.take(1, 1)
+x.argsort(stable=True), x.cumprod(1), x.transpose(None), x.transpose(range(3)), x + range(4)
+*divmod(x, 3), *divmod(7, x + 200), *np.divmod(x, 2), x * x.itemsize, x.astype(int) * x.nbytes
+x.reshape(4, -1, order="F"), np.reshape(x, (-1, 2), "F"), x.ravel("F"), x.flatten(order="F")
+x.diagonal(), x.diagonal(1, 1, 2), np.diagonal(x, -1, 2, 0), x.diagonal(9), x.trace(0, 1, 2)
+x.take([-30, 1, 99], mode="wrap"), x.take([-30, 1, 99], 2, None, "clip"), np.tile(A=x, reps=2)
+x.sum(0, None, None, True), x.max(1, None, True), x.sum(initial=5), np.min(a=x, axis=0, initial=0)
+x.sum(1, where=x > 0), x.prod(0, where=EVEN), x.max(2, where=EVEN, initial=0), x.all(where=x > 0)
+x.mean(2, where=EVEN), x.std(where=EVEN), np.add.reduce(x, 1, where=EVEN), x.any(keepdims=True)
+x.var(0, None, None, 1), np.var(x, correction=0.5), np.std(x, 1, mean=x.mean(1, keepdims=True))
+np.add(x, 1, dtype="f8"), np.exp(x > 0, dtype="f8"), np.less(x, 1, dtype=bool), np.add.outer(x, x)
+np.multiply(x, 2.5, dtype="i4", casting="unsafe"), np.matmul(x, x.mT, dtype="f8", order="C")
+np.concatenate([x, x], dtype="f8"), np.stack([x, x], dtype="f8"), np.vstack(tup=[x], dtype="f8")
+np.einsum("abc->a", x, dtype="f8"), x.clip(0, 1, dtype="f8"), x.astype("f8", "C", "safe")
+np.zeros_like(x, order="F", subok=False), x.astype(int) * np.size(x, 1), x.cumsum(0, None, None)
 """.strip().splitlines()
 
 
@@ -128,9 +146,15 @@ def test_a_type_that_numpy_lacks_keeps_itself():
     ("function", "message"),
     [
         (lambda x: np.add(x, 1, out=np.empty((2, 3))), "add cannot be traced with out="),
-        (lambda x: np.sum(x, where=x > 0), "sum cannot be traced in this form.*'where'"),
-        (lambda x: np.exp(x, dtype="float64"), "exp cannot be traced in this form.*'dtype'"),
-        (lambda x: np.ravel(x, "F"), "ravel cannot be traced in this form"),
+        (lambda x: x.sum(0, None, np.empty(3)), "sum cannot be traced with out="),
+        (lambda x: x.max(0, np.empty(3)), "max cannot be traced with out="),
+        (lambda x: x.max(where=x > 0), "needs initial="),
+        (lambda x: np.exp(x, where=x > 0), "exp cannot be traced with where="),
+        (lambda x: np.exp(x, signature="f->f"), "exp cannot be traced in this form.*'signature'"),
+        (lambda x: np.add(x, 1, dtype="int32"), "cannot cast float32 to int32"),
+        (lambda x: x.astype("float16", casting="safe"), "cannot cast float32 to float16"),
+        (lambda x: np.divide(x > 0, 2, dtype="int32"), "divide cannot give int32"),
+        (lambda x: np.ravel(x, "K"), "no memory layout"),
         (lambda x: np.linalg.inv(x), "no installed plugin can trace inv"),
         (lambda x: np.where(x), "both of the values"),
         (lambda x: np.pad(x, 1, "median"), "'mode' must be"),
@@ -148,3 +172,38 @@ def test_a_type_that_numpy_lacks_keeps_itself():
 def test_what_cannot_be_traced_is_refused(function, message):
     with pytest.raises(lect.LectError, match=message):
         lect.trace(function, np.zeros((2, 3), "float32"))
+
+
+@pytest.mark.parametrize(
+    ("function", "builtin", "message"),
+    [
+        (lambda x: x.tolist(), AttributeError, "ndarray.tolist cannot be traced"),
+        (lambda x: x.sort(), AttributeError, "writes in place"),
+        (lambda x: x.reshap(6), AttributeError, "did you mean 'reshape'"),
+        (lambda x: len(x.sum()), TypeError, "rank 0"),
+        (lambda x: list(x.sum()), TypeError, "rank 0"),
+        (lambda x: range(x.argmax()), TypeError, "Python integer"),
+        (lambda x: round(x), TypeError, "round"),
+        (lambda x: f"{x.sum():.2f}", TypeError, "formatted"),
+        (lambda x: x + None, TypeError, "add cannot take a tensor and a NoneType"),
+        (lambda x: x.sum("rows"), TypeError, "sum cannot take these arguments"),
+        (lambda x: np.roll(x, (1, 2, 3), (0, 1)), ValueError, "roll cannot take these arguments"),
+    ],
+)
+def test_an_error_is_also_the_builtin_one_that_numpy_code_catches(function, builtin, message):
+    with pytest.raises(lect.LectError, match=message) as caught:
+        lect.trace(function, np.zeros((2, 3), "float32"))
+    assert isinstance(caught.value, builtin)
+
+
+def test_every_attribute_of_an_array_is_there_or_is_refused():
+    def probe(x):
+        absent = [name for name in dir(np.ndarray) if name[0] != "_" and not hasattr(x, name)]
+        assert "item" in absent and x != None  # noqa: E711
+        traceable = {name for name in absent if getattr(np, name, None) in ARRAY_FUNCTIONS}
+        assert traceable == {"sort"}  # The method sorts in place.
+        for name in absent:
+            with pytest.raises(lect.LectError, match=name):
+                getattr(x, name)
+
+    lect.trace(probe, np.zeros((2, 3)))

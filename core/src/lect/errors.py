@@ -40,6 +40,33 @@ class InputError(LectError):
     """The arrays given to an executable do not suit it."""
 
 
+# Python's protocols, such as `hasattr`, and code written for NumPy catch the built-in classes.
+class LectAttributeError(LectError, AttributeError):
+    pass
+
+
+class LectTypeError(LectError, TypeError):
+    pass
+
+
+class LectValueError(LectError, ValueError):
+    pass
+
+
+class LectIndexError(LectError, IndexError):
+    pass
+
+
+class LectOverflowError(LectError, OverflowError):
+    pass
+
+
+def also_catchable_as(error: Exception) -> type[LectError]:
+    """The `LectError` that a handler for the built-in class of `error` still catches."""
+    twins = LectAttributeError, LectTypeError, LectValueError, LectIndexError, LectOverflowError
+    return next((twin for twin in twins if isinstance(error, twin.__bases__[1])), LectError)
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, if any is near."""
     import difflib

@@ -1,6 +1,7 @@
 """The public names of `lect`, which are imported when one of them is first used."""
 
 from lect import expr, sizes
+from lect.compilation.jit import jit
 from lect.context import IrContext
 from lect.dialect import Dialect
 from lect.errors import DeclarationError, InputError, LectError, VerificationError
@@ -53,7 +54,6 @@ from lect.text.parser import Parser, parse
 from lect.text.printer import Printer
 from lect.text.scanner import ParseError
 from lect.text.syntax import OpSyntax
-from lect.tracing.jit import jit
 from lect.tracing.tensor import Tensor, constant
 from lect.tracing.trace import require, require_equal, trace, trace_region
 

@@ -15,9 +15,24 @@ from lect.sizes import Dim
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
+_MAX_RANK = 64
+_NUMBERS = frozenset({bool, int, float, complex})
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_ARITHMETIC = [
+    *(f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r")),
+    *(f"__{name}__" for name in ("neg", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge")),
+    *("__array_ufunc__", "__array_function__"),
+    *("sum", "prod", "mean", "var", "std", "max", "min", "dot"),
+]
+
 
 def as_array(value: Any, name: str) -> Array:
-    """A NumPy view of anything with DLPack or the buffer protocol, in the machine's byte order."""
+    """A NumPy view of anything with DLPack or the buffer protocol, in the machine's byte order.
+
+    An array with masked elements is refused.
+    """
+    if type(value) is not np.ndarray:
+        check_unmasked(value, f"the input {name!r}")
     try:
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
             value = _from_dlpack(value)
@@ -27,6 +42,41 @@ def as_array(value: Any, name: str) -> Array:
     if array.dtype.kind in "OSU":
         raise InputError(f"the input {name!r} is not an array of numbers: {value!r:.60}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def check_unmasked(value: Any, what: str) -> None:
+    """Refuses masked elements, also within lists: converting would read the data under the mask."""
+    for array in _subclass_instances(value):
+        if np.ma.is_masked(array):
+            raise InputError(
+                f"{what} has masked elements, and lect's tensors have no mask; "
+                "use its filled(), and pass the mask as an array of its own"
+            )
+
+
+def check_arithmetic(value: Any, what: str) -> None:
+    """Refuses an array on which traced code would not mean what it means in NumPy.
+
+    `*` on an `np.matrix` is a matrix product, and a masked array masks the result of `1 / 0`.
+    """
+    for array in _subclass_instances(value):
+        check_unmasked(array, what)
+        kind = type(array)
+        if any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _ARITHMETIC):
+            raise InputError(
+                f"{what} is a {kind.__name__}, whose arithmetic is not that of a plain array and "
+                "cannot be traced; convert it with np.asarray"
+            )
+
+
+def _subclass_instances(value: Any, depth: int = 0) -> list[Array]:
+    if isinstance(value, np.ndarray):
+        return [] if type(value) is np.ndarray else [value]
+    if not isinstance(value, (list, tuple)) or depth > _MAX_RANK:
+        return []
+    if _NUMBERS.issuperset(map(type, value)):
+        return []
+    return [array for item in value for array in _subclass_instances(item, depth + 1)]
 
 
 def _from_dlpack(value: Any) -> Array:

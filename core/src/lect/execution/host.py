@@ -11,7 +11,7 @@ import numpy as np
 from lect import sizes
 from lect.callbacks import raised
 from lect.errors import LectError
-from lect.execution.arrays import Array, learn_symbols
+from lect.execution.arrays import Array, check_unmasked, learn_symbols
 from lect.execution.float_mode import in_default_float_mode
 from lect.execution.kernels import Kernel
 from lect.ir.cloning import symbols_in, with_symbols
@@ -54,6 +54,7 @@ def run_on_host(
     try:
         with np.errstate(all="ignore"):
             returned = kernel.fn(*arguments, **keywords)
+        check_unmasked(returned, "the result of its kernel")
     except Exception as error:
         if isinstance(error, LectError) and error.location:
             raise

@@ -175,16 +175,16 @@ class Interpreter:
         keywords, type = definition.keywords(op), op.result.type
         if is_held_in_carrier(type.element_type):
             return in_full
-        expected = type.element_type.dtype, type.shape
+        expected = np.ndarray, type.element_type.dtype, type.shape
 
         @np.errstate(all="ignore")
         def directly(op: Operation, operands: list[Any]) -> Sequence[Any]:
             if select(op) is kernel:
                 try:
-                    array = np.asarray(kernel.fn(*operands, **keywords)).view()
+                    array = np.asanyarray(kernel.fn(*operands, **keywords)).view()
                 except Exception:
                     return in_full(op, operands)  # It words the error.
-                if (array.dtype, array.shape) == expected:
+                if (array.__class__, array.dtype, array.shape) == expected:
                     array.setflags(write=False)
                     return (array,)
             return in_full(op, operands)

@@ -53,7 +53,7 @@ class Target(ABC):
 
     def upload(self, array: np.ndarray[Any, Any]) -> Any:
         """A copy of an array in the memory that this target computes on."""
-        return np.array(array, order="C")
+        return np.array(self.adopt(array, "array"), order="C")
 
     def download(self, tensor: Any) -> np.ndarray[Any, Any]:
         """A copy of one of this target's tensors as an array."""

@@ -155,6 +155,9 @@ class Variable(Tensor):
     def __int__(self) -> int:  # type: ignore[override]
         return int(self.read())
 
+    def __complex__(self) -> complex:
+        return complex(self.read())
+
     def __float__(self) -> float:  # type: ignore[override]
         return float(self.read())
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.arrays import Array, as_array
+from lect.execution.arrays import Array, as_array, check_unmasked
 from lect.formats import load, save
 from lect.tracing.tensor import constant
 from lect.tracing.trace import trace
@@ -74,6 +74,7 @@ class Vector(_ArrayHolder):
     __slots__ = ()
 
     def __init__(self, numbers: Iterable[Any] = (), dtype: Any = None) -> None:
+        check_unmasked(numbers, "the vector")
         try:
             given = numbers if hasattr(numbers, "__array__") else list(numbers)
             self.array = np.array(given, dtype)
@@ -92,6 +93,7 @@ class Vector(_ArrayHolder):
         return self.array[index]
 
     def __setitem__(self, index: Any, number: Any) -> None:
+        check_unmasked(number, "the number")
         self.array[index] = number
 
     def __eq__(self, other: object) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lect.errors import InputError, LectError, suggestion
-from lect.execution.arrays import as_array
+from lect.execution.arrays import as_array, check_unmasked
 from lect.execution.compiler import compile
 from lect.execution.executable import Executable
 from lect.host.containers import DenseHostTensor, TensorMap
@@ -116,6 +116,7 @@ def _suited(name: str, type: Any, given: Any) -> Any:
     if isinstance(type, ShapedType):
         return given
     if isinstance(type, ElementType):
+        check_unmasked(given, f"the input {name!r}")
         if np.ndim(given) or np.asarray(given).dtype != type.dtype:
             raise InputError(f"the input {name!r} must be one {type.dtype}, not {given!r:.60}")
         return np.asarray(given)[()]
@@ -157,4 +158,5 @@ def call(function: Any, arguments: Sequence[Any]) -> list[Any]:
     results = returned if type(returned) is tuple else () if returned is None else (returned,)
     # A Python function may keep, and later change, an array that it gives.
     held = [_held(result) for result in results]
+    check_unmasked(held, "the result of its callee")
     return [np.array(r) if isinstance(r, (np.ndarray, DenseHostTensor)) else r for r in held]

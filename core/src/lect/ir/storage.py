@@ -59,7 +59,8 @@ class TypeStorage:
     """The parameters of a type or attribute. Those with equal keys are the identical object.
 
     A class may name a subclass of this as its `Storage`, to normalise the parameters in
-    `__init__` or to choose its own `key`.
+    `__init__` or to choose its own `key`. `TypeStorage(abstract_type)` is a storage of that kind,
+    without parameters.
     """
 
     __slots__ = ("abstract_type", "parameters")
@@ -67,6 +68,8 @@ class TypeStorage:
     abstract_type: AbstractType
 
     def __init__(self, *parameters: Any) -> None:
+        if len(parameters) == 1 and type(parameters[0]) is AbstractType:
+            self.abstract_type, parameters = parameters[0], ()
         self.parameters = parameters
 
     def key(self) -> Hashable:

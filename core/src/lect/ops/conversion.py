@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lect.errors import LectError
+from lect.execution.arrays import check_unmasked
 from lect.ir.builder import Builder
 from lect.ir.interfaces import ElementType
 from lect.ir.types import Uniqued
@@ -127,6 +128,11 @@ def _bytes(value: Any) -> bytes:
     return _instance(bytes)(value)  # type: ignore[no-any-return]
 
 
+def _array(value: Any) -> np.ndarray[Any, Any]:
+    check_unmasked(value, "the array")
+    return np.asarray(value)
+
+
 def _element_type(value: Any) -> ElementType:
     if isinstance(value, ElementType):
         return value
@@ -144,6 +150,6 @@ _SIMPLE: dict[Any, Converter] = {
     str: _instance(str),
     bytes: _bytes,
     Dim: _instance(Dim),
-    np.ndarray: _instance((np.ndarray, np.generic, list, tuple), np.asarray),
+    np.ndarray: _instance((np.ndarray, np.generic, list, tuple), _array),
     ElementType: _element_type,
 }

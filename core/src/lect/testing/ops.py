@@ -14,7 +14,7 @@ import numpy as np
 from lect import sizes
 from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.arrays import Array
+from lect.execution.arrays import Array, as_array
 from lect.execution.compiler import compile
 from lect.execution.executable import Executable
 from lect.execution.reference import ReferenceTarget
@@ -69,7 +69,9 @@ def check_op(
         return  # Only tensors can be fed and compared.
 
     random = np.random.default_rng(seed)
-    arrays = [random_input(e, random) if isinstance(e, Type) else np.asarray(e) for e in examples]
+    arrays = [
+        random_input(e, random) if isinstance(e, Type) else as_array(e, "example") for e in examples
+    ]
     checker = _Checker(
         getattr(op, "name", getattr(op, "__name__", "the op")),
         [target] if target else available_targets(program.ir_context),

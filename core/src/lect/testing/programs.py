@@ -11,7 +11,7 @@ import numpy as np
 from lect import sizes
 from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.arrays import Array
+from lect.execution.arrays import Array, as_array
 from lect.execution.compiler import compile
 from lect.execution.reference import ReferenceTarget
 from lect.ir.interfaces import ShapedType
@@ -134,7 +134,7 @@ def _prepare(
     program = build.clone() if isinstance(build, Program) else trace(build, *given, ctx=ctx)
     apply_passes(program, [], fetch=fetch)
     return program, [
-        random_input(item, random, low, high) if isinstance(item, Type) else np.asarray(item)
+        random_input(item, random, low, high) if isinstance(item, Type) else as_array(item, "input")
         for item in given or [value.type for value in program.inputs.values()]
     ]
 

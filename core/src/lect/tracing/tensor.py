@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from lect import sizes
-from lect.errors import LectError
+from lect.errors import LectAttributeError, LectError, LectTypeError, also_catchable_as, suggestion
+from lect.execution.arrays import check_arithmetic, check_unmasked
 from lect.ir.builder import Builder
 from lect.ir.interfaces import ElementType, ShapedType
 from lect.ir.location import caller_location
@@ -19,7 +20,8 @@ from lect.sizes import Dim, Size
 if TYPE_CHECKING:
     from lect.context import IrContext
 
-_PLAIN_OPERANDS = (bool, int, float, complex, np.ndarray, np.generic, list, tuple, Dim)
+_PLAIN_OPERANDS = (bool, int, float, complex, np.ndarray, np.generic, list, tuple, range, Dim)
+_IN_PLACE_METHODS = ("fill", "partition", "put", "resize", "setfield", "sort")
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Tensor]:
@@ -29,6 +31,10 @@ def _unary(function: Callable[..., Any]) -> Callable[..., Tensor]:
 def _binary(function: Callable[..., Any], swap: bool = False) -> Callable[[Any, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Any:
         if not isinstance(other, (Tensor, *_PLAIN_OPERANDS)):
+            # A class that is built in knows nothing of tensors, so Python would ask it in vain.
+            if type(other).__module__ == "builtins" and function not in (np.equal, np.not_equal):
+                message = f"{function.__name__} cannot take a tensor and a {type(other).__name__}"
+                raise LectTypeError(message, caller_location())
             return NotImplemented
         return self.apply(function, other, self) if swap else self.apply(function, self, other)
 
@@ -81,6 +87,14 @@ class Tensor:
         return self.type.element_type.dtype
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Size:
+        return self.size * self.itemsize
+
+    @property
     def constant(self) -> np.ndarray[Any, Any] | None:
         """The elements, if this tensor is a constant."""
         return self.value.constant  # type: ignore[no-any-return]
@@ -116,9 +130,12 @@ class Tensor:
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise LectError("a traced tensor cannot be written to; use np.where", caller_location())
 
+    def __delitem__(self, key: Any) -> NoReturn:
+        raise LectTypeError("elements cannot be deleted from a tensor", caller_location())
+
     def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("a tensor of rank 0 has no length")
+            raise LectTypeError("a tensor of rank 0 has no length", caller_location())
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -132,6 +149,30 @@ class Tensor:
 
     __bool__ = __int__ = __float__ = __array__ = _unknown
 
+    def __format__(self, specification: str) -> str:
+        if specification:
+            raise LectTypeError("a tensor cannot be formatted as a number", caller_location())
+        return repr(self)
+
+    if not TYPE_CHECKING:  # A type checker would take these to mean that anything goes.
+
+        def __index__(self):
+            raise LectTypeError("a tensor cannot stand for a Python integer", caller_location())
+
+        def __round__(self, digits=None):
+            raise LectTypeError("round() takes no tensor; use its round()", caller_location())
+
+        def __getattr__(self, name):
+            if name.startswith("_"):  # Protocols probe for such names, and need no explanation.
+                raise LectAttributeError(f"a tensor has no attribute {name!r}")
+            if name in _IN_PLACE_METHODS:
+                message = f"ndarray.{name} writes in place, and a traced tensor is never written"
+            elif hasattr(np.ndarray, name):
+                message = f"ndarray.{name} cannot be traced"
+            else:
+                message = f"a tensor has no attribute {name!r}{suggestion(name, dir(self))}"
+            raise LectAttributeError(message, caller_location())
+
     def __repr__(self) -> str:
         return f"<Tensor {self.type}>"
 
@@ -144,6 +185,7 @@ class Tensor:
     __truediv__, __rtruediv__ = _both(np.divide)
     __floordiv__, __rfloordiv__ = _both(np.floor_divide)
     __mod__, __rmod__ = _both(np.remainder)
+    __divmod__, __rdivmod__ = _both(np.divmod)
     __pow__, __rpow__ = _both(np.power)
     __matmul__, __rmatmul__ = _both(np.matmul)
     __and__, __rand__ = _both(np.bitwise_and)
@@ -163,22 +205,27 @@ class Tensor:
     max, min, any, all = _unary(np.max), _unary(np.min), _unary(np.any), _unary(np.all)
     argmax, argmin = _unary(np.argmax), _unary(np.argmin)
     squeeze, swapaxes = _unary(np.squeeze), _unary(np.swapaxes)
+    argsort, cumprod, dot = _unary(np.argsort), _unary(np.cumprod), _unary(np.dot)
+    copy, repeat, take = _unary(np.copy), _unary(np.repeat), _unary(np.take)
+    diagonal, trace = _unary(np.diagonal), _unary(np.trace)
     ravel = flatten = _unary(np.ravel)
     T = property(_unary(np.transpose))
     mT = property(_unary(np.matrix_transpose))
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return self.apply(np.reshape, self, _one_tuple(shape))  # type: ignore[no-any-return]
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        keywords = {} if order == "C" else {"order": order}
+        return self.apply(np.reshape, self, _one_tuple(shape), **keywords)  # type: ignore[no-any-return]
 
     def transpose(self, *axes: Any) -> Tensor:
-        return self.apply(np.transpose, self, _one_tuple(axes) or None)  # type: ignore[no-any-return]
+        is_reversal = not axes or axes[0] is None
+        return self.apply(np.transpose, self, None if is_reversal else _one_tuple(axes))  # type: ignore[no-any-return]
 
 
 def _one_tuple(items: tuple[Any, ...]) -> Sequence[Any]:
     only = items[0] if len(items) == 1 else None
     if isinstance(only, np.ndarray):
         return only.ravel().tolist()
-    return only if isinstance(only, (tuple, list)) else items
+    return only if isinstance(only, (tuple, list, range)) else items
 
 
 def _call_array_function(
@@ -191,10 +238,16 @@ def _call_array_function(
         raise LectError(f"no installed plugin can trace {function.__name__}", location)
     builder.location = location  # The ops belong to the user's line, not to the plugin's.
     try:
+        for argument in (*arguments, *keywords.values()) if keywords else arguments:
+            if type(argument) is not Tensor:
+                check_arithmetic(argument, "an operand")
         return implementation(*arguments, **keywords)
     except LectError as error:
         error.location = error.location or location
         raise
+    except (AttributeError, TypeError, ValueError, LookupError, ArithmeticError) as error:
+        message = f"{function.__name__} cannot take these arguments: {error}"
+        raise also_catchable_as(error)(message, location) from error
     finally:
         builder.location = outer
 
@@ -209,6 +262,7 @@ def constant(value: Any, element_type: Any = None) -> Tensor:
     foundation = builder.ir_context.foundation
     if element_type is not None and not isinstance(element_type, ElementType):
         element_type = foundation.element_type(element_type)
+    check_unmasked(value, "the constant")
     if _holds_dims(value):
         sized = _call_array_function(builder, np.asarray, [value], {})
         return sized if element_type is None else sized.astype(element_type)  # type: ignore[no-any-return]

@@ -10,7 +10,7 @@ from lect import sizes
 from lect.callbacks import check_parameters
 from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.arrays import as_array
+from lect.execution.arrays import as_array, check_arithmetic
 from lect.execution.float_mode import in_default_float_mode
 from lect.ir.builder import Builder
 from lect.ir.interfaces import AssertionLike, ShapedType
@@ -96,6 +96,7 @@ def _type_of(example: Any, name: str, ctx: IrContext) -> Type:
         if example.ir_context is not ctx:
             raise LectError(f"the type of {name!r} belongs to another context")
         return example
+    check_arithmetic(example, f"the input {name!r}")
     array = as_array(example, name)
     return ctx.foundation.tensor_type(array.shape, array.dtype)
 

@@ -72,7 +72,7 @@ class BuiltinFoundation(lect.Foundation):
         if isinstance(value, lect.Type):
             return attributes.TypeAttr.get(ctx, value)
         if isinstance(value, np.ndarray):
-            return elements(value, self.element_type(value.dtype))
+            return elements(_plain(value), self.element_type(value.dtype))
         if isinstance(value, Mapping):
             entries = [(name, self.attribute(value[name])) for name in sorted(value)]
             return attributes.DictionaryAttr.get(ctx, entries)
@@ -107,7 +107,7 @@ class BuiltinFoundation(lect.Foundation):
         array: np.ndarray[Any, Any],
         element: lect.ElementType | None = None,
     ) -> lect.Value[Any]:
-        value = elements(array, element or self.element_type(array.dtype))
+        value = elements(_plain(array), element or self.element_type(array.dtype))
         return builder.create(ops.constant, (), [value.type], {"value": value}).results[0]
 
     def assertion(self, builder: lect.Builder, size: Size, message: str) -> None:
@@ -127,3 +127,7 @@ class BuiltinFoundation(lect.Foundation):
 
     def foreign_attribute(self, text: str) -> lect.Attribute:
         return attributes.ForeignAttr.get(self.ir_context, text)
+
+
+def _plain(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return array if type(array) is np.ndarray else lect.as_array(array, "constant")

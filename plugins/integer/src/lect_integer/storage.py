@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import lect_builtin
-from lect import LectError
+from lect import LectError, as_array
 from lect_integer.types import IntegerType
 
 
@@ -19,6 +19,8 @@ def pack(values: Any, element: IntegerType) -> np.ndarray[Any, Any]:
     _check_type(element)
     # Left to itself, NumPy makes floats of a list with integers on both sides of 2 ** 63.
     array = values if isinstance(values, np.ndarray) else np.array(values, object)
+    if type(array) is not np.ndarray:
+        array = as_array(array, "values")
     if array.dtype.kind not in "iu" and not all(isinstance(v, Integral) for v in array.flat):
         raise LectError(f"only integers can be packed as {element}")
     element.check_values(array)
@@ -28,7 +30,9 @@ def pack(values: Any, element: IntegerType) -> np.ndarray[Any, Any]:
 def unpack(packed: Any, element: IntegerType, shape: int | Sequence[int]) -> np.ndarray[Any, Any]:
     """The inverse of `pack`: an array of the type's `dtype`."""
     _check_type(element)
-    data = np.frombuffer(packed, np.uint8) if isinstance(packed, bytes) else np.asarray(packed)
+    data = (
+        np.frombuffer(packed, np.uint8) if isinstance(packed, bytes) else as_array(packed, "packed")
+    )
     extents = list(shape) if isinstance(shape, Sequence) else [shape]
     if min(extents, default=0) < 0:
         raise LectError(f"{extents} is not a possible shape")

@@ -124,7 +124,10 @@ class ChannelShuffle:
             raise OperatorError(f"the {name} must be an array, not {buffer!r:.60}") from None
         if array.dtype != self.dtype:
             raise OperatorError(f"the {name} must have dtype {self.dtype}, not {array.dtype}")
-        bits = np.asarray(array).view(self._bits)
+        try:
+            bits = lect.as_array(array, name).view(self._bits)
+        except lect.InputError as error:
+            raise OperatorError(error.message) from None
         if bits.flags.c_contiguous:
             room = bits.size
         elif bits.strides == (stride * bits.itemsize, bits.itemsize):

@@ -191,6 +191,8 @@ def scalar(value: Any, dtype: Any = None) -> Scalar:
         value = index(value)
     elif not isinstance(value, Scalar):
         weak = type(value) in (bool, int, float, complex) and dtype is not None
+        if isinstance(value, np.ndarray):
+            value = lect.as_array(value, "scalar")
         try:
             with np.errstate(over="ignore"):
                 array = np.asarray(value, emitter.element(dtype).carrier.dtype if weak else None)

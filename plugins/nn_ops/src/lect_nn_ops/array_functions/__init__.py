@@ -10,12 +10,31 @@ from collections.abc import Callable
 from typing import Any
 
 from lect import LectError
-from lect_nn_ops.array_functions import arrays, indexing, products, statistics, ufuncs
+from lect_nn_ops.array_functions import (
+    arrays,
+    indexing,
+    products,
+    statistics,
+    ufunc_methods,
+    ufuncs,
+)
+
+# What NumPy calls the first parameter, in one function or another.
+_FIRST_PARAMETERS = ("a", "A", "arr", "array", "arrays", "ary", "m", "prototype", "tup")
 
 
 def _refusing_the_rest(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
+    code = implementation.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    out_at = positional.index("out") if "out" in positional else None
+
     def function(*arguments: Any, **keywords: Any) -> Any:
-        if keywords.pop("out", None) is not None:
+        if not arguments:
+            arguments = tuple(keywords.pop(n) for n in _FIRST_PARAMETERS if n in keywords)
+        out = keywords.pop("out", None)
+        if out_at is not None and out_at < len(arguments):
+            out = arguments[out_at]
+        if out is not None:
             raise LectError(f"{name} cannot be traced with out=: a traced tensor is never written")
         try:
             return implementation(*arguments, **keywords)
@@ -29,8 +48,12 @@ def _refusing_the_rest(name: str, implementation: Callable[..., Any]) -> Callabl
     return function
 
 
-ARRAY_FUNCTIONS = {
-    key: _refusing_the_rest(key.__name__, implementation)
+_FUNCTIONS = {
+    key: implementation
     for module in (arrays, indexing, products, statistics, ufuncs)
     for key, implementation in module.FUNCTIONS.items()
+}
+ARRAY_FUNCTIONS = {
+    key: _refusing_the_rest(key.__name__, implementation)
+    for key, implementation in (_FUNCTIONS | ufunc_methods.of(_FUNCTIONS)).items()
 }

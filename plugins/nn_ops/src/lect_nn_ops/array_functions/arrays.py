@@ -8,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from lect import LectError, Tensor
-from lect_nn_ops.array_functions.promotion import asarray, astype, filled, promote
+from lect import LectError, Size, Tensor, sizes
+from lect_nn_ops.array_functions.promotion import asarray, cast_to, filled, promote_to
 from lect_nn_ops.ops import indexing, padding, views
 from lect_nn_ops.shapes import divide_exactly, listed, normalize_axes, normalize_axis, replaced
 
 
-def _reshape(x: Tensor, shape: Any) -> Any:
+def _reshape(x: Tensor, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
     shape = views.resolve_shape(listed(shape), x.size)
+    if order in ("F", "f"):
+        return _transpose(_reshape(_transpose(x), shape[::-1]))
+    if order not in ("C", "c", None) and x.ndim > 1:
+        raise LectError(f"order must be 'C' or 'F', not {order!r}: a tensor has no memory layout")
     return x if shape == x.shape else views.reshape(x, shape=shape)
 
 
-def _broadcast_to(x: Tensor, shape: Any) -> Any:
+def _broadcast_to(x: Tensor, shape: Any, subok: bool = False) -> Any:
     shape = tuple(listed(shape))
     return x if shape == x.shape else views.broadcast_to(x, shape=shape)
 
@@ -76,13 +80,20 @@ def _roll(x: Tensor, shift: Any, axis: Any = None) -> Any:
     return x
 
 
-def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
-    parts = [x.ravel() if axis is None else x for x in promote(*arrays)]
+def _concatenate(
+    arrays: Sequence[Any],
+    axis: int | None = 0,
+    out: None = None,
+    *,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Any:
+    parts = [x.ravel() if axis is None else x for x in promote_to(list(arrays), dtype, casting)]
     return indexing.concat(*parts, axis=axis or 0)
 
 
-def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    return _concatenate([_expand_dims(asarray(x), axis) for x in arrays], axis)
+def _stack(arrays: Sequence[Any], axis: int = 0, out: None = None, **types: Any) -> Any:
+    return _concatenate([_expand_dims(asarray(x), axis) for x in arrays], axis, **types)
 
 
 def _at_least(rank: int, x: Any) -> Any:
@@ -90,9 +101,9 @@ def _at_least(rank: int, x: Any) -> Any:
     return _reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
-def _hstack(arrays: Sequence[Any]) -> Any:
+def _hstack(arrays: Sequence[Any], **types: Any) -> Any:
     parts = [_at_least(1, x) for x in arrays]
-    return _concatenate(parts, min(parts[0].ndim - 1, 1))
+    return _concatenate(parts, min(parts[0].ndim - 1, 1), **types)
 
 
 def _split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
@@ -135,28 +146,70 @@ def _pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: 
     return padding.pad(x, value, pads=list(sides.T.flat), mode=mode)
 
 
-def _full_like(x: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    x = _moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    *batch, rows, columns = x.shape
+    positions = indexing.iota(count=sizes.minimum(rows, columns)) * (columns + 1)
+    return indexing.gather(_reshape(x, [*batch, rows * columns]), positions, axis=-1)
+
+
+def _trace(
+    x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+) -> Any:
+    return _diagonal(x, offset, axis1, axis2).sum(-1, dtype)
+
+
+def _size(x: Tensor, axis: Any = None) -> Size:
+    return sizes.product(x.shape[k] for k in normalize_axes(axis, x.ndim))
+
+
+# A tensor has no memory layout and is never written, so `order`, `subok` and `copy` change nothing.
+def _astype(
+    x: Tensor,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    return cast_to(x, dtype, casting)
+
+
+def _full_like(
+    x: Tensor,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
     element = x.element_type if dtype is None else dtype
     return filled(x.shape if shape is None else listed(shape), fill_value, element)
 
 
 def _like(value: int) -> Callable[..., Tensor]:
-    return lambda x, dtype=None, *, shape=None: _full_like(x, value, dtype, shape=shape)
+    return lambda x, *arguments, **keywords: _full_like(x, value, *arguments, **keywords)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.asarray: asarray,
-    np.astype: astype,
-    np.copy: lambda x: x,
+    np.astype: _astype,
+    np.copy: lambda x, order="K", subok=False: x,
     np.shape: lambda x: x.shape,
     np.ndim: lambda x: x.ndim,
-    np.size: lambda x: x.size,
+    np.size: _size,
     np.zeros_like: _like(0),
     np.empty_like: _like(0),
     np.ones_like: _like(1),
     np.full_like: _full_like,
     np.reshape: _reshape,
-    np.ravel: lambda x: _reshape(x, x.size),
+    np.ravel: lambda x, order="C": _reshape(x, x.size, order),
+    np.diagonal: _diagonal,
+    np.trace: _trace,
     np.expand_dims: _expand_dims,
     np.squeeze: _squeeze,
     np.broadcast_to: _broadcast_to,
@@ -169,7 +222,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.concatenate: _concatenate,
     np.stack: _stack,
     np.hstack: _hstack,
-    np.vstack: lambda arrays: _concatenate([_at_least(2, x) for x in arrays]),
+    np.vstack: lambda arrays, **types: _concatenate([_at_least(2, x) for x in arrays], **types),
     np.split: _split,
     np.tile: _tile,
     np.repeat: _repeat,

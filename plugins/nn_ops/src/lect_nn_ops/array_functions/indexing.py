@@ -41,7 +41,7 @@ def _index(part: Any) -> Any:
         return part
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
         return int(part)
-    if isinstance(part, (Tensor, np.ndarray, list, tuple)):
+    if isinstance(part, (Tensor, np.ndarray, list, tuple, range)):
         indices = asarray(part, np.int64 if isinstance(part, Sequence) and not part else None)
         if kind_of(indices) in "iu":
             return indices
@@ -81,10 +81,16 @@ def _picked(x: Any, picks: dict[int, Tensor], place: int) -> Any:
     return np.moveaxis(found, range(len(shape)), range(place, place + len(shape)))
 
 
-def _take(x: Tensor, indices: Any, axis: int | None = None) -> Any:
-    return indexing.gather(
-        x.ravel() if axis is None else x, asarray(_index(indices)), axis=axis or 0
-    )
+def _take(
+    x: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise"
+) -> Any:
+    if mode not in ("raise", "wrap", "clip"):
+        raise LectError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    x, indices = asarray(x).ravel() if axis is None else asarray(x), asarray(_index(indices))
+    if mode != "raise":
+        indices, extent = astype(indices, np.int64), x.shape[normalize_axis(axis or 0, x.ndim)]
+        indices = indices % extent if mode == "wrap" else indices.clip(0, extent - 1)
+    return indexing.gather(x, indices, axis=axis or 0)
 
 
 def _take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Any:

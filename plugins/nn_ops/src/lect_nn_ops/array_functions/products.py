@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lect import LectError
-from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of, promote
+from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of, promote, promote_to
 from lect_nn_ops.ops.einsum import einsum
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.shapes import normalize_axes, require_shape
@@ -40,15 +40,22 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return product.reshape(*rows, *columns)
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: None = None) -> Any:
     a, b = asarray(a), asarray(b)
     if 0 in (a.ndim, b.ndim):
         return a * b
     return _matmul(a, b) if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
 
 
-def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
-    promoted = promote(*operands)
+def _einsum(
+    equation: str,
+    *operands: Any,
+    dtype: Any = None,
+    order: str = "K",
+    casting: str = "safe",
+    optimize: Any = False,
+) -> Any:
+    promoted = promote_to(operands, dtype, casting)
     if kind_of(promoted[0]) == "b":
         return _einsum(equation, *(astype(x, np.int64) for x in promoted)) != 0
     return einsum(*promoted, equation=equation)
@@ -59,5 +66,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.tensordot: _tensordot,
     np.dot: _dot,
     np.einsum: _einsum,
-    np.outer: lambda a, b: asarray(a).reshape(-1, 1) * asarray(b).reshape(1, -1),
+    np.outer: lambda a, b, out=None: asarray(a).reshape(-1, 1) * asarray(b).reshape(1, -1),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,38 @@ def asarray(value: Any, dtype: Any = None) -> Tensor:
     return lect.constant(value, dtype)
 
 
-def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
+def astype(x: Tensor, dtype: Any) -> Tensor:
     element = x.ir_context.foundation.element_type(dtype)
     return x if element is x.element_type else cast(x, to=element)
+
+
+def check_cast(value: Any, dtype: Any, casting: Any) -> None:
+    """Refuses a conversion that NumPy's rule `casting` does not allow."""
+    if casting == "unsafe":
+        return
+    wanted = dtype.dtype if isinstance(dtype, lect.ElementType) else np.dtype(dtype)
+    if is_weak(value):
+        given = np.result_type(wanted, 0 if isinstance(value, Dim) else value)
+    else:
+        given = value.dtype if isinstance(value, Tensor) else np.asarray(value).dtype
+    if not np.can_cast(given, wanted, casting):
+        raise LectError(f"cannot cast {given} to {wanted} under the rule {casting!r}")
+
+
+def cast_to(value: Any, dtype: Any, casting: Any) -> Tensor:
+    check_cast(value, dtype, casting)
+    return asarray(value, dtype) if is_weak(value) else astype(asarray(value), dtype)
+
+
+def promote_to(operands: Sequence[Any], dtype: Any, casting: Any) -> list[Tensor]:
+    """The operands as tensors of `dtype`, or of their common type if that is None."""
+    if dtype is not None:
+        return [cast_to(value, dtype, casting) for value in operands]
+    promoted = promote(*operands)
+    if casting in ("no", "equiv"):  # The other rules allow every promotion.
+        for value in operands:
+            check_cast(value, promoted[0].dtype, casting)
+    return promoted
 
 
 def is_weak(value: Any) -> bool:
@@ -63,7 +93,7 @@ def promote_for(ufunc: np.ufunc, *operands: Any) -> list[Tensor]:
         for x in items
     ]
     try:
-        wanted = ufunc.resolve_dtypes((*given, None))[0]
+        wanted = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))[0]
     except TypeError:
         names = " and ".join(np.dtype(dtype).name for dtype in given)
         raise LectError(f"{ufunc.__name__} is not defined on {names}") from None

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lect import Tensor, sizes
-from lect_nn_ops.array_functions.promotion import astype, kind_of
-from lect_nn_ops.ops import reductions, sorting, sums
+from lect import LectError, Tensor, sizes
+from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of
+from lect_nn_ops.ops import reductions, sorting, sums, views
 from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import common_element, normalize_axes
 
@@ -24,18 +24,80 @@ def _accumulable(x: Tensor, dtype: Any, by_kind: dict[str, Any]) -> Tensor:
     return astype(x, by_kind.get(kind_of(x), x.element_type) if dtype is None else dtype)
 
 
-def _reducing(op: Any, by_kind: dict[str, Any], default_axis: int | None = None) -> Any:
+def _identity(ufunc: np.ufunc, initial: Any) -> Any:
+    """What stands for the elements that `where` leaves out."""
+    if ufunc.identity is None and initial is None:
+        raise LectError(f"{ufunc.__name__} has no identity, so where= needs initial=")
+    return initial if ufunc.identity is None else ufunc.identity
+
+
+def _mask(where: Any, x: Tensor) -> Any:
+    return views.broadcast_to(asarray(where, np.bool_), shape=x.shape)
+
+
+def _selected(x: Tensor, where: Any, other: Any) -> Any:
+    return np.where(_mask(where, x), x, asarray(other, x.element_type))
+
+
+def _reducing(
+    ufunc: np.ufunc, op: Any, by_kind: dict[str, Any], default_axis: int | None = None
+) -> Any:
     def function(
-        x: Tensor, axis: Any = default_axis, dtype: Any = None, *, keepdims: bool = False
+        x: Any,
+        axis: Any = default_axis,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        x = _accumulable(x, dtype, by_kind)
-        return op(x, axes=normalize_axes(axis, x.ndim), keepdims=keepdims)
+        x = _accumulable(asarray(x), dtype, by_kind)
+        if where is not True:
+            x = _selected(x, where, _identity(ufunc, initial))
+        result = op(x, axes=normalize_axes(axis, x.ndim), keepdims=bool(keepdims))
+        return result if initial is None else ufunc(result, asarray(initial, x.element_type))
 
     return function
 
 
+def _without_dtype(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    """`np.max` and the like have no parameter `dtype`, so the later ones come one place sooner."""
+
+    def function(x: Any, axis: Any = None, out: None = None, *rest: Any, **named: Any) -> Any:
+        return reduce(x, axis, None, out, *rest, **named)
+
+    return function
+
+
+def _count(x: Tensor, axes: tuple[int, ...], where: Any, keepdims: bool) -> Any:
+    """How many elements each result of a reduction takes in."""
+    if where is True:
+        return math.prod(x.shape[k] for k in axes)
+    return astype(_mask(where, x).sum(axes, keepdims=keepdims), x.element_type)
+
+
+def _mean(
+    x: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    x = _accumulable(asarray(x), dtype, _FOR_MEANS)
+    axes = normalize_axes(axis, x.ndim)
+    if where is True:
+        return reductions.reduce_mean(x, axes=axes, keepdims=bool(keepdims))
+    wide = widened(x)
+    total = wide.sum(axes, keepdims=keepdims, where=where)
+    return astype(total / _count(wide, axes, where, keepdims), x.element_type)
+
+
 def _scanning(op: Any, default_axis: int | None = None) -> Any:
-    def function(x: Tensor, axis: int | None = default_axis, dtype: Any = None) -> Any:
+    def function(
+        x: Tensor, axis: int | None = default_axis, dtype: Any = None, out: None = None
+    ) -> Any:
         return _along(op, _accumulable(x, dtype, _FOR_SUMS), axis)
 
     return function
@@ -47,21 +109,40 @@ def _along(op: Any, x: Tensor, axis: int | None) -> Any:
 
 def _spread(finish: Callable[[Tensor], Any]) -> Callable[..., Any]:
     def function(
-        x: Tensor, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False
+        x: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
     ) -> Any:
-        x = _accumulable(x, dtype, _FOR_MEANS)
+        if correction is not None and ddof:
+            raise LectError("ddof and correction are two names for one parameter")
+        ddof = ddof if correction is None else correction
+        x = _accumulable(asarray(x), dtype, _FOR_MEANS)
         common_element(x, kinds="f")
         axes, wide = normalize_axes(axis, x.ndim), widened(x)
-        centred = wide - wide.mean(axes, keepdims=True)
-        freedom = sizes.maximum(math.prod(x.shape[k] for k in axes) - ddof, 0)
-        variance = (centred * centred).sum(axes, keepdims=keepdims) / freedom
+        if mean is None:
+            mean = wide.mean(axes, keepdims=True, where=where)
+        centred, count = wide - mean, _count(wide, axes, where, keepdims)
+        if where is True and isinstance(ddof, (int, np.integer)):
+            freedom: Any = sizes.maximum(count - int(ddof), 0)
+        else:
+            freedom = np.maximum(asarray(count, wide.element_type) - float(ddof), 0)
+        variance = (centred * centred).sum(axes, keepdims=keepdims, where=where) / freedom
         return astype(finish(variance), x.element_type)
 
     return function
 
 
 def _searching(op: Any) -> Callable[..., Any]:
-    def function(x: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    def function(
+        x: Tensor, axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> Any:
         if axis is None:
             return op(x.ravel()).reshape([1] * x.ndim if keepdims else [])
         return op(x, axis=axis, keepdims=keepdims)
@@ -70,7 +151,16 @@ def _searching(op: Any) -> Callable[..., Any]:
 
 
 def _sorting(op: Any) -> Callable[..., Any]:
-    def function(x: Tensor, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    def function(
+        x: Tensor,
+        axis: int | None = -1,
+        kind: Any = None,
+        order: None = None,
+        *,
+        stable: Any = None,
+    ) -> Any:
+        if order is not None:
+            raise LectError("order= names the fields of records, and a tensor has none")
         return _along(op, x, axis)  # It is stable, which suits every kind.
 
     return function
@@ -84,13 +174,14 @@ _REDUCTIONS: list[tuple[Any, np.ufunc, Any, dict[str, Any]]] = [
     (np.any, np.logical_or, reductions.reduce_max, _FOR_TRUTH),
     (np.all, np.logical_and, reductions.reduce_min, _FOR_TRUTH),
 ]
+_REDUCERS = {function: _reducing(ufunc, op, types) for function, ufunc, op, types in _REDUCTIONS}
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{function: _reducing(op, types) for function, _, op, types in _REDUCTIONS},
-    **{ufunc.reduce: _reducing(op, types, 0) for _, ufunc, op, types in _REDUCTIONS},
-    np.amax: _reducing(reductions.reduce_max, {}),
-    np.amin: _reducing(reductions.reduce_min, {}),
-    np.mean: _reducing(reductions.reduce_mean, _FOR_MEANS),
+    **{f: r if f in (np.sum, np.prod) else _without_dtype(r) for f, r in _REDUCERS.items()},
+    **{ufunc.reduce: _reducing(ufunc, op, types, 0) for _, ufunc, op, types in _REDUCTIONS},
+    np.amax: _without_dtype(_REDUCERS[np.max]),
+    np.amin: _without_dtype(_REDUCERS[np.min]),
+    np.mean: _mean,
     np.var: _spread(lambda variance: variance),
     np.std: _spread(np.sqrt),
     np.cumsum: _scanning(sums.cumsum),

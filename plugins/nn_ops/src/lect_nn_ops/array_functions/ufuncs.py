@@ -17,6 +17,7 @@ from lect_nn_ops.array_functions.promotion import (
     kind_of,
     promote,
     promote_for,
+    promote_to,
 )
 from lect_nn_ops.ops import activations
 from lect_nn_ops.ops import elementwise as nn
@@ -74,18 +75,28 @@ def _ignoring_nan(op: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, b: nn.select(a != a, b, nn.select(b != b, a, op(a, b)))
 
 
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    x: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Any:
     x, low, high = asarray(x), a_min if min is None else min, a_max if max is None else max
     if kind_of(x) in "iu":  # A bound beyond the type's range binds nothing.
         low = None if type(low) is int and low < 0 and not _holds(x, low) else low
         high = None if type(high) is int and high > 0 and not _holds(x, high) else high
-    x, *bounds = promote(x, *[bound for bound in (low, high) if bound is not None])
+    x, *bounds = promote_to([x, *[b for b in (low, high) if b is not None]], dtype, casting)
     return activations.clip(
         x, None if low is None else bounds[0], None if high is None else bounds[-1]
     )
 
 
-def _round(x: Tensor, decimals: int = 0) -> Any:
+def _round(x: Tensor, decimals: int = 0, out: None = None) -> Any:
     if kind_of(x) in "iu" and decimals >= 0:
         return x
     if decimals == 0:
@@ -116,6 +127,7 @@ _SAME_NAME = (
 )
 _OPS: dict[np.ufunc, Callable[..., Any]] = {
     **{getattr(np, name): getattr(nn, name) for name in _SAME_NAME},
+    np.divmod: lambda a, b: (nn.floor_divide(a, b), nn.remainder(a, b)),
     np.positive: lambda x: x,
     np.square: lambda x: x * x,
     np.reciprocal: _reciprocal,

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from lect.compilation.captures import Captures, transparent_wrappers
+from lect.compilation.snapshots import snapshot
 from lect.context import IrContext
+from lect.errors import LectTypeError
+from lect.execution.arrays import check_arithmetic
 from lect.execution.compiler import compile
 from lect.ir.builder import active_builder
-from lect.ir.storage import exact_key
 from lect.tracing.trace import trace
 
 _STATIC = (bool, int, float, complex, str, type(None), type, np.dtype)
@@ -29,26 +32,30 @@ def jit(
 ) -> Any:
     """Compiles `function` once for each combination of shapes and dtypes that it is called with.
 
-    Python numbers, strings and keyword-only arguments are constants of the compiled code. `extra`
-    holds options of the target, as for `lect.compile`.
+    Python numbers, strings and keyword-only arguments are constants of the compiled code, which is
+    compiled again when one differs. Arrays that `function` captures keep the elements that they had
+    when it was first traced. `extra` holds options of the target, as for `lect.compile`.
     """
     options = {"target": target, "precision": precision, "threads": threads, **extra}
     if function is None:
         return functools.partial(jit, ctx=ctx, **options)
     compiled: dict[Hashable, Callable[..., Any]] = {}
+    captures = Captures()
 
     def adopt(argument: Any, at: int) -> Any:
+        check_arithmetic(argument, f"argument {at}")
         return (ctx or IrContext.instance()).find_target(target).adopt(argument, f"argument {at}")
 
     def specialise(arguments: list[Any], keywords: dict[str, Any]) -> Callable[..., Any]:
-        returned = None
+        returned, restored = None, captures.restored(function)
 
         @functools.wraps(function)
         def traced(*tensors: Any) -> Any:
             nonlocal returned
             supply = iter(tensors)
             mixed = [a if _is_static(a) else next(supply) for a in arguments]
-            returned = function(*mixed, **keywords)
+            returned = restored(*mixed, **keywords)
+            captures.save(restored)
             return returned
 
         type_of = (ctx or IrContext.instance()).foundation.tensor_type
@@ -66,7 +73,10 @@ def jit(
         if active_builder.get() is not None:
             return function(*given, **keywords)
         if keywords:
-            bound = inspect.signature(function).bind(*given, **keywords)
+            try:
+                bound = inspect.signature(function).bind(*given, **keywords)
+            except TypeError as error:
+                raise LectTypeError(f"the function cannot take these arguments: {error}") from None
             given, keywords = bound.args, bound.kwargs
         arguments = [
             a if type(a) is np.ndarray or _is_static(a) else adopt(a, at)
@@ -79,12 +89,14 @@ def jit(
                 tensors.append(a)
                 shapes.append((a.shape, a.dtype))
             else:
-                shapes.append(exact_key(a))
-        key = (*shapes, exact_key(keywords) if keywords else None)
-        if key not in compiled:
-            compiled[key] = specialise(arguments, keywords)
-        return compiled[key](*tensors)
+                shapes.append(snapshot(a))
+        key = (*shapes, snapshot(keywords) if keywords else None)
+        found = compiled.get(key)
+        if found is None:
+            found = compiled[key] = specialise(arguments, keywords)
+        return found(*tensors)
 
+    transparent_wrappers.add(call)
     return call
 
 

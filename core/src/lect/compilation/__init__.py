@@ -1,0 +1,1 @@
+"""The top of core: `lect.compile`, and `lect.jit` with what it keys its cache on."""
