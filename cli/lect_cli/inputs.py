@@ -96,8 +96,8 @@ def make_inputs(
             bounds = (0, 1) if element.kind in "biu" else (-1, 1)
             arrays[name] = random_tensor(known[name], element.dtype, *bounds, seed=random)
     inputs = {name: arrays[name] for name in types}
-    # The reference compiles at no cost, so a wrong input is refused before a long compilation.
-    lect.compile(program, "reference").accept(list(inputs.values()))
+    # A wrong input is refused before a long compilation.
+    lect.match_shapes(types, [lect.as_array(array, name) for name, array in inputs.items()])
     return inputs
 
 

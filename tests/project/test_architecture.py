@@ -15,6 +15,7 @@ PACKAGES = [CORE, *sorted(ROOT.glob("plugins/*/src/lect_*")), ROOT / "cli/lect_c
 PUBLIC_MODULES = {
     "lect.expr",
     "lect.host",
+    "lect.files",
     "lect.sizes",
     "lect.testing",
     "lect_kernel.experimental",

@@ -38,6 +38,7 @@ def new(folder: Path) -> None:
     names = _names(folder.name)
     _check_free(names)
     with replacing(folder) as draft:
+        draft.mkdir()
         for source in _TEMPLATE.rglob("*.in"):
             relative = str(source.relative_to(_TEMPLATE).with_suffix(""))
             path = draft / relative.replace("package", names["package"])

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import lect
-from lect_cli.files import write_text
+from lect_cli.files import check_not_an_input, write_text
 from lect_cli.terminal import print_table, printable, progress, showing_reports
 
 _STREAM = Path("-")
@@ -86,6 +86,10 @@ def opt(
       lect opt model.onnx -p canonicalize --explain audio.find_snake -o /dev/null
     """
     program = _read(file, allow_unregistered)
+    # Text holds a program exactly, so it may be rewritten in place. An export to ONNX does not.
+    in_place = file.suffix.lower() in ("", _TEXT_ENDING) and output.suffix == file.suffix
+    weight_files = program.source.files[1:]
+    check_not_an_input(output, weight_files if in_place else [file, *weight_files])
     timer = lect.PassTimer()
     with showing_reports(), progress("Running the passes"):
         instruments = [lect.IrDump(), timer] if dump else [timer]

@@ -13,7 +13,7 @@ import numpy as np
 
 import lect
 from lect import testing
-from lect_cli.files import Array, write_arrays
+from lect_cli.files import Array, array_writer, check_not_an_input
 from lect_cli.inputs import NumberRange, Shape, compile_options, input_options, make_inputs
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
@@ -26,7 +26,13 @@ _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 @click.argument("file", type=Path)
 @input_options
 @compile_options
-@click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the outputs, by name.")
+@click.option(
+    "-o",
+    "--output",
+    type=Path,
+    metavar="FILE",
+    help="Save the outputs as .npz, .npy or .safetensors.",
+)
 @click.option("--check", is_flag=True, help="Compare the outputs with the reference target's.")
 @click.option(
     "--tolerance",
@@ -60,6 +66,9 @@ def run(
     target = lect.IrContext.instance().find_target(target).name
     with progress(f"Reading {file}"):
         program = lect.load(file)
+        if output:
+            check_not_an_input(output, [*program.source.files, *files.values()])
+            write = array_writer(output, program.outputs)
         inputs = make_inputs(program, files, shapes, seed)
     with progress(f"Compiling for {target}"):
         start = time.perf_counter()
@@ -73,7 +82,7 @@ def run(
         if not isinstance(value, np.ndarray):
             raise lect.LectError(f"the output {name!r} is {executable.outputs[name]}, not a tensor")
     if output:
-        write_arrays(outputs, output)
+        write(outputs, output)
     error = None
     if check or tolerance is not None:
         with progress("Checking against the reference"):

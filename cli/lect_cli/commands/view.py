@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 import lect
-from lect_cli.files import write_text
+from lect_cli.files import check_not_an_input, write_text
 from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
 from lect_cli.terminal import printable, progress
 from lect_cli.timing import time_steps
@@ -53,11 +53,12 @@ def view(
     """
     if (files or shapes) and not timed:
         raise click.UsageError("--input and --shape are for --time")
-    if output.exists() and file.exists() and output.samefile(file):
-        raise click.UsageError("the page would overwrite the model")
     target = lect.IrContext.instance().find_target(target).name
     with progress(f"Reading {file}"):
         program = lect.load(file)
+        check_not_an_input(output, [*program.source.files, *files.values()])
+        if output.suffix.lower() not in ("", ".html", ".htm"):
+            raise click.UsageError(f"the page must be a .html file, not {output}")
         inputs = make_inputs(program, files, shapes, seed) if timed else {}
     with progress(f"Compiling for {target}"):
         executable = lect.compile(program, target, precision, threads)

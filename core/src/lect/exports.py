@@ -1,6 +1,6 @@
 """The public names of `lect`, which are imported when one of them is first used."""
 
-from lect import expr, sizes
+from lect import expr, files, sizes
 from lect.compilation.jit import jit
 from lect.context import IrContext
 from lect.dialect import Dialect
@@ -127,6 +127,7 @@ __all__ = [
     "compile",
     "constant",
     "expr",
+    "files",
     "get_type_name",
     "hookimpl",
     "jit",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,7 +33,9 @@ class Format:
 @in_default_float_mode
 def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
     """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
-    path, ctx = Path(path), ctx or IrContext.instance()
+    path, ctx = _as_path(path, "load"), IrContext.instance() if ctx is None else ctx
+    if not isinstance(ctx, IrContext):
+        raise LectError(f"ctx must be an IrContext, not {type(ctx).__name__}")
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
         with path.open("rb") as file:
@@ -42,15 +44,22 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **option
             raise LectError(f"{path} {NOT_PULLED}")
         if path.suffix.lower() not in readers:
             raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
-        return _call(readers[path.suffix.lower()], path, (path, ctx), options)
+        program = _call(readers[path.suffix.lower()], path, (path, ctx), options)
     except OSError as error:
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    program.source = replace(program.source, files=(path, *program.source.files))
+    return program
 
 
 @in_default_float_mode
 def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None:
     """Writes a program. `options` go to the format: `.mlir` has `generic`, which is the default."""
-    path, ctx = Path(path), program.ir_context
+    if not isinstance(program, Program):
+        raise LectError(
+            f"save takes a Program and then a path, not {type(program).__name__}",
+            notes=["lect.trace and lect.load give programs; an executable is saved with pickle"],
+        )
+    path, ctx = _as_path(path, "save"), program.ir_context
     writers = {ending: format.write for ending, format in ctx.formats.items() if format.write}
     if path.suffix.lower() not in writers:
         raise ctx.plugins.missing(f"cannot write {path}: the plugins write {_listed(*writers)}")
@@ -58,6 +67,18 @@ def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None
         _call(writers[path.suffix.lower()], path, (program, path), options)
     except OSError as error:
         raise LectError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _as_path(given: Any, function: str) -> Path:
+    try:
+        path = Path(given)
+        if b"\0" not in os.fsencode(path):
+            return path
+    except (TypeError, UnicodeError):
+        pass
+    what = f"{given!r:.60}" if isinstance(given, str) else type(given).__name__
+    notes = ["lect.parse reads a text that is in memory"] if function == "load" else []
+    raise LectError(f"{function} takes the path of a file, not {what}", notes=notes)
 
 
 def _call(

@@ -9,6 +9,8 @@ from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.float_mode import in_default_float_mode
 from lect.execution.target import CompileOptions
+from lect.files.mapping import check_unchanged, detach_weights, mapped_weights, release_pages
+from lect.ir.interfaces import ConstantLike
 from lect.ir.program import Program
 from lect.passes.manager import apply_passes
 
@@ -29,12 +31,21 @@ def compile(
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
+    mapped = mapped_weights(program.walk())
+    for array in mapped:
+        check_unchanged(array)
     working = program.clone()
     if chosen.optimizes:
         apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
     else:
         working.verify()
+    for op in working.walk() if mapped else ():
+        if not (chosen.detaches_weights and op.has(ConstantLike)):
+            detach_weights(op)
     executable = chosen.compile(working, options)
+    for array in mapped:
+        check_unchanged(array)  # Another process may have written to the file meanwhile.
+        release_pages(array)
     # The arguments as given, so that a default is that of the machine that unpickles it.
     executable._recipe = functools.partial(compile, working, target, precision, threads, **extra)
     return executable

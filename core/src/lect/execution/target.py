@@ -41,6 +41,11 @@ class Target(ABC):
     extra_options: tuple[str, ...] = ()
     optimizes: bool = True
     """Whether programs go through the default passes first."""
+    detaches_weights: bool = False
+    """Whether `compile` calls `lect.files.detach_weights` on the constants that calls will read.
+
+    If not, all weights that lie in a file are copied for it. A target that packs them saves that.
+    """
 
     def is_available(self) -> bool:
         return True

@@ -13,6 +13,7 @@ import numpy as np
 from lect.context import IrContext
 from lect.errors import LectError
 from lect.execution.arrays import Array, as_array, check_unmasked
+from lect.files.mapping import detach_weights
 from lect.formats import load, save
 from lect.tracing.tensor import constant
 from lect.tracing.trace import trace
@@ -149,7 +150,10 @@ class TensorMap(MutableMapping[str, Any]):
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, ctx: IrContext | None = None) -> Self:
         """The tensors of a `.safetensors` file, read-only."""
-        arrays = {name: value.constant for name, value in load(path, ctx=ctx).outputs.items()}
+        program = load(path, ctx=ctx)
+        for op in program:
+            detach_weights(op)
+        arrays = {name: value.constant for name, value in program.outputs.items()}
         if any(array is None for array in arrays.values()):
             raise LectError(f"{path} holds a computation, not tensors")
         return cls(arrays)

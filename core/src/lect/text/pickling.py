@@ -12,6 +12,7 @@ from lect.errors import LectError
 from lect.ir.program import Program
 from lect.text.parser import parse
 from lect.text.printer import Printer
+from lect.text.scanner import ParseError
 from lect.text.source import Array
 
 
@@ -19,6 +20,10 @@ def reduce(program: Program) -> tuple[Any, ...]:
     printer = Printer(program, generic=True, locations=True)
     text = printer.text(weights=False)
     weights = dict(printer.resources)
+    try:  # The parser limits nesting and the length of sizes, which the builder does not.
+        parse(text, program.ir_context, True, verify=False, resources=weights)
+    except ParseError as error:
+        raise LectError(f"cannot pickle a program that would not load: {error.message}") from None
     dialects = [_reference(dialect) for dialect in printer.dialects]
     return restore, (text, weights, dialects, program.source.shows_locations)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lect.errors import LectError
+from lect.files.mapping import check_unchanged
 from lect.ir.interfaces import IsolatedFromAbove
 from lect.ir.location import Location
 from lect.ir.operation import Block, Operation, Region, Value
@@ -66,9 +68,13 @@ class Printer:
                 self.write(f"{alias} = {item}\n")
                 self._spellings[item] = alias
             self._operation(program.module)
+        except RecursionError:
+            raise LectError("the program is nested too deeply to be printed") from None
         finally:
             active_spellings.reset(token)
         arrays = {name: array for name, array in self.resources.items() if array is not None}
+        for array in arrays.values():
+            check_unchanged(array)
         if weights is None:
             weights = sum(array.nbytes for array in arrays.values()) <= _MAX_EMBEDDED
         group = program.ir_context.foundation.literal_dialect

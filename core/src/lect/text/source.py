@@ -13,6 +13,8 @@ from lect.text.scanner import Scanner
 from lect.text.spelling import OWN_RESOURCE, bare_or_quoted, quoted
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from lect.ir.types import Uniqued
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -26,11 +28,13 @@ _ALIGNMENT = (64).to_bytes(4, "little")  # MLIR puts this in front of a resource
 
 @dataclass(frozen=True)
 class Source:
-    """What a parsed program remembers of its text, in order to print as it was written."""
+    """Where a program came from, and what it needs in order to print as it was written."""
 
     aliases: Mapping[str, Uniqued] = field(default_factory=dict)
     metadata: Metadata = field(default_factory=dict)
     shows_locations: bool = False
+    files: tuple[Path, ...] = ()
+    """What `lect.load` read: the file that it was given, and those of the weights."""
 
 
 def read_metadata(scanner: Scanner) -> tuple[Metadata, int]:

@@ -154,7 +154,13 @@ class ResourceAttr(ElementsAttr):
                 f"the elements of dense_resource<{self.name}> are not in the text",
                 notes=["lect.save and to_text(weights=True) keep a program's weights"],
             )
+        lect.files.check_unchanged(self.data)
         return self.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.data is not None:
+            lect.files.check_unchanged(self.data)
+        return super().__reduce__()
 
     def spelling(self) -> str:
         name = Printer.name(Printer.resource_name(self.data, self.name))
@@ -163,6 +169,7 @@ class ResourceAttr(ElementsAttr):
 
 def elements(array: Array, element: lect.ElementType) -> ElementsAttr:
     """The attribute for an array, which is copied unless nothing can write to it."""
+    lect.files.check_unchanged(array)
     element.check_values(array)
     type = TensorType.get(element.ir_context, array.shape, element)
     if is_packed(element):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +13,6 @@ from typing import Any
 import lect
 from lect import LectError, Location
 from lect_builtin.elements import Array
-from lect_builtin.staging import publish, scratch_file
 from lect_builtin.weights import map_weights, write_weights
 
 FORMAT_VERSION = 1
@@ -24,24 +24,29 @@ _HEADER = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|(?P<key>(?<![\w.$])lect\
 
 def write(program: lect.Program, path: Path, generic: bool = True) -> None:
     """Saves a program. The text takes its place last, so that it never lacks its weights."""
-    survey = lect.Printer(program, generic=generic)
-    survey.text(weights=False)
+    survey = lect.Printer(program, generic=generic, locations=True)
+    body = survey.text(weights=False)
     arrays = {name: array for name, array in survey.resources.items() if array is not None}
     if len(arrays) != len(survey.resources):
         raise LectError(f"cannot write {path}: the program came from a text without its weights")
+    try:  # The parser limits nesting and the length of sizes, which the builder does not.
+        lect.parse(body, program.ir_context, True, resources=arrays)
+    except LectError as error:
+        raise LectError(f"cannot write {path}, since it would not load: {error.message}") from None
     header: dict[str, Any] = {
         "format": FORMAT_VERSION,
         "dialects": {dialect.name: dialect.version for dialect in survey.dialects},
     }
+    if path.is_symlink() and not path.is_char_device():  # The weights go beside the real file.
+        path = Path(os.path.realpath(path))
     earlier = _earlier_weights(path, program.ir_context)
     if arrays:
         header["weights"], header["sha256"] = write_weights(arrays, path)
     labelled = program.clone()
     labelled.module.set_attribute(HEADER, header)
     text = labelled.to_text(generic=generic, locations=True, weights=False)
-    with scratch_file(path.parent) as scratch:
-        scratch.write_bytes(text.encode(errors="surrogateescape"))
-        publish(scratch, path)
+    with lect.files.atomic_write(path) as draft:
+        draft.path.write_bytes(text.encode(errors="surrogateescape"))
     if earlier and earlier.name != header.get("weights"):
         _remove_if_unused(earlier)
 
@@ -55,11 +60,12 @@ def read(path: Path, ctx: lect.IrContext, allow_unregistered: bool = False) -> l
         return lect.parse(raw, ctx, allow_unregistered, str(path))
     _check_versions(header, ctx, place, allow_unregistered)
     weights: dict[str, Array] = {}
-    if "weights" in header:
-        weights = map_weights(_weights_path(header, path), str(header.get("sha256")), place)
+    files = (_weights_path(header, path),) if "weights" in header else ()
+    if files:
+        weights = map_weights(files[0], str(header.get("sha256")), place)
     program = lect.parse(raw, ctx, allow_unregistered, str(path), resources=weights)
     program.module.set_attribute(HEADER, None)
-    program.source = replace(program.source, shows_locations=False)
+    program.source = replace(program.source, shows_locations=False, files=files)
     return program
 
 
@@ -111,7 +117,9 @@ def _weights_path(header: Mapping[str, Any], path: Path) -> Path:
     if not isinstance(name, str) or not re.fullmatch(r"[^/\\\0]+\.safetensors", name):
         message = f"the weights must be a .safetensors file in the same folder, not {name!r}"
         raise LectError(message, Location(str(path)))
-    return path.with_name(name)
+    # In a Hugging Face cache, the weights are a link beside the text's link.
+    beside = path.with_name(name)
+    return beside if beside.exists() or not path.is_symlink() else path.resolve().with_name(name)
 
 
 def _earlier_weights(path: Path, ctx: lect.IrContext) -> Path | None:

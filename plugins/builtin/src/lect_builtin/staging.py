@@ -1,13 +1,14 @@
-"""Writes a file so that it appears whole or not at all."""
+"""The two-step form of `lect.files.atomic_write`, which release 0.1.0 made public."""
 
 from __future__ import annotations
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import lect
 
 
 @contextmanager
@@ -22,8 +23,6 @@ def scratch_file(folder: Path) -> Iterator[Path]:
 
 
 def publish(scratch: Path, path: Path) -> None:
-    with scratch.open("r+b") as file:
-        os.fsync(file.fileno())  # Otherwise a power cut can leave the name without the bytes.
-    if path.is_file():
-        shutil.copymode(path, scratch)
-    os.replace(scratch, path)
+    """Moves a file into place. New code uses `lect.files.atomic_write`."""
+    with lect.files.atomic_write(path) as draft:
+        shutil.move(scratch, draft.path)

@@ -8,7 +8,6 @@ import numpy as np
 
 import lect
 from lect import LectError, Location
-from lect_builtin.staging import publish, scratch_file
 
 _DTYPES = {
     "BOOL": "bool",
@@ -58,9 +57,9 @@ def write(program: lect.Program, path: Path) -> None:
         if array.dtype.name not in _DTYPES.values() or name == "__metadata__":
             raise LectError(f"cannot write {path}: safetensors cannot hold {array.dtype} {name!r}")
     try:
-        data = safetensors.numpy.save(arrays)
-    except safetensors.SafetensorError as error:
+        # The library reads `nbytes` from an array's address, whatever its strides.
+        data = safetensors.numpy.save({n: np.asarray(a, order="C") for n, a in arrays.items()})
+    except (safetensors.SafetensorError, UnicodeError, MemoryError) as error:
         raise LectError(f"cannot write {path}: {error}") from None
-    with scratch_file(path.parent) as scratch:
-        scratch.write_bytes(data)
-        publish(scratch, path)
+    with lect.files.atomic_write(path) as draft:
+        draft.path.write_bytes(data)

@@ -11,6 +11,7 @@ LECT_REQUIRES = ["kernel"]
 class CpuTarget(lect.Target):
     name = "cpu"
     priority = 100
+    detaches_weights = True
 
     def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
         from lect_cpu.backend import CpuBackend

@@ -16,6 +16,7 @@ LECT_REQUIRES = ["kernel"]
 class CudaTarget(lect.Target):
     name = "cuda"
     priority = 50
+    detaches_weights = True
     extra_options = ("allow_host_steps",)
 
     def is_available(self) -> bool:

@@ -10,10 +10,11 @@ import hashlib
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+import lect
 
 MAX_BYTES = 512 * 1024 * 1024
 
@@ -23,7 +24,7 @@ _SHARDS = 256
 _BLOCK_BYTES = 4096
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # An entry, or what a killed writer left of one. Nothing else is ever deleted.
-_OUR_FILE = re.compile(r"[0-9a-f]{64}(\..+\.part)?")
+_OUR_FILE = re.compile(r"[0-9a-f]{64}(\..+\.part)?|\.lect-[0-9a-f]{16}\.tmp")
 
 
 def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
@@ -104,14 +105,10 @@ def _write(entry: Path, payload: bytes) -> None:
     if room < 0:
         return
     _evict(entry.parent, room)
-    descriptor, partial = tempfile.mkstemp(".part", f"{entry.name}.", entry.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(_checksum(entry, payload) + payload)
-        os.replace(partial, entry)
-    except BaseException:
-        Path(partial).unlink(missing_ok=True)
-        raise
+    entry.unlink(missing_ok=True)  # A refused entry must not pass on its permissions.
+    with lect.files.atomic_write(entry, sync=False) as draft:
+        draft.path.touch(0o600)
+        draft.path.write_bytes(_checksum(entry, payload) + payload)
 
 
 def _evict(shard: Path, room: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,6 @@ from lect_kernel.compiler.lowering import lower
 from lect_kernel.compiler.machine import Machine, lowering_for
 from lect_kernel.compiler.plan import HostStep, Launch, Plan, Segment
 from lect_kernel.compiler.planning import make_plan
-from lect_kernel.compiler.residency import release_packed_weights
 
 Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int]], Sequence[Any]]
 """Runs a segment on its inputs and the values of the symbols, and gives new outputs."""
@@ -90,11 +89,14 @@ class PlanExecutable(lect.Executable):
             if (routine := launch.code.routine) and routine.name not in backend.routines:
                 message = f"the target {backend.name} has no routine {routine.name!r}"
                 raise launch.sources[0].error(message, lect.LectError)
+        for buffer in {b for plan in plans for b in _read_by_calls(plan)}:
+            if buffer.constant and buffer.is_static:
+                lect.files.detach_weights(buffer.constant.subject)
+                buffer.data = buffer.constant.storage
         self.runners = dict(zip(segments, backend.load(segments), strict=True))
         for setup in setups:
             for buffer, data in zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True):
                 buffer.data = data
-        release_packed_weights(setups)
         self._dying = {step: dying for plan in plans for step, dying in _last_uses(plan).items()}
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -216,6 +218,13 @@ class PlanExecutable(lect.Executable):
 
 def _is_tensor(buffer: Buffer) -> bool:
     return isinstance(buffer.type, lect.ShapedType)
+
+
+def _read_by_calls(plan: Plan) -> Iterator[Buffer]:
+    yield from plan.outputs
+    for step in plan.steps:
+        for reader in step.launches if isinstance(step, Segment) else [step]:
+            yield from reader.inputs
 
 
 def _last_uses(plan: Plan) -> dict[Segment | HostStep, set[Buffer]]:

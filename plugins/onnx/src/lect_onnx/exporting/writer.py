@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib.metadata
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +16,6 @@ from onnx import helper, numpy_helper
 
 import lect
 from lect import LectError
-from lect_builtin import publish, scratch_file
 from lect_onnx.exporting import arithmetic, control_flow, layers, movement, quantization  # noqa: F401
 from lect_onnx.exporting.graph import Contents, Graph, value_info
 from lect_onnx.exporting.translation import finish, translate
@@ -34,15 +34,16 @@ def write(program: lect.Program, path: Path) -> None:
     initializers = model.graph.initializer
     initializers.extend(numpy_helper.from_array(a, n) for n, a in weights.items() if n not in large)
     _check(model, large)
+    if path.is_symlink() and not path.is_char_device():  # The data goes beside the real file.
+        path = Path(os.path.realpath(path))
     data_file = None
     if model.ByteSize() + sum(a.nbytes + len(n) + 256 for n, a in large.items()) > LARGEST_EMBEDDED:
         data_file = _write_data(model, large, path)
     else:
         for name, array in large.items():
             initializers.append(numpy_helper.from_array(array, name))
-    with scratch_file(path.parent) as scratch:
-        scratch.write_bytes(model.SerializeToString())
-        publish(scratch, path)
+    with lect.files.atomic_write(path) as draft:
+        draft.path.write_bytes(model.SerializeToString())
     _remove_earlier_data(path, data_file)
 
 
@@ -90,8 +91,8 @@ def _check(model: onnx.ModelProto, large: Mapping[str, Array]) -> None:
 def _write_data(model: onnx.ModelProto, weights: Mapping[str, Array], path: Path) -> Path:
     """The file is named after its content, so the model that is being replaced keeps its own."""
     digest, places = hashlib.sha256(), {}
-    with scratch_file(path.parent) as scratch:
-        with scratch.open("wb") as file:
+    with lect.files.atomic_write(path.with_name(f"{path.name}.unnamed.data")) as draft:
+        with draft.path.open("wb") as file:
             for name, array in weights.items():
                 content = _raw_data(array)
                 file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -100,7 +101,7 @@ def _write_data(model: onnx.ModelProto, weights: Mapping[str, Array], path: Path
                 digest.update(f"{places[name]}".encode())
                 digest.update(content)
         data_file = path.with_name(f"{path.name}.{digest.hexdigest()[:16]}.data")
-        publish(scratch, data_file)
+        draft.destination = data_file
     for name, (offset, length) in places.items():
         tensor = _declaration(name, weights[name])
         tensor.data_location = onnx.TensorProto.EXTERNAL

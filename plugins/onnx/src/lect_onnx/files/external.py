@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 from pathlib import Path, PureWindowsPath
 
 import onnx
 
 from lect import LectError
+from lect.files import map_file
 
 # The location of data in the model's own file. No real file has such a name.
 OWN_FILE = "\0"
-
-
-def map_file(path: Path) -> memoryview:
-    """The bytes of a file, read-only. The mapping lasts while any array points into it."""
-    with path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size == 0:
-            return memoryview(b"")
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class ExternalData:
@@ -30,6 +22,7 @@ class ExternalData:
     ) -> None:
         self._folder = folder
         self._path = path
+        self.paths: list[Path] = []
         self._files = {} if content is None else {OWN_FILE: content}
 
     def read(self, tensor: onnx.TensorProto, size: int) -> memoryview:
@@ -53,6 +46,8 @@ class ExternalData:
         if self._folder is None:
             raise LectError(f"its data is in the file {location!r}, but no folder was given")
         path = self._folder / location
+        if self._path is not None and self._path.is_symlink() and not os.path.lexists(path):
+            path = self._path.resolve().parent / location
         # Read as a Windows path, a location shows drives and both kinds of slash.
         written = PureWindowsPath(location)
         if written.anchor or ".." in written.parts or "\0" in location or not self._owns(path):
@@ -60,12 +55,13 @@ class ExternalData:
         try:
             if not path.is_file():  # Opening a pipe would wait for ever.
                 raise LectError(f"its data is in {location!r}, but there is no file {path}")
+            self.paths.append(path)
             return map_file(path)
         except OSError as error:
             raise LectError(f"cannot read its data in {path}: {error.strerror}") from None
 
     def _owns(self, path: Path) -> bool:
-        """Whether links lead no further than into the folder, or beside the model's real file.
+        """Whether links stay within the folder, or within that of the model's real file.
 
         In a Hugging Face cache, the model and its data are both links into one folder of blobs.
         """
@@ -73,7 +69,7 @@ class ExternalData:
         real = Path(os.path.realpath(path))
         if real.is_relative_to(self._folder.resolve()):
             return True
-        return self._path is not None and real.parent == self._path.resolve().parent
+        return self._path is not None and real.is_relative_to(self._path.resolve().parent)
 
 
 def _count(entries: dict[str, str], key: str, default: int) -> int:

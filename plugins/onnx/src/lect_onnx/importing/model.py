@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from dataclasses import replace
 
 import onnx
 
@@ -34,6 +35,7 @@ def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext
         names = [output.name for output in graph.output]
         outputs = dict(zip(names, scope.run_graph(graph), strict=True))
         program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))
+    program.source = replace(program.source, files=tuple(data.paths))
     return program
 
 
