@@ -9,10 +9,20 @@ BIN := $(VENV)/bin
 # Without their bytecode, the many processes that the tests start would each compile all they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-emulator test-gpu gpu-bundle demo lint docs benchmarks environment
+.PHONY: test test-lowest test-emulator test-gpu gpu-bundle demo lint docs benchmarks environment
 
 test: environment
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
+
+# The oldest releases that lect's distributions allow. The test tools are resolved afterwards, as
+# they have no lower bounds.
+LOWEST ?= .tools/lowest
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct \
+		pyproject.toml core/pyproject.toml plugins/*/pyproject.toml -o $(LOWEST)/versions.txt
+	$(UV) pip install --quiet --python $(LOWEST) -r $(LOWEST)/versions.txt -e . --group dev
+	$(LOWEST)/bin/python -m pytest -n 2 --dist loadgroup -m "not slow"
 
 test-emulator: environment
 	LECT_DISABLE_PLUGINS=cpu $(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin \

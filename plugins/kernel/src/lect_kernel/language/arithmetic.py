@@ -105,7 +105,7 @@ def _power(base: Any, exponent: Any) -> Scalar:
         raise LectError("in a kernel, an integer can be raised only to a constant power >= 0")
     # These two are correctly rounded, as `pow` is not.
     if known == -1:
-        return 1 / base
+        return apply("div", 1, base)
     if known == 0.5 and base.element.kind == "f":
         return where(base == -math.inf, math.inf, abs(apply("sqrt", base)))
     return apply("pow", base, exponent)
