@@ -23,7 +23,9 @@ def by_formula(op):
     def call(*operands, **attributes):
         signature = op.signature
         missing = [None] * (len(signature.operands) - len(operands))
-        return op.function(*operands, *missing, **signature.keywords(attributes))
+        return op.function(
+            *operands, *missing, **signature.keywords(attributes, lect.IrContext.instance())
+        )
 
     return call
 

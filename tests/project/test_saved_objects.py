@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import lect
 from project import saved_objects
 from project.saved_objects import EXPECTED, X
+
+import lect
 
 RELEASES = [
     path for path in sorted((Path(__file__).parent / "released").iterdir()) if path.is_dir()

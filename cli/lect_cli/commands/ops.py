@@ -54,7 +54,7 @@ def ops(names: Sequence[str], markdown: bool, as_json: bool, output: Path | None
 
 def _find(ctx: lect.IrContext, name: str) -> list[lect.OpDefinition]:
     if "." in name:
-        return [op for op in [ctx.op_kind(name).definition] if op]
+        return [op for op in [ctx.op_kind(name).definition] if isinstance(op, lect.OpDefinition)]
     return sorted(ctx.get_or_register_dialect(name).ops.values(), key=lambda op: op.name)
 
 

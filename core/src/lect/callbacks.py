@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lect.errors import DeclarationError, LectError
-from lect.ir.location import caller_location, is_library
+from lect.location import caller_location, is_library
 
 
 def check_parameters(

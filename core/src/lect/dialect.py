@@ -6,19 +6,17 @@ import builtins
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, TypeVar, overload
 
 from lect.errors import DeclarationError
-from lect.ir.interfaces import Interface
-from lect.ir.location import caller_location
-from lect.ir.storage import TypeId
-from lect.ir.types import Attribute, Type, Uniqued
+from lect.ir.op_interfaces import Interface
+from lect.ir.storage import DialectBase
+from lect.ir.types import Attribute, Type
+from lect.ir.uniqued import Uniqued
+from lect.location import caller_location
 from lect.ops.definition import OpDefinition
 from lect.rewriting.patterns import declared_pattern
 from lect.rewriting.rules import OpRewrite, PatternRewrite, Rewrite, RewriteOptions
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 C = TypeVar("C", bound=builtins.type[Any])
 
@@ -29,7 +27,7 @@ _NOT_OVERRIDDEN = {
 }
 
 
-class Dialect:
+class Dialect(DialectBase):
     """Subclass this with a `name`, and declare its parts with the decorators below.
 
     A context holds one instance of each dialect that is registered with it.
@@ -55,16 +53,6 @@ class Dialect:
             raise DeclarationError(message, caller_location())
         cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
         cls.rewrites = []
-
-    def __init__(self, ctx: IrContext) -> None:
-        self.ir_context = ctx
-
-    @property
-    def id(self) -> TypeId:
-        return TypeId(builtins.type(self))
-
-    def __repr__(self) -> str:
-        return f"<dialect {self.name}>"
 
     @overload
     @classmethod

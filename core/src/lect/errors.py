@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from lect.ir.location import Location
+from lect.location import Location
 
 
 class LectError(Exception):

@@ -1,61 +1,66 @@
 """The public names of `lect`, which are imported when one of them is first used."""
 
+from typing import TYPE_CHECKING, TypeAlias
+
 from lect import expr, files, sizes
+from lect.arrays.conversion import as_array, match_shapes
+from lect.compilation.compiler import compile
 from lect.compilation.jit import jit
-from lect.context import IrContext
 from lect.dialect import Dialect
 from lect.errors import DeclarationError, InputError, LectError, VerificationError
-from lect.execution.arrays import as_array, match_shapes
-from lect.execution.compiler import compile
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
-from lect.execution.kernels import Kernel, prepared, traced
+from lect.execution.kernels import Kernel, KernelTable, prepared, traced
 from lect.execution.steps import Step, StepCost
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
 from lect.foundation import Foundation
 from lect.hooks import hookimpl
+from lect.ir import context
 from lect.ir.builder import Builder
-from lect.ir.interfaces import (
+from lect.ir.function_interfaces import FunctionLike, IndirectCallLike
+from lect.ir.op_interfaces import (
     AssertionLike,
     CallLike,
     Commutative,
     ConstantLike,
-    ElementType,
-    FunctionLike,
     FunctionReference,
-    IndirectCallLike,
     Interface,
     IsolatedFromAbove,
     LowLevel,
     NoTerminator,
     Pure,
-    ShapedType,
     Symbol,
     SymbolTable,
     Terminator,
 )
-from lect.ir.location import Location
 from lect.ir.operation import Block, Operation, Region, Value
-from lect.ir.program import Program
 from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
+from lect.ir.type_interfaces import ElementType, ShapedType
 from lect.ir.types import Attribute, Type
 from lect.lazy import lazy_exports
+from lect.location import Location
 from lect.ops.definition import OpDefinition
 from lect.passes.base import Pass
 from lect.passes.instruments import Instrument, IrDump, PassTimer
 from lect.passes.manager import apply_passes
 from lect.passes.standard import RewritePass, available_passes
 from lect.plugins import Plugin, PluginWarning
+from lect.program import Program, parse
 from lect.rewriting.matching import Match
 from lect.rewriting.rules import NearMiss, Rewrite
 from lect.sizes import Dim, Size
-from lect.text.parser import Parser, parse
+from lect.text.op_parser import Parser
 from lect.text.printer import Printer
 from lect.text.scanner import ParseError
 from lect.text.syntax import OpSyntax
 from lect.tracing.tensor import Tensor, constant
 from lect.tracing.trace import require, require_equal, trace, trace_region
+
+if TYPE_CHECKING:
+    IrContext: TypeAlias = context.IrContext[Foundation, Dialect, Target, KernelTable, Pass, Format]
+else:
+    IrContext = context.IrContext
 
 __all__ = [
     "AbstractType",

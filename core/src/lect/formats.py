@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lect.context import IrContext
+from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
-from lect.execution.float_mode import in_default_float_mode
-from lect.ir.program import Program
+from lect.ir.context import IrContext
+from lect.program import Program
 from lect.text.scanner import LFS_POINTER, NOT_PULLED
 
 T = TypeVar("T")
@@ -31,6 +31,11 @@ class Format:
 
 
 @in_default_float_mode
+def load_formats(ctx: IrContext) -> dict[str, Format]:
+    """The registry behind `ctx.formats`, by ending."""
+    return ctx.plugins.table("lect_formats")
+
+
 def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
     """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
     path, ctx = _as_path(path, "load"), IrContext.instance() if ctx is None else ctx
@@ -44,7 +49,7 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **option
             raise LectError(f"{path} {NOT_PULLED}")
         if path.suffix.lower() not in readers:
             raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
-        program = _call(readers[path.suffix.lower()], path, (path, ctx), options)
+        program: Program = _call(readers[path.suffix.lower()], path, (path, ctx), options)
     except OSError as error:
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
     program.source = replace(program.source, files=(path, *program.source.files))

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ir.builder import Builder
-    from lect.ir.interfaces import ElementType, ShapedType
-    from lect.ir.operation import Operation, Value
-    from lect.ir.types import Attribute, Type
-    from lect.sizes import Size
-    from lect.text.parser import Parser
+from lect.ir.builder import Builder
+from lect.ir.context import IrContext
+from lect.ir.operation import Operation, Value
+from lect.ir.type_interfaces import ElementType, ShapedType
+from lect.ir.types import Attribute, Type
+from lect.sizes import Size
+from lect.text.op_parser import Parser
 
 
 class Foundation(ABC):

@@ -7,17 +7,9 @@ of these hooks that it was written for, and `LECT_REQUIRES` to the names of plug
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
-
-if TYPE_CHECKING:
-    from lect.dialect import Dialect
-    from lect.execution.kernels import Kernel
-    from lect.execution.target import Target
-    from lect.formats import Format
-    from lect.foundation import Foundation
-    from lect.passes.base import Pass
 
 API_VERSION = 1
 
@@ -26,33 +18,33 @@ hookimpl = pluggy.HookimplMarker("lect")
 
 
 @hookspec
-def lect_dialects() -> Iterable[type[Dialect]]:  # type: ignore[empty-body]
-    """Dialect classes, with their types, ops and rewrites."""
+def lect_dialects() -> Iterable[type]:  # type: ignore[empty-body]
+    """Subclasses of `Dialect`, with their types, ops and rewrites."""
 
 
 @hookspec
-def lect_kernels(target: str) -> Iterable[Kernel] | None:
-    """Kernels for the target of that name, for ops of any package."""
+def lect_kernels(target: str) -> Iterable[Any] | None:
+    """`Kernel`s for the target of that name, for ops of any package."""
 
 
 @hookspec
-def lect_passes() -> Iterable[type[Pass]]:  # type: ignore[empty-body]
-    """Pass classes."""
+def lect_passes() -> Iterable[type]:  # type: ignore[empty-body]
+    """Subclasses of `Pass`."""
 
 
 @hookspec
-def lect_targets() -> Iterable[Target]:  # type: ignore[empty-body]
-    """Targets that programs can be compiled for."""
+def lect_targets() -> Iterable[Any]:  # type: ignore[empty-body]
+    """`Target`s that programs can be compiled for."""
 
 
 @hookspec
-def lect_formats() -> Iterable[Format]:  # type: ignore[empty-body]
-    """Readers and writers of files, by their ending."""
+def lect_formats() -> Iterable[Any]:  # type: ignore[empty-body]
+    """`Format`s: readers and writers of files, by their ending."""
 
 
 @hookspec
-def lect_foundation() -> type[Foundation]:  # type: ignore[empty-body]
-    """The types and ops that core builds with. Exactly one plugin gives this."""
+def lect_foundation() -> type:  # type: ignore[empty-body]
+    """The `Foundation`: the types and ops that core builds with. Exactly one plugin gives this."""
 
 
 @hookspec

@@ -6,12 +6,12 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module, metadata
+from importlib import metadata
 from typing import Any
 
 import pluggy
 
-from lect import hooks
+from lect import hooks, services
 from lect.errors import LectError, suggestion
 
 # The hooks whose items go by a name: what such an item is called, and its name.
@@ -22,13 +22,10 @@ _NAMED: dict[str, tuple[str, Callable[[Any], str]]] = {
     "lect_formats": ("format", lambda format: format.ending),
 }
 
-# The hooks that give lists: their items' class, which loads late, and whether they subclass it.
-_ITEMS = {
-    "lect_dialects": ("lect.dialect", "Dialect", True),
-    "lect_passes": ("lect.passes.base", "Pass", True),
-    "lect_targets": ("lect.execution.target", "Target", False),
-    "lect_formats": ("lect.formats", "Format", False),
-    "lect_kernels": ("lect.execution.kernels", "Kernel", False),
+# The hooks that give lists, and whether their items are classes.
+_GIVES_CLASSES = {
+    **dict.fromkeys(["lect_dialects", "lect_passes"], True),
+    **dict.fromkeys(["lect_targets", "lect_formats", "lect_kernels"], False),
 }
 
 
@@ -240,10 +237,9 @@ def _hooks_of(module: Any) -> dict[str, Any]:
 
 def _checked(hook: str, result: Any) -> Any:
     """A hook's result, read to its end; named items as pairs of a name and an item."""
-    if hook not in _ITEMS:
+    if hook not in _GIVES_CLASSES:
         return list(result.items()) if hook == "lect_array_functions" else result
-    module, name, are_classes = _ITEMS[hook]
-    base = getattr(import_module(module), name)
+    base, are_classes = services.hook_item_class(hook), _GIVES_CLASSES[hook]
     wanted = f"{'subclasses' if are_classes else 'instances'} of lect.{base.__name__}"
     if not isinstance(result, Iterable):
         raise LectError(f"{hook} must give a list of {wanted}, not {result!r:.60}")

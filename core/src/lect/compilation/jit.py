@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import check_arithmetic
 from lect.compilation.captures import Captures, transparent_wrappers
+from lect.compilation.compiler import compile
 from lect.compilation.snapshots import snapshot
-from lect.context import IrContext
 from lect.errors import LectTypeError
-from lect.execution.arrays import check_arithmetic
-from lect.execution.compiler import compile
 from lect.ir.builder import active_builder
+from lect.ir.context import IrContext
 from lect.tracing.trace import trace
 
 _STATIC = (bool, int, float, complex, str, type(None), type, np.dtype)

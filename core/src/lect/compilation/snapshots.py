@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from lect.compilation.captures import is_library_module
-from lect.context import IrContext
 from lect.errors import LectError
+from lect.ir.context import IrContext
 from lect.ir.storage import exact_key
-from lect.ir.types import Uniqued
+from lect.ir.uniqued import Uniqued
 from lect.ops.definition import OpDefinition
 from lect.sizes import Dim
 

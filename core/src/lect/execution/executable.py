@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import Array, as_array, check_values, match_shapes
 from lect.errors import InputError, LectError, suggestion
-from lect.execution.arrays import Array, as_array, check_values, match_shapes
 from lect.execution.steps import Step, StepCost
-from lect.ir.interfaces import ShapedType
-from lect.ir.program import Program
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
+from lect.program import Program
 
 
 @dataclass(frozen=True, slots=True)

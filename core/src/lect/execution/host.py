@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from lect import sizes
+from lect.arrays.conversion import Array, check_unmasked, learn_symbols
+from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import raised
 from lect.errors import LectError
-from lect.execution.arrays import Array, check_unmasked, learn_symbols
-from lect.execution.float_mode import in_default_float_mode
 from lect.execution.kernels import Kernel
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import AssertionLike, ElementType, ShapedType
+from lect.ir.op_interfaces import AssertionLike
 from lect.ir.operation import Operation, Region
+from lect.ir.type_interfaces import ElementType, ShapedType
 
 
 @dataclass(frozen=True)

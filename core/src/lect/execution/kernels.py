@@ -8,8 +8,8 @@ from typing import Any
 
 from lect.callbacks import check_parameters
 from lect.errors import DeclarationError, LectError
-from lect.ir.location import caller_location
 from lect.ir.operation import Operation
+from lect.location import caller_location
 from lect.ops.definition import SEGMENTS, OpDefinition
 from lect.ops.instance import Instance, instantiate
 

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lect.arrays.conversion import learn_symbols
 from lect.errors import LectError
-from lect.execution.arrays import learn_symbols
 from lect.execution.executable import Executable
 from lect.execution.host import HostRegion, check_assertion, is_held_in_carrier, run_on_host
 from lect.execution.kernels import Kernel
 from lect.execution.target import CompileOptions, Target
-from lect.ir.interfaces import AssertionLike, CallLike, ConstantLike, ShapedType
+from lect.ir.op_interfaces import AssertionLike, CallLike, ConstantLike
 from lect.ir.operation import Block, Operation, Region, Value
-from lect.ir.program import Program
+from lect.ir.type_interfaces import ShapedType
+from lect.program import Program
 
 Evaluator: TypeAlias = Callable[[Operation, list[Any]], Sequence[Any]]
 

@@ -13,7 +13,7 @@ from lect.errors import LectError
 
 if TYPE_CHECKING:
     from lect.execution.executable import Executable
-    from lect.ir.program import Program
+    from lect.program import Program
 
 PRECISIONS = ("full", "bf16", "f16")
 
@@ -52,7 +52,7 @@ class Target(ABC):
 
     def adopt(self, value: Any, name: str) -> Any:
         """A caller's tensor as one with a `shape` and a NumPy `dtype`, that executables take."""
-        from lect.execution.arrays import as_array  # Entry modules import this one: keep it light.
+        from lect.arrays.conversion import as_array  # Entry modules import this one: keep it light.
 
         return as_array(value, name)
 

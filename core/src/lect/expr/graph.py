@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
-from lect.context import IrContext
+from lect.arrays.conversion import Array
+from lect.compilation.compiler import compile
 from lect.errors import InputError, LectError
-from lect.execution.arrays import Array
-from lect.execution.compiler import compile
 from lect.execution.executable import Executable
 from lect.expr.layouts import Info, Layout, convert_layout, unblocked
 from lect.ir.builder import Builder
-from lect.ir.interfaces import ShapedType
-from lect.ir.location import Location, caller_location
+from lect.ir.context import IrContext
+from lect.ir.type_interfaces import ShapedType
+from lect.location import Location, caller_location
 from lect.tracing.tensor import Tensor, constant
 from lect.tracing.trace import trace
 

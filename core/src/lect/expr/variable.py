@@ -6,22 +6,21 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from lect.context import IrContext
+from lect.arrays.conversion import Array, as_array
 from lect.errors import InputError, LectError
-from lect.execution.arrays import Array, as_array
 from lect.execution.target import CompileOptions
 from lect.expr.graph import Node, Settings, Step, frozen_copy, tensors_in
 from lect.expr.layouts import Info, Layout, check_layout, convert_layout, unblocked
-from lect.ir.interfaces import ShapedType
-from lect.ir.location import caller_location
+from lect.foundation import Foundation
+from lect.ir.context import IrContext
+from lect.ir.type_interfaces import ShapedType
+from lect.location import caller_location
+from lect.ops.definition import OpDefinition
 from lect.tracing.tensor import Tensor
-
-if TYPE_CHECKING:
-    from lect.ops.definition import OpDefinition
 
 _KINDS_THAT_HOLD = {"b": "biufc", "i": "biufc", "u": "iufc", "f": "fc", "c": "c"}
 
@@ -242,7 +241,9 @@ def _mixed_with_tracing() -> LectError:
     return LectError(message, caller_location())
 
 
-def _tensor_type(ctx: IrContext, shape: Sequence[int], dtype: Any, layout: Layout) -> ShapedType:
+def _tensor_type(
+    ctx: IrContext[Foundation], shape: Sequence[int], dtype: Any, layout: Layout
+) -> ShapedType:
     try:
         extents = [operator.index(extent) for extent in shape]
     except TypeError:

@@ -12,14 +12,12 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lect.errors import LectError
-
-if TYPE_CHECKING:
-    from lect.ir.operation import Operation
+from lect.ir.operation import Operation
 
 Array: TypeAlias = np.ndarray[Any, Any]
 

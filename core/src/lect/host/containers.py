@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lect.context import IrContext
+from lect.arrays.conversion import Array, as_array, check_unmasked
 from lect.errors import LectError
-from lect.execution.arrays import Array, as_array, check_unmasked
 from lect.files.mapping import detach_weights
 from lect.formats import load, save
+from lect.ir.context import IrContext
 from lect.tracing.tensor import constant
 from lect.tracing.trace import trace
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from lect.arrays.conversion import Array, check_values, match_shapes
 from lect.errors import LectError, suggestion
-from lect.execution.arrays import Array, check_values, match_shapes
 from lect.ir.cloning import Cloner, with_symbols
-from lect.ir.interfaces import ShapedType
 from lect.ir.operation import Operation
-from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import named_function
+from lect.ir.type_interfaces import ShapedType
+from lect.program import ENTRY, Program
 
 
 def extract(program: Program, name: str, parameters: Mapping[str, Array]) -> Program:

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import as_array, check_unmasked
+from lect.compilation.compiler import compile
 from lect.errors import InputError, LectError, suggestion
-from lect.execution.arrays import as_array, check_unmasked
-from lect.execution.compiler import compile
 from lect.execution.executable import Executable
 from lect.host.containers import DenseHostTensor, TensorMap
 from lect.host.extraction import extract
 from lect.host.values import Value, ValueRef
 from lect.ir.builder import Builder
-from lect.ir.interfaces import ElementType, ShapedType
-from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import call_results
+from lect.ir.type_interfaces import ElementType, ShapedType
 from lect.ir.types import Type
 from lect.passes.inline import splice
 from lect.passes.manager import apply_passes
+from lect.program import ENTRY, Program
 from lect.tracing.tensor import Tensor, wrap
 
 

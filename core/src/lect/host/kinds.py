@@ -18,7 +18,7 @@ from lect.host.containers import (
     TensorShape,
     Vector,
 )
-from lect.ir.location import caller_location
+from lect.location import caller_location
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import Array
 from lect.errors import LectError
-from lect.execution.arrays import Array
 from lect.host.kinds import EMPTY, classify, is_of, name_of
 
 

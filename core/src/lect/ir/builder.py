@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from lect.errors import LectError
 from lect.ir.cloning import Cloner
-from lect.ir.location import Location, caller_location
+from lect.ir.context import IrContext
+from lect.ir.op_kind import OpDeclaration
 from lect.ir.operation import NO_ATTRIBUTES, Block, Operation, Region, Value
 from lect.ir.types import Type
+from lect.location import Location, caller_location
 from lect.sizes import Size
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ops.definition import OpDefinition
 
 active_builder: ContextVar[Builder | None] = ContextVar("builder", default=None)
 
@@ -66,7 +64,7 @@ class Builder:
 
     def create(
         self,
-        op: OpDefinition | str,
+        op: OpDeclaration | str,
         operands: Sequence[Value] = (),
         result_types: Sequence[Type] = (),
         attributes: Mapping[str, Any] | None = None,

@@ -7,10 +7,11 @@ from operator import attrgetter
 from typing import Any
 
 from lect import sizes
-from lect.ir.interfaces import NoTerminator, ShapedType
-from lect.ir.location import Location
+from lect.ir.op_interfaces import NoTerminator
 from lect.ir.operation import Block, Operation, Region, Value
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Attribute, Type
+from lect.location import Location
 from lect.sizes import Dim, Size
 
 _TYPE = attrgetter("type")
@@ -91,7 +92,9 @@ class Cloner:
         old = attribute.to_python() if attribute.interned else None
         if not symbols_in(old):
             return attribute
-        return attribute.ir_context.foundation.attribute(with_symbols(old, self._symbols or {}))
+        new = with_symbols(old, self._symbols or {})
+        converted: Attribute = attribute.ir_context.foundation.attribute(new)
+        return converted
 
 
 def _is_inside(op: Operation | None, region: Region) -> bool:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-from lect.ir.interfaces import Interface
+from lect.ir.op_interfaces import Interface
+from lect.ir.storage import DialectBase
 
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ops.definition import OpDefinition
-    from lect.ops.instance import Instance
+
+class OpDeclaration(Protocol):
+    """What the IR reads of an `OpDefinition`."""
+
+    name: str
+    dialect: type[DialectBase]
+    traits: list[type[Interface]]
+    verifiers: list[Any]
+
+    def verify(self, op: Any) -> None: ...
 
 
 class OpKind:
@@ -23,14 +30,14 @@ class OpKind:
         "name",
     )
 
-    def __init__(self, ctx: IrContext, name: str, definition: OpDefinition | None) -> None:
+    def __init__(self, ctx: Any, name: str, definition: OpDeclaration | None) -> None:
         self.ir_context = ctx
         self.name = name
         self.definition = definition
         self.interfaces: dict[type, type[Interface]] = {}
         """Each interface that the op has, and the class that implements it."""
         self.checked_interfaces: list[type[Interface]] = []
-        self.instances: dict[Hashable, Instance] = {}
+        self.instances: dict[Hashable, Any] = {}
         """What the op's function gave, by operand types and attributes."""
         for trait in definition.traits if definition else ():
             self.implement(trait)

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from lect.errors import LectError, VerificationError
-from lect.ir.interfaces import ConstantLike, Interface, Terminator
-from lect.ir.location import UNKNOWN, Location
+from lect.ir.context import IrContext
+from lect.ir.op_interfaces import ConstantLike, Interface, Terminator
+from lect.ir.op_kind import OpKind
 from lect.ir.types import Attribute, Type
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ir.op_kind import OpKind
-    from lect.ops.definition import OpDefinition
+from lect.location import UNKNOWN, Location
 
 T = TypeVar("T")
 TypeT = TypeVar("TypeT", bound=Type, default=Type, covariant=True)
@@ -24,6 +21,7 @@ TypeT = TypeVar("TypeT", bound=Type, default=Type, covariant=True)
 # Most values have one use, which needs no container for the garbage collector to visit. A few are
 # in a tuple. Past this many a dict of counts takes over, so that removing one stays constant-time.
 _FEW_USES = 8
+_MAX_SUMMARY = 8  # Operands, results or attributes.
 
 NO_ATTRIBUTES: Mapping[str, Attribute] = {}
 
@@ -171,13 +169,14 @@ class Operation:
         return self.kind.name
 
     @property
-    def definition(self) -> OpDefinition | None:
-        """What `@Dialect.op` made; None for an op of an unregistered dialect."""
+    def definition(self) -> Any:
+        """Its `lect.OpDefinition`; None for an op of an unregistered dialect."""
         return self.kind.definition
 
     @property
     def ir_context(self) -> IrContext:
-        return self.kind.ir_context
+        ctx: IrContext = self.kind.ir_context
+        return ctx
 
     @property
     def result(self) -> Value[Any]:
@@ -266,14 +265,10 @@ class Operation:
         self, message: str, cls: type[LectError] = VerificationError, notes: Iterable[str] = ()
     ) -> LectError:
         """An error about this op, which shows it alone."""
-        from lect.text.printer import summary
-
-        return cls(f"{self.name}: {message}", self.location, [f"in: {summary(self)}", *notes])
+        return cls(f"{self.name}: {message}", self.location, [f"in: {_summary(self)}", *notes])
 
     def __repr__(self) -> str:
-        from lect.text.printer import summary
-
-        return summary(self)
+        return _summary(self)
 
 
 class Block:
@@ -362,3 +357,16 @@ class Region:
         ops = [inner for block in self.blocks for op in block for inner in op.walk()]
         inside = {*ops, *self.blocks, *(b for op in ops for r in op.regions for b in r.blocks)}
         return list({v: None for op in ops for v in op.operands if v.owner not in inside})
+
+
+def _summary(op: Operation) -> str:
+    """One short line for an op, without its regions or weights."""
+    attributes = _few([f"{name or '<>'} = {a!s:.60}" for name, a in op.attributes.items()])
+    operands = _few([str(value.type) for value in op.operands])
+    results = _few([str(value.type) for value in op.results])
+    return f"{op.name}({operands}){f' {{{attributes}}}' if attributes else ''} -> ({results})"
+
+
+def _few(items: list[str]) -> str:
+    more = [f"and {len(items) - _MAX_SUMMARY} more"] if len(items) > _MAX_SUMMARY else []
+    return ", ".join([f"{item:.200}" for item in items[:_MAX_SUMMARY]] + more)

@@ -7,8 +7,9 @@ from typing import Any
 
 from lect.errors import LectError
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import CallLike, ConstantLike, FunctionReference, ShapedType
+from lect.ir.op_interfaces import CallLike, ConstantLike, FunctionReference
 from lect.ir.operation import Operation
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.sizes import Dim, Size, fresh
 

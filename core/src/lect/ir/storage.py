@@ -1,19 +1,15 @@
-"""The identity of types and attributes: their kind, and the key of their parameters."""
+"""The identity of dialects, types and attributes: their kind, and the key of their parameters."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from lect.errors import LectError
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.dialect import Dialect
 
 
 def get_type_name(cls: type) -> str:
@@ -33,21 +29,47 @@ class TypeId(NamedTuple):
         return TypeId(of)
 
 
+class DialectBase:
+    """What the IR reads of a dialect. `lect.Dialect` adds the decorators that fill its tables."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    ops: ClassVar[dict[str, Any]]
+    types: ClassVar[dict[str, Any]]
+    attributes: ClassVar[dict[str, Any]]
+    attachments: ClassVar[list[tuple[Any, Any]]]
+    rewrites: ClassVar[list[Any]]
+
+    def __init__(self, ctx: Any) -> None:
+        self.ir_context = ctx
+
+    @property
+    def id(self) -> TypeId:
+        return TypeId(type(self))
+
+    def __repr__(self) -> str:
+        return f"<dialect {self.name}>"
+
+
+class _HasAbstractTypes(Protocol):
+    abstract_types: dict[TypeId, AbstractType]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class AbstractType:
     """What all the types of one class share within a context."""
 
     type_id: TypeId
-    dialect: Dialect
+    dialect: DialectBase
 
     @staticmethod
-    def get(type_id: TypeId, dialect: Dialect) -> AbstractType:
+    def get(type_id: TypeId, dialect: DialectBase) -> AbstractType:
         """Describes a kind of type of `dialect`, once for the dialect's context."""
-        known = dialect.ir_context.abstract_types
+        known: dict[TypeId, AbstractType] = dialect.ir_context.abstract_types
         return known.get(type_id) or known.setdefault(type_id, AbstractType(type_id, dialect))
 
     @staticmethod
-    def lookup(type_id: TypeId, ctx: IrContext) -> AbstractType:
+    def lookup(type_id: TypeId, ctx: _HasAbstractTypes) -> AbstractType:
         try:
             return ctx.abstract_types[type_id]
         except KeyError:

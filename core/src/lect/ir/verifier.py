@@ -8,9 +8,9 @@ from typing import Any
 from lect.errors import LectError, suggestion
 from lect.ir.cloning import with_symbols
 from lect.ir.dominance import dominator_tree
-from lect.ir.interfaces import (
+from lect.ir.function_interfaces import FunctionLike
+from lect.ir.op_interfaces import (
     CallLike,
-    FunctionLike,
     FunctionReference,
     IsolatedFromAbove,
     NoTerminator,
@@ -20,7 +20,7 @@ from lect.ir.interfaces import (
 )
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.scopes import bind_symbols, named_function
-from lect.ir.types import Uniqued
+from lect.ir.uniqued import Uniqued
 
 
 def verify(op: Operation) -> None:

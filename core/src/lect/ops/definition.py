@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from lect import services
 from lect.callbacks import check_parameters, raised
 from lect.errors import DeclarationError, LectError, VerificationError, suggestion
 from lect.ir.builder import Builder, active_builder
-from lect.ir.interfaces import Interface, Pure, ShapedType
-from lect.ir.location import caller_location
+from lect.ir.op_interfaces import Interface, Pure
 from lect.ir.op_kind import OpKind
 from lect.ir.operation import NO_ATTRIBUTES, Operation, Region, Value
+from lect.ir.storage import DialectBase
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Attribute, Type
+from lect.location import caller_location
 from lect.ops.instance import Instance, instantiate
 from lect.ops.signature import Results, Signature
 from lect.tracing.tensor import Tensor, operand_values
-
-if TYPE_CHECKING:
-    from lect.dialect import Dialect
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,7 +41,7 @@ class OpDefinition:
 
     def __init__(
         self,
-        dialect: type[Dialect],
+        dialect: type[DialectBase],
         function: Callable[..., Any],
         mnemonic: str,
         traits: Sequence[type[Interface]] = (),
@@ -90,9 +90,7 @@ class OpDefinition:
             if type(operand) is not Tensor and hasattr(operand, "__lect_op__"):
                 return operand.__lect_op__(self, arguments, keywords)
         if builder is None:
-            from lect.tracing.eager import compute_now
-
-            return compute_now(self, flat, segments, keywords)
+            return services.compute_eagerly(self, flat, segments, keywords)
         return self._returned(self.build(builder, flat, segments, keywords))
 
     def _build_again(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
@@ -202,7 +200,7 @@ class OpDefinition:
                 raise LectError(
                     f"has no attribute {name!r}{suggestion(name, signature.attributes)}"
                 )
-        values = signature.keywords(keywords)
+        values = signature.keywords(keywords, builder.ir_context)
         if signature.flexible > 1:
             values[SEGMENTS] = tuple(segments)
         convert = builder.ir_context.foundation.attribute
@@ -254,8 +252,9 @@ class OpDefinition:
 
     def keywords(self, op: Operation) -> dict[str, Any]:
         """The attributes of `op` as the op's function takes them, defaults included."""
-        signature = self.signature
-        return signature.keywords(self._declared(op.attributes)) if signature.attributes else {}
+        if not self.signature.attributes:
+            return {}
+        return self.signature.keywords(self._declared(op.attributes), op.ir_context)
 
     def _declared(self, attributes: Mapping[str, Attribute]) -> dict[str, Any]:
         """Other attributes may be weights, which cost time to unpack."""

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lect import sizes
 from lect.callbacks import raised
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.interfaces import AssertionLike, LowLevel, ShapedType
-from lect.ir.location import UNKNOWN
+from lect.ir.context import IrContext
+from lect.ir.conversion import name_of
+from lect.ir.op_interfaces import AssertionLike, LowLevel
 from lect.ir.operation import Block, Operation, Region, Value
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
-from lect.ops.conversion import name_of
+from lect.location import UNKNOWN
 from lect.ops.signature import Results, Signature
 from lect.sizes import Dim, Size
 from lect.tracing.tensor import Tensor, wrap
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +112,7 @@ def instantiate(
             raise LectError(f"the operand {operand.name!r} must be a {wanted}, not {value.type}")
         flat.append(Tensor(value) if operand.is_tensor else value)
     with Builder(ctx, block, location=UNKNOWN) as builder:
-        keywords = signature.keywords(attributes)
+        keywords = signature.keywords(attributes, ctx)
         named_regions = dict(zip(signature.regions, regions, strict=True))
         try:
             returned = function(*signature.arguments(flat, segments), **keywords, **named_regions)

@@ -12,11 +12,12 @@ from types import NoneType, UnionType
 from typing import Any, Literal
 
 from lect.errors import DeclarationError, LectError
-from lect.ir.interfaces import ShapedType
-from lect.ir.location import Location, caller_frame, caller_location
+from lect.ir.context import IrContext
+from lect.ir.conversion import Converter, check_default, classes_in, converter_for
 from lect.ir.operation import Region, Value
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
-from lect.ops.conversion import Converter, check_default, classes_in, converter_for
+from lect.location import Location, caller_frame, caller_location
 from lect.tracing.tensor import Tensor
 
 REQUIRED = inspect.Parameter.empty
@@ -32,7 +33,7 @@ class Results(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Operand:
+class OperandParameter:
     name: str
     arity: Literal["one", "optional", "many"]
     type: type[Type]
@@ -57,7 +58,7 @@ class Signature:
             raise DeclarationError(f"an op must be a function, not {function!r}", caller_location())
         self.location = Location(code.co_filename, code.co_firstlineno)
         self.python = inspect.signature(function)
-        self.operands: list[Operand] = []
+        self.operands: list[OperandParameter] = []
         self.attributes: dict[str, AttributeParameter] = {}
         self.regions: list[str] = []
         try:
@@ -149,13 +150,13 @@ class Signature:
                 arguments.append(group if operand.arity == "many" else (group or [None])[0])
         return arguments
 
-    def keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def keywords(self, given: Mapping[str, Any], ctx: IrContext) -> dict[str, Any]:
         """Every declared attribute, in the form that its annotation asks for."""
         keywords = {}
         for name, parameter in self.attributes.items():
             value = given.get(name, parameter.default)
             try:
-                keywords[name] = parameter.convert(None if value is REQUIRED else value)
+                keywords[name] = parameter.convert(None if value is REQUIRED else value, ctx)
             except (TypeError, ValueError) as error:
                 if value is REQUIRED:
                     raise LectError(f"needs the attribute {name!r}") from None
@@ -163,7 +164,7 @@ class Signature:
         return keywords
 
 
-def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
+def _read_operand(parameter: inspect.Parameter, hint: Any) -> OperandParameter:
     arity: Literal["one", "optional", "many"] = "one"
     starred = parameter.kind is parameter.VAR_POSITIONAL
     arguments = typing.get_args(hint)
@@ -181,14 +182,14 @@ def _read_operand(parameter: inspect.Parameter, hint: Any) -> Operand:
             f"an optional one is written `{parameter.name}: Tensor | None = None`"
         )
     if hint is Tensor:
-        return Operand(parameter.name, arity, ShapedType, True, starred)
+        return OperandParameter(parameter.name, arity, ShapedType, True, starred)
     if hint is Value or typing.get_origin(hint) is Value:
         (constraint,) = typing.get_args(hint) or (Type,)
         constraint = Type if constraint is Any else constraint
         allowed = typing.get_args(constraint) or (constraint,)
         if not all(map(_is_type_class, allowed)):
             raise LectError(f"the operand {parameter.name!r} must be a Value of a class of types")
-        return Operand(parameter.name, arity, constraint, False, starred)
+        return OperandParameter(parameter.name, arity, constraint, False, starred)
     example = hint.__name__ if _is_type_class(hint) else "SomeType"
     raise LectError(
         f"the operand {parameter.name!r} must be annotated Tensor, Value or Value[{example}]; "

@@ -5,19 +5,16 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from typing_extensions import dataclass_transform
 
 from lect.callbacks import check_parameters
 from lect.errors import DeclarationError
-from lect.ir.location import caller_location
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ir.program import Program
-
-PHASES = ("canonicalize", "optimize")
+from lect.ir.context import IrContext
+from lect.location import caller_location
+from lect.program import Program
+from lect.rewriting.phases import PHASES, check_pass_name
 
 
 @dataclass_transform(kw_only_default=True)
@@ -61,14 +58,6 @@ class Pass:
     def steps(self, ctx: IrContext) -> list[Pass]:
         """The passes that run when this one is asked for. Each is timed and verified by itself."""
         return [self]
-
-
-def check_pass_name(name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
-        raise DeclarationError(f"{name!r} cannot be the name of a pass", caller_location())
-    # Any name makes a pass, so this slip would only keep a rewrite from ever running.
-    if name not in PHASES and (meant := name.lower().replace("ise", "ize")) in PHASES:
-        raise DeclarationError(f"the phase {name!r} is spelt {meant!r}", caller_location())
 
 
 def required_options(cls: type[Pass]) -> list[str]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from lect import sizes
-from lect.ir.interfaces import AssertionLike, ConstantLike, Symbol
+from lect.ir.op_interfaces import AssertionLike, ConstantLike, Symbol
 from lect.ir.operation import Operation
-from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import defined_symbols, mentioned_symbols, named_function
 from lect.passes.base import Pass
+from lect.program import ENTRY, Program
 from lect.rewriting.editing import editable_ops, is_unused
 from lect.rewriting.folding import Folder
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lect.errors import LectError
-from lect.ir.interfaces import (
+from lect.ir.op_interfaces import (
     AssertionLike,
     Commutative,
     ConstantLike,
@@ -19,9 +19,9 @@ from lect.ir.interfaces import (
     Terminator,
 )
 from lect.ir.operation import Block, Operation
-from lect.ir.program import Program
 from lect.ir.types import Attribute
 from lect.passes.base import Pass
+from lect.program import Program
 
 
 class CommonSubexpressions(Pass):

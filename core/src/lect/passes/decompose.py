@@ -6,9 +6,9 @@ from collections.abc import Hashable
 
 from lect.errors import LectError
 from lect.ir.operation import Operation
-from lect.ir.program import Program
 from lect.ops.instance import Instance
 from lect.passes.base import Pass
+from lect.program import Program
 from lect.rewriting.editing import editable_ops
 
 _DEEPEST = 64

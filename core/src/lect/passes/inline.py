@@ -7,13 +7,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from lect import sizes
 from lect.errors import LectError
 from lect.ir.builder import Builder
-from lect.ir.interfaces import CallLike, FunctionLike, FunctionReference, IndirectCallLike
+from lect.ir.function_interfaces import FunctionLike, IndirectCallLike
+from lect.ir.op_interfaces import CallLike, FunctionReference
 from lect.ir.operation import Block, Operation, Value
-from lect.ir.program import ENTRY, Program
 from lect.ir.scopes import bind_symbols, mentioned_symbols, named_function
 from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.cleanup import remove_unused_functions
+from lect.program import ENTRY, Program
 from lect.rewriting.editing import editable_ops, erase_unused, ops_between
 
 _MOST_ADDED_OPS = 1_000_000

@@ -7,8 +7,8 @@ import time
 from collections.abc import Collection
 from typing import TextIO
 
-from lect.ir.program import Program
 from lect.passes.base import Pass
+from lect.program import Program
 
 
 class Instrument:

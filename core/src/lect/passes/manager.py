@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Sequence
 
+from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import raised
 from lect.errors import LectError, VerificationError
-from lect.execution.float_mode import in_default_float_mode
-from lect.ir.program import Program
 from lect.passes.base import Pass
 from lect.passes.instruments import Instrument
 from lect.passes.pipeline import parse_pipeline
+from lect.program import Program
 
 log = logging.getLogger("lect.passes")
 

@@ -9,14 +9,12 @@ import typing
 from collections.abc import Iterator
 from enum import Enum
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from lect.errors import LectError, suggestion
+from lect.ir.context import IrContext
 from lect.passes.base import Pass, required_options
 from lect.passes.standard import available_passes
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _PASS = re.compile(rf"\s*([\w.-]+)\s*(?:\{{((?:{_QUOTED}|[^{{}}\"'])*)\}})?\s*(?:,|\Z)")

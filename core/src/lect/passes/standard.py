@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from lect.ir.program import Program
+from lect.ir.context import IrContext
 from lect.passes.base import Pass
 from lect.passes.cleanup import DeadCode, Fold
 from lect.passes.cse import CommonSubexpressions
 from lect.passes.decompose import Decompose
 from lect.passes.inline import Inline
+from lect.program import Program
 from lect.rewriting.driver import Driver
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 # Each round is linear in the program and leaves it valid, so stopping early is safe.
 _MOST_ROUNDS = 16
@@ -75,6 +73,11 @@ STANDARD_PASSES: list[type[Pass]] = [
     Inline,
     Optimize,
 ]
+
+
+def load_passes(ctx: IrContext) -> dict[str, type[Pass]]:
+    """The registry behind `ctx.passes`: the standard passes, and those of plugins."""
+    return ctx.plugins.table("lect_passes", {p.name: p for p in STANDARD_PASSES})
 
 
 def available_passes(ctx: IrContext) -> dict[str, type[Pass]]:

@@ -5,18 +5,15 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from lect.errors import LectError
 from lect.ir.op_kind import OpKind
 from lect.ir.operation import Block, Operation
+from lect.program import Program
 from lect.rewriting.editing import Replacement, editable_ops, is_unused
 from lect.rewriting.folding import Folder
 from lect.rewriting.matching import Matcher
 from lect.rewriting.rules import Rewrite
-
-if TYPE_CHECKING:
-    from lect.ir.program import Program
 
 log = logging.getLogger("lect.rewriting")
 

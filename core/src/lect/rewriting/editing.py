@@ -11,9 +11,10 @@ from lect.callbacks import raised
 from lect.errors import LectError
 from lect.ir.builder import Builder
 from lect.ir.cloning import Cloner, with_symbols
-from lect.ir.interfaces import AssertionLike, ConstantLike, LowLevel, Pure, ShapedType, Terminator
+from lect.ir.op_interfaces import AssertionLike, ConstantLike, LowLevel, Pure, Terminator
 from lect.ir.operation import Operation, Value
 from lect.ir.scopes import bind_symbols, defined_symbols
+from lect.ir.type_interfaces import ShapedType
 from lect.sizes import Size
 from lect.tracing.tensor import Tensor, constant
 

@@ -7,21 +7,19 @@ the types that were found there, it gives the exact ops, attributes and constant
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lect.errors import LectError
 from lect.ir.builder import Builder
-from lect.ir.interfaces import ConstantLike, Pure
-from lect.ir.location import UNKNOWN
+from lect.ir.context import IrContext
+from lect.ir.op_interfaces import ConstantLike, Pure
 from lect.ir.operation import Block, Value
 from lect.ir.types import Type
+from lect.location import UNKNOWN
 from lect.rewriting.patterns import ArrayCall, Literal, Node, OpCall, Variable
 from lect.tracing.tensor import Tensor
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 # The dtypes of the first operand and of the others, and the ranks, that outlines are traced on.
 _SAMPLE_DTYPES = [

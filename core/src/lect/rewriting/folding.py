@@ -5,20 +5,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lect.arrays.conversion import Array
 from lect.errors import LectError
-from lect.execution.arrays import Array
 from lect.execution.reference import Evaluator, Interpreter
 from lect.ir.builder import Builder
-from lect.ir.interfaces import ConstantLike, LowLevel, Pure, ShapedType
+from lect.ir.op_interfaces import ConstantLike, LowLevel, Pure
 from lect.ir.operation import Operation, Value
 from lect.ir.scopes import mentioned_symbols
+from lect.ir.type_interfaces import ShapedType
+from lect.program import Program
 from lect.rewriting.editing import Replacement, is_constant, propose
 from lect.tracing.tensor import Tensor
-
-if TYPE_CHECKING:
-    from lect.ir.program import Program
 
 # A result of more bytes than this is made only if its operands take as many: folding must not
 # expand a broadcast or a quantised weight.
@@ -75,7 +74,7 @@ class Folder:
         return changed
 
     def _by_folders(self, op: Operation) -> Replacement | None:
-        definition = op.kind.definition
+        definition = op.definition
         if definition is None or not definition.folders:
             return None
         operands = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.operands]
@@ -116,7 +115,10 @@ class Folder:
 
 
 def _constant(op: Operation, result: Value[Any], array: Array) -> Value:
-    return op.ir_context.foundation.constant(Builder.at(op), array, result.type.element_type)
+    value: Value = op.ir_context.foundation.constant(
+        Builder.at(op), array, result.type.element_type
+    )
+    return value
 
 
 def _settle(value: Value, computed: dict[Value, Array]) -> None:

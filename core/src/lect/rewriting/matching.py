@@ -5,20 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from lect.ir.builder import Builder
-from lect.ir.interfaces import Commutative, Pure, ShapedType
+from lect.ir.context import IrContext
+from lect.ir.op_interfaces import Commutative, Pure
 from lect.ir.operation import Operation, Value
 from lect.ir.storage import exact_key
+from lect.ir.type_interfaces import ShapedType
 from lect.rewriting.editing import is_constant
 from lect.rewriting.expansion import Expansion, expand, outlines
 from lect.rewriting.patterns import ArrayCall, Literal, Node, OpCall, Variable
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 _COMPLETE = 1 << 20
 
@@ -123,8 +121,7 @@ class Matcher:
                     return None
                 match = bound
                 continue
-            with Builder.at(op):  # A dtype becomes an element type of the builder's context.
-                converted = node.definition.signature.attributes[name].convert(wanted)
+            converted = node.definition.signature.attributes[name].convert(wanted, self._ctx)
             if not _same(converted, actual[name]):
                 reason = f"{op.name} has {name}={actual[name]!r:.60}, not {converted!r:.60}"
                 self.fail(match, reason.__str__)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from lect.errors import DeclarationError, LectError
-from lect.ir.location import caller_location
+from lect.location import caller_location
 from lect.ops.definition import OpDefinition
 from lect.tracing.tensor import Tensor
 

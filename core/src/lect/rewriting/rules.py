@@ -8,24 +8,23 @@ import typing
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lect.callbacks import check_parameters
 from lect.errors import DeclarationError, LectError, suggestion
-from lect.ir.interfaces import Interface, ShapedType
-from lect.ir.location import Location, caller_location
+from lect.ir.op_interfaces import Interface
 from lect.ir.operation import Operation, Value
+from lect.ir.type_interfaces import ShapedType
+from lect.location import Location, caller_location
 from lect.ops.definition import OpDefinition
-from lect.passes.base import check_pass_name
+from lect.program import Program
 from lect.rewriting.editing import Replacement, editable_ops, propose
 from lect.rewriting.matching import Match, Matcher, describe, is_single
 from lect.rewriting.patterns import Pattern
+from lect.rewriting.phases import check_pass_name
 from lect.tracing.tensor import Tensor
-
-if TYPE_CHECKING:
-    from lect.ir.program import Program
 
 MATCH = "match"
 _UNSUITED = object()

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from lect.errors import LectError
 from lect.sizes.bounds import nonnegative
-from lect.sizes.polynomial import Atom, Dim, Monomial, Size, from_terms, terms_of
+from lect.sizes.polynomial import Atom, Dim, Monomial, Size, divider, from_terms, terms_of
 
 T = TypeVar("T")
 
 
+@divider.provide
 @lru_cache(maxsize=1 << 12)
 def divide(numerator: Size, denominator: Size) -> tuple[Size, Size]:
     """The floored quotient and the remainder. Both are 0 where the denominator is."""

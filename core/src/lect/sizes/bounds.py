@@ -6,13 +6,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from lect.sizes.polynomial import Atom, Dim, Monomial, Size, from_terms
+from lect.sizes.polynomial import Atom, Dim, Monomial, Size, from_terms, prover
 
 # Each minimum or maximum doubles the cases to try, so give up on expressions that are full of them.
 _MAX_CHOICES = 10
 _SAMPLES = 4
 
 
+@prover.provide
 def nonnegative(size: Size, given: Iterable[Size] = ()) -> bool:
     """Whether `size >= 0` is certain, where each of `given` is known to be `>= 0`.
 

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from lect.errors import LectError
+from lect.services import Service
 
 T = TypeVar("T")
 Monomial: TypeAlias = "tuple[Atom, ...]"
@@ -140,16 +141,16 @@ class Dim:
         return -self + other
 
     def __floordiv__(self, other: Size) -> Size:
-        return _binary(lambda a, b: _divide(a, b)[0], self, other)
+        return _binary(lambda a, b: divider(a, b)[0], self, other)
 
     def __rfloordiv__(self, other: Size) -> Size:
-        return _binary(lambda a, b: _divide(b, a)[0], self, other)
+        return _binary(lambda a, b: divider(b, a)[0], self, other)
 
     def __mod__(self, other: Size) -> Size:
-        return _binary(lambda a, b: _divide(a, b)[1], self, other)
+        return _binary(lambda a, b: divider(a, b)[1], self, other)
 
     def __rmod__(self, other: Size) -> Size:
-        return _binary(lambda a, b: _divide(b, a)[1], self, other)
+        return _binary(lambda a, b: divider(b, a)[1], self, other)
 
     def __ge__(self, other: Size) -> bool:
         return _binary(_at_least, self, other)
@@ -172,6 +173,10 @@ class Dim:
 
 Size: TypeAlias = int | Dim
 
+# Dividing and ordering take proofs, and those build polynomials.
+divider: Service[[Size, Size], tuple[Size, Size]] = Service()
+prover: Service[[Size], bool] = Service()
+
 
 def _binary(operation: Callable[[Size, Size], T], left: Dim, right: object) -> T:
     if isinstance(right, (int, Dim)):
@@ -179,18 +184,10 @@ def _binary(operation: Callable[[Size, Size], T], left: Dim, right: object) -> T
     return operation(left, int(right)) if isinstance(right, Integral) else NotImplemented
 
 
-def _divide(numerator: Size, denominator: Size) -> tuple[Size, Size]:
-    from lect.sizes.algebra import divide
-
-    return divide(numerator, denominator)
-
-
 def _at_least(left: Size, right: Size) -> bool:
-    from lect.sizes.bounds import nonnegative
-
-    if nonnegative(left - right):
+    if prover(left - right):
         return True
-    if nonnegative(right - left - 1):
+    if prover(right - left - 1):
         return False
     raise LectError(f"whether {left} >= {right} is not known until the program runs")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import Array
 from lect.errors import LectError
-from lect.execution.arrays import Array
 from lect.execution.target import CompileOptions
 from lect.testing.tensors import widen
 

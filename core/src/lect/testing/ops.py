@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from lect import sizes
-from lect.context import IrContext
+from lect.arrays.conversion import Array, as_array
+from lect.compilation.compiler import compile
 from lect.errors import LectError
-from lect.execution.arrays import Array, as_array
-from lect.execution.compiler import compile
 from lect.execution.executable import Executable
 from lect.execution.reference import ReferenceTarget
-from lect.ir.interfaces import ShapedType
-from lect.ir.program import Program
+from lect.ir.context import IrContext
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
+from lect.program import Program
 from lect.testing.comparison import CheckError, assert_close
 from lect.testing.programs import check_text, random_input, reference_outputs
 from lect.testing.targets import available_targets, compile_for_check

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from lect import sizes
-from lect.context import IrContext
+from lect.arrays.conversion import Array, as_array
+from lect.compilation.compiler import compile
 from lect.errors import LectError
-from lect.execution.arrays import Array, as_array
-from lect.execution.compiler import compile
 from lect.execution.reference import ReferenceTarget
-from lect.ir.interfaces import ShapedType
-from lect.ir.program import Program
+from lect.ir.context import IrContext
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.manager import apply_passes
+from lect.program import Program, parse
 from lect.testing.comparison import CheckError, assert_close
 from lect.testing.targets import compile_for_check
 from lect.testing.tensors import random_tensor, widen
-from lect.text.parser import parse
 from lect.tracing.trace import trace
 
 _DYNAMIC_EXTENT = 5

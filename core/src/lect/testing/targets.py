@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from lect.context import IrContext
+from lect.arrays.conversion import Array, as_array
+from lect.compilation.compiler import compile
 from lect.errors import InputError
-from lect.execution.arrays import Array, as_array
-from lect.execution.compiler import compile
 from lect.execution.executable import Executable
-from lect.ir.program import Program
+from lect.ir.context import IrContext
+from lect.program import Program
 
 
 def available_targets(ctx: IrContext | None = None) -> list[str]:
@@ -46,7 +46,7 @@ def copy_from_target(
     ctx: IrContext | None = None,
 ) -> Array:
     """The elements of a tensor of `target`: in a new array, or in `out`, which has as many."""
-    array = (ctx or IrContext.instance()).find_target(target).download(tensor)
+    array: Array = (ctx or IrContext.instance()).find_target(target).download(tensor)
     if out is None:
         return array
     _check_count(array.size, out.shape)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lect.arrays.conversion import Array
 from lect.errors import LectError
-from lect.execution.arrays import Array
 
 _FLOAT_BOUNDS = -1.0, 1.0
 _INTEGER_BOUNDS = -100, 100

@@ -8,18 +8,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from lect.errors import LectError, suggestion
-from lect.ir.location import UNKNOWN, ForeignLocation, Location
-from lect.ir.types import Attribute, Type, Uniqued
+from lect.ir.context import IrContext
+from lect.ir.fields import Field
+from lect.ir.operation import Operation
+from lect.ir.type_interfaces import ElementType, ShapedType
+from lect.ir.types import Attribute, Type
+from lect.ir.uniqued import Uniqued
+from lect.location import UNKNOWN, ForeignLocation, Location
 from lect.text.scanner import STRING, ParseError, Scanner
 from lect.text.source import Array, read_metadata, resource_in
 from lect.text.spelling import OWN_RESOURCE, spell_location
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
-    from lect.ops.fields import Field
 
 T = TypeVar("T")
 U = TypeVar("U", bound=Uniqued)
@@ -39,6 +40,22 @@ class _Alias:
     depth: int
 
 
+class _Literals(Protocol):
+    """What the parser asks of the `Foundation`."""
+
+    literal_dialect: ClassVar[str]
+    op_keywords: ClassVar[Mapping[str, str]]
+
+    def attribute(self, value: Any) -> Attribute: ...
+    def element_type(self, dtype: Any) -> ElementType: ...
+    def tensor_type(self, shape: Any, element: Any) -> ShapedType: ...
+    def module(self) -> Operation: ...
+    def parse_type(self, parser: Any) -> Type: ...
+    def parse_attribute(self, parser: Any) -> Attribute: ...
+    def foreign_type(self, text: str) -> Type: ...
+    def foreign_attribute(self, text: str) -> Attribute: ...
+
+
 class LiteralParser(Scanner):
     def __init__(
         self,
@@ -52,7 +69,7 @@ class LiteralParser(Scanner):
         super().__init__(text, filename)
         self.ir_context = ctx
         self.allow_unregistered = allow_unregistered
-        self.foundation = ctx.foundation
+        self.foundation: _Literals = ctx.foundation
         self.metadata, self.metadata_start = read_metadata(self)
         self.aliases: dict[str, _Alias] = {}
         self._resources = resources

@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import re
 from html import escape
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from lect.ir.program import Program
 
 _MOST_LINES, _LONGEST_LINE = 1000, 400
 
@@ -28,26 +24,19 @@ _TOKEN = re.compile(
 )
 
 
-def as_html(program: Program) -> str:
-    lines = program.to_text(weights=False).splitlines()
+def as_html(text: str, title: str, subtitle: str) -> str:
+    heading = f"<b>{escape(title)}</b>" + (f": {escape(subtitle)}" if subtitle else "")
+    lines = text.splitlines()
     shown = [_coloured(line) for line in lines[:_MOST_LINES]]
     if len(lines) > _MOST_LINES:
         shown.append(f"… and {len(lines) - _MOST_LINES:,} more lines, which print(program) shows")
     text = "\n".join(shown)
     return (
         '<div style="border:1px solid #8884;border-radius:8px">'
-        f'<div style="padding:8px 12px;border-bottom:1px solid #8884">{_heading(program)}</div>'
+        f'<div style="padding:8px 12px;border-bottom:1px solid #8884">{heading}</div>'
         '<pre style="margin:0;padding:8px 12px;max-height:28em;overflow:auto;white-space:pre">'
         f"{text}</pre></div>"
     )
-
-
-def _heading(program: Program) -> str:
-    main = program.functions.get("main")
-    if main is None or not main.subject.regions[0].blocks:
-        return f"<b>{escape(repr(program)[1:-1])}</b>"
-    ends = " → ".join(", ".join(names) or "nothing" for names in (program.inputs, program.outputs))
-    return f"<b>Program of {len(program):,} op{'s' * (len(program) != 1)}</b>: {escape(ends)}"
 
 
 def _coloured(line: str) -> str:

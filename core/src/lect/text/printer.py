@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from lect.errors import LectError
 from lect.files.mapping import check_unchanged
-from lect.ir.interfaces import IsolatedFromAbove
-from lect.ir.location import Location
+from lect.ir.context import IrContext
+from lect.ir.op_interfaces import IsolatedFromAbove
+from lect.ir.op_kind import OpKind
 from lect.ir.operation import Block, Operation, Region, Value
-from lect.ir.types import Attribute, Type, active_spellings
-from lect.text.source import Array, spell_metadata
+from lect.ir.storage import DialectBase
+from lect.ir.types import Attribute, Type
+from lect.ir.uniqued import active_spellings
+from lect.location import Location
+from lect.text.source import Array, Source, spell_metadata
 from lect.text.spelling import Spellings, bare_or_quoted, quoted, spell_dictionary, spell_location
 from lect.text.syntax import NAMES, PROPERTIES, OpSyntax, names_of
 
-if TYPE_CHECKING:
-    from lect.dialect import Dialect
-    from lect.ir.op_kind import OpKind
-    from lect.ir.program import Program
-
 _MAX_EMBEDDED = 64 << 10
-_MAX_SUMMARY = 8  # Operands, results or attributes.
+
+
+class _Printable(Protocol):
+    """What is printed of a `Program`."""
+
+    module: Operation
+    source: Source
+
+    @property
+    def ir_context(self) -> IrContext: ...
 
 
 class _Numbering(dict[Value[Any], str]):
@@ -47,7 +55,7 @@ class Printer:
     dictionary = staticmethod(spell_dictionary)
 
     def __init__(
-        self, program: Program, *, generic: bool = False, locations: bool | None = None
+        self, program: _Printable, *, generic: bool = False, locations: bool | None = None
     ) -> None:
         self._program = program
         self._generic = generic
@@ -87,7 +95,7 @@ class Printer:
         return self._spellings.resources
 
     @property
-    def dialects(self) -> list[Dialect]:
+    def dialects(self) -> list[DialectBase]:
         """The dialects of the ops, types and attributes in the text."""
         of_ops = {kind.definition.dialect.name for kind in self._op_names if kind.definition}
         names = sorted(of_ops | self._spellings.dialects)
@@ -97,7 +105,9 @@ class Printer:
     def resource_name(array: Array | None, name: str = "") -> str:
         """What the text being printed calls a large constant. Another text called it `name`."""
         spellings = active_spellings.get()
-        return (name or "weights") if spellings is None else spellings.resource_name(array, name)
+        if isinstance(spellings, Spellings):
+            return spellings.resource_name(array, name)
+        return name or "weights"
 
     def values(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self._values.__getitem__, values))
@@ -199,16 +209,3 @@ class Printer:
 
     def _location(self, location: Location) -> str:
         return f" loc({spell_location(location)})" if self._locations else ""
-
-
-def summary(op: Operation) -> str:
-    """One short line for an op, without its regions or weights."""
-    attributes = _few([f"{name or '<>'} = {a!s:.60}" for name, a in op.attributes.items()])
-    operands = _few([str(value.type) for value in op.operands])
-    results = _few([str(value.type) for value in op.results])
-    return f"{op.name}({operands}){f' {{{attributes}}}' if attributes else ''} -> ({results})"
-
-
-def _few(items: list[str]) -> str:
-    more = [f"and {len(items) - _MAX_SUMMARY} more"] if len(items) > _MAX_SUMMARY else []
-    return ", ".join([f"{item:.200}" for item in items[:_MAX_SUMMARY]] + more)

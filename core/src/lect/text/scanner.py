@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from lect.errors import LectError
-from lect.ir.location import Location
+from lect.location import Location
 
 T = TypeVar("T")
 

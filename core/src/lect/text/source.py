@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from lect.ir.uniqued import Uniqued
 from lect.text.scanner import Scanner
 from lect.text.spelling import OWN_RESOURCE, bare_or_quoted, quoted
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from lect.ir.types import Uniqued
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Metadata: TypeAlias = dict[tuple[str, str, str], str | bool]

@@ -1,22 +1,18 @@
-"""How strings, names, locations, and the types and attributes of dialects are written."""
+"""How strings, names, locations and dictionaries are written."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from lect.ir.location import ForeignLocation, Location
-from lect.ir.types import Attribute, Type, Uniqued
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
+from lect.ir.types import Attribute
+from lect.ir.uniqued import BARE_NAME, Uniqued
+from lect.location import ForeignLocation, Location
 
 OWN_RESOURCE = re.compile(r"lect_[0-9]+")
-_BARE = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
 
 
 def quoted(text: str) -> str:
@@ -34,7 +30,7 @@ def _escaped(character: str) -> str:
 
 
 def bare_or_quoted(name: str) -> str:
-    return name if _BARE.fullmatch(name) else quoted(name)
+    return name if BARE_NAME.fullmatch(name) else quoted(name)
 
 
 def spell_dictionary(entries: Mapping[str, Attribute]) -> str:
@@ -54,29 +50,6 @@ def spell_location(location: Location) -> str:
     if location.name:
         return f"{quoted(location.name)}({place})" if place else quoted(location.name)
     return place or "unknown"
-
-
-def default_spelling(item: Uniqued) -> str:
-    """`!dialect.mnemonic<parameters>` for a type, and the same with `#` for an attribute."""
-    parameters = ", ".join(_parameter(value, item.ir_context) for value in item.storage.parameters)
-    name = f"{'!' if isinstance(item, Type) else '#'}{item.dialect_class.name}.{item.mnemonic}"
-    return f"{name}<{parameters}>" if parameters else name
-
-
-def _parameter(value: Any, ctx: IrContext) -> str:
-    if isinstance(value, Enum):
-        words = (word for word, member in enum_words(type(value)).items() if member is value)
-        return next(words, None) or _parameter(value.value, ctx)
-    if isinstance(value, tuple):
-        return f"[{', '.join(_parameter(item, ctx) for item in value)}]"
-    return repr(value if isinstance(value, Uniqued) else ctx.foundation.attribute(value))
-
-
-def enum_words(cls: type[Enum]) -> dict[str, Enum]:
-    """The word for each member: its name, in lower case where that keeps them all apart."""
-    members = {name: member for name, member in cls.__members__.items() if _BARE.fullmatch(name)}
-    lowered = {name.lower(): member for name, member in members.items()}
-    return lowered if len(lowered) == len(members) else members
 
 
 class Spellings(dict[Uniqued, str]):

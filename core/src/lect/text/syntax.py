@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lect.errors import LectError
-from lect.ir.interfaces import Interface
+from lect.ir.op_interfaces import Interface
 from lect.ir.operation import Operation, Value
 from lect.ir.types import Attribute
-
-if TYPE_CHECKING:
-    from lect.text.parser import Parser
-    from lect.text.printer import Printer
 
 PROPERTIES = ""
 """The key in `attributes` for the properties of an unregistered op. No attribute has this name."""
@@ -22,18 +18,21 @@ NAMES = "lect.names"
 
 
 class OpSyntax(Interface):
-    """Gives an op a readable form of its own, in place of the one that every op has."""
+    """Gives an op a readable form of its own, in place of the one that every op has.
+
+    `print` is handed a `lect.Printer`, and `parse` a `lect.Parser`.
+    """
 
     def properties(self) -> Mapping[str, Attribute]:
         """The attributes that the generic form shows as properties, in `<{...}>`."""
         return {}
 
-    def print(self, printer: Printer) -> bool:
+    def print(self, printer: Any) -> bool:
         """Writes the op from its name on. Gives False, having written nothing, if it cannot."""
         raise NotImplementedError
 
     @classmethod
-    def parse(cls, parser: Parser) -> Operation:
+    def parse(cls, parser: Any) -> Operation:
         """Reads what follows the op's name, and gives the op that `parser.create` makes."""
         raise NotImplementedError
 

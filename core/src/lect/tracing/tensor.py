@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from lect import sizes
+from lect.arrays.conversion import check_arithmetic, check_unmasked
 from lect.errors import LectAttributeError, LectError, LectTypeError, also_catchable_as, suggestion
-from lect.execution.arrays import check_arithmetic, check_unmasked
+from lect.foundation import Foundation
 from lect.ir.builder import Builder
-from lect.ir.interfaces import ElementType, ShapedType
-from lect.ir.location import caller_location
+from lect.ir.context import IrContext
 from lect.ir.operation import Value
+from lect.ir.type_interfaces import ElementType, ShapedType
+from lect.location import caller_location
 from lect.sizes import Dim, Size
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
 
 _PLAIN_OPERANDS = (bool, int, float, complex, np.ndarray, np.generic, list, tuple, range, Dim)
 _IN_PLACE_METHODS = ("fill", "partition", "put", "resize", "setfield", "sort")
@@ -63,7 +62,7 @@ class Tensor:
         return self.value.type  # type: ignore[no-any-return]
 
     @property
-    def ir_context(self) -> IrContext:
+    def ir_context(self) -> IrContext[Foundation]:
         return self.type.ir_context
 
     @property

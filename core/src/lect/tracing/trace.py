@@ -7,16 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lect import sizes
+from lect.arrays.conversion import as_array, check_arithmetic
+from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import check_parameters
-from lect.context import IrContext
 from lect.errors import LectError
-from lect.execution.arrays import as_array, check_arithmetic
-from lect.execution.float_mode import in_default_float_mode
+from lect.foundation import Foundation
 from lect.ir.builder import Builder
-from lect.ir.interfaces import AssertionLike, ShapedType
+from lect.ir.context import IrContext
+from lect.ir.op_interfaces import AssertionLike
 from lect.ir.operation import Block, Region, Value
-from lect.ir.program import Program
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
+from lect.program import Program
 from lect.sizes import Size
 from lect.tracing.tensor import Tensor, wrap
 
@@ -91,7 +93,7 @@ def _values(returned: Any) -> list[Value]:
     return [wrap(item).value for item in items]
 
 
-def _type_of(example: Any, name: str, ctx: IrContext) -> Type:
+def _type_of(example: Any, name: str, ctx: IrContext[Foundation]) -> Type:
     if isinstance(example, Type):
         if example.ir_context is not ctx:
             raise LectError(f"the type of {name!r} belongs to another context")

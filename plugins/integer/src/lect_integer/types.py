@@ -50,7 +50,8 @@ class IntegerType(ElementType):
 
     @cached_property
     def carrier(self) -> ElementType:
-        return self.ir_context.foundation.element_type(self.dtype)
+        carrier: lect.ElementType = self.ir_context.foundation.element_type(self.dtype)
+        return carrier
 
     @property
     def is_ordered(self) -> bool:

@@ -50,7 +50,8 @@ def compute(
     """A tensor whose element at the indices `$0`, `$1`, ... is what `formula` gives."""
     if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
         raise LectError("its formula must have one argument for each operand")
-    return element.ir_context.foundation.tensor_type(shape, element)
+    result: lect.Type = element.ir_context.foundation.tensor_type(shape, element)
+    return result
 
 
 @KernelDialect.op(traits=[lect.Pure])
@@ -58,7 +59,10 @@ def literal(*, value: np.ndarray[Any, Any]) -> lect.Type:
     """A constant scalar."""
     if value.ndim:
         raise LectError("its value must be of rank 0")
-    return lect.Builder.current().ir_context.foundation.element_type(value.dtype).carrier
+    carrier: lect.Type = (
+        lect.Builder.current().ir_context.foundation.element_type(value.dtype).carrier
+    )
+    return carrier
 
 
 @KernelDialect.op(traits=[lect.Pure])

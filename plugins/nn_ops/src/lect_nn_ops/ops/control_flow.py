@@ -94,4 +94,5 @@ def _covering(a: ShapedType, b: ShapedType, outer: frozenset[str]) -> ShapedType
 
 
 def _shaped(like: ShapedType, shape: Sequence[Size]) -> ShapedType:
-    return like.ir_context.foundation.tensor_type(shape, like.element_type)
+    result: lect.ShapedType = like.ir_context.foundation.tensor_type(shape, like.element_type)
+    return result

@@ -95,7 +95,7 @@ def _export(op: Operation, graph: Graph) -> list[Operation]:
     instance = definition.instance(op)
     if instance.is_primitive:
         raise LectError("ONNX has no such op, and it is not made of other ops")
-    return instance.inline(op)
+    return list(instance.inline(op))
 
 
 def finish(

@@ -1,31 +1,34 @@
-"""The context: the owner of dialects, of uniqued types and attributes, and of all registries."""
+"""The context: the owner of dialects, of uniqued types and attributes, and of each registry."""
 
 from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
+from typing_extensions import TypeVar
+
+from lect import services
 from lect.errors import LectError, suggestion
+from lect.ir.storage import AbstractType, DialectBase, TypeId, get_type_name
 from lect.plugins import PluginSet, PluginWarning
 
-# Making a context imports none of the IR, so that a host pays for it only once it is used.
+# Making a context imports no more of the IR, so that a host pays for it only once it is used.
 if TYPE_CHECKING:
-    from lect.dialect import Dialect
-    from lect.execution.kernels import KernelTable
-    from lect.execution.target import Target
-    from lect.formats import Format
-    from lect.foundation import Foundation
-    from lect.ir.op_kind import OpKind
-    from lect.ir.storage import AbstractType, TypeId
-    from lect.ir.types import Uniqued
-    from lect.ops.definition import OpDefinition
-    from lect.passes.base import Pass
+    from lect.ir.op_kind import OpDeclaration, OpKind
+
+# The classes that higher layers keep in a context. The public `lect.IrContext` names them all.
+FoundationT = TypeVar("FoundationT", default=Any)
+DialectT = TypeVar("DialectT", bound=DialectBase, default=Any)
+TargetT = TypeVar("TargetT", default=Any)
+KernelTableT = TypeVar("KernelTableT", default=Any)
+PassT = TypeVar("PassT", default=Any)
+FormatT = TypeVar("FormatT", default=Any)
 
 
-class IrContext:
+class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, FormatT]):
     """Holds all that IR refers to. Contexts share nothing, and their objects do not mix.
 
     `plugins` are modules or entry-point names. With `autoload=False` only those, and what they
@@ -33,43 +36,43 @@ class IrContext:
     `strict=True` it is an error, and every plugin is examined at once.
     """
 
-    _default: ClassVar[IrContext | None] = None
+    _default: ClassVar[Any] = None
     _default_lock = threading.RLock()
 
     def __init__(
         self, plugins: Iterable[Any] = (), *, autoload: bool = True, strict: bool = False
     ) -> None:
         self.plugins = PluginSet(plugins, autoload, strict)
-        self.uniqued: dict[Hashable, Uniqued] = {}
+        self.uniqued: dict[Hashable, Any] = {}
         self.abstract_types: dict[TypeId, AbstractType] = {}
-        self._dialects: dict[str, Dialect] = {}
-        self._op_kinds: dict[OpDefinition | str, OpKind] = {}
-        self._kernels: dict[str, KernelTable] = {}
+        self._dialects: dict[str, DialectT] = {}
+        self._op_kinds: dict[OpDeclaration | str, OpKind] = {}
         self._lock = threading.RLock()
         if strict:
             _ = self.available_dialects, self.passes, self.formats, self.array_functions
             for target in self.targets:
                 self.kernels(target)
 
-    @staticmethod
-    def instance() -> IrContext:
+    @classmethod
+    def instance(cls) -> Self:
         """The default context of the process, with every installed plugin."""
         if IrContext._default is None:
             with IrContext._default_lock:
                 IrContext._default = IrContext._default or IrContext()
-        return IrContext._default
+        default: Self = IrContext._default
+        return default
 
     @cached_property
-    def available_dialects(self) -> dict[str, type[Dialect]]:
+    def available_dialects(self) -> dict[str, type[DialectT]]:
         """The dialects that plugins give. Each is registered on its first use."""
         dialects = self.plugins.table("lect_dialects")
         for dialect in dialects.values():
             names = [name for rewrite in dialect.rewrites for name in rewrite.op_names]
             names += [target for target, _ in dialect.attachments if isinstance(target, str)]
-            _warn_of_unknown_ops(f"the dialect {dialect.name}", names, dialects)
+            warn_of_unknown_ops(f"the dialect {dialect.name}", names, dialects)
         return dialects
 
-    def get_or_register_dialect(self, dialect: type[Dialect] | str) -> Dialect:
+    def get_or_register_dialect(self, dialect: type[DialectT] | str) -> DialectT:
         name = dialect if isinstance(dialect, str) else dialect.name
         with self._lock:
             found = self._dialects.get(name)
@@ -82,15 +85,11 @@ class IrContext:
                 self.plugins.check_usable(dialect)
                 cls = dialect
             elif cls is not dialect:
-                from lect.ir.storage import get_type_name
-
                 both = f"{get_type_name(cls)} and {get_type_name(dialect)}"
                 raise LectError(f"two dialects are named {name!r}: {both}")
             return found or self._register(cls)
 
-    def _register(self, cls: type[Dialect]) -> Dialect:
-        from lect.ir.storage import AbstractType, TypeId
-
+    def _register(self, cls: type[DialectT]) -> DialectT:
         dialect = self._dialects[cls.name] = cls(self)
         for declared in (*cls.types.values(), *cls.attributes.values()):
             AbstractType.get(TypeId(declared), dialect)
@@ -99,14 +98,14 @@ class IrContext:
                 kind.implement(model)
         return dialect
 
-    def get_registered_dialect(self, dialect: type[Dialect] | str) -> Dialect | None:
+    def get_registered_dialect(self, dialect: type[DialectT] | str) -> DialectT | None:
         self._register_literals()
         if isinstance(dialect, str):
             return self._dialects.get(dialect)
         found = self._dialects.get(dialect.name)
         return found if type(found) is dialect else None
 
-    def get_registered_dialects(self) -> list[Dialect]:
+    def get_registered_dialects(self) -> list[DialectT]:
         self._register_literals()
         return list(self._dialects.values())
 
@@ -115,15 +114,15 @@ class IrContext:
         for foundation in self.plugins.results("lect_foundation").values():
             self.get_or_register_dialect(foundation.literal_dialect)
 
-    def dialect_classes(self) -> list[type[Dialect]]:
+    def dialect_classes(self) -> list[type[DialectT]]:
         """The dialects that are available or registered, in the order of their names."""
         classes = self.available_dialects | {d.name: type(d) for d in [*self._dialects.values()]}
         return [classes[name] for name in sorted(classes)]
 
-    def op_kind(self, op: OpDefinition | str) -> OpKind:
+    def op_kind(self, op: OpDeclaration | str) -> OpKind:
         return self._op_kinds.get(op) or self._register_op(op)
 
-    def _register_op(self, op: OpDefinition | str) -> OpKind:
+    def _register_op(self, op: OpDeclaration | str) -> OpKind:
         from lect.ir.op_kind import OpKind
 
         if isinstance(op, str):
@@ -132,9 +131,10 @@ class IrContext:
             if mnemonic not in ops:
                 hint = suggestion(op, [known.name for known in ops.values()])
                 raise LectError(f"unknown op {op!r}{hint}")
-            op = ops[mnemonic]
+            return self._op_kinds.get(ops[mnemonic]) or self._register_op(ops[mnemonic])
         with self._lock:
-            self.get_or_register_dialect(op.dialect)
+            dialect_class: Any = op.dialect
+            self.get_or_register_dialect(dialect_class)
             if op not in self._op_kinds:
                 kind = OpKind(self, op.name, op)
                 for dialect in self.dialect_classes():
@@ -149,17 +149,18 @@ class IrContext:
         for dialect in self.dialect_classes():
             for target, model in dialect.attachments:
                 if target in cls.__mro__ and issubclass(model, interface):
-                    return model
+                    found: Callable[[Any], Any] = model
+                    return found
         return None
 
     @cached_property
-    def foundation(self) -> Foundation:
+    def foundation(self) -> FoundationT:
         given = self.plugins.results("lect_foundation")
         if not given:
             raise self.plugins.missing("no plugin gives the foundation; is lect-builtin loaded?")
         if len(set(given.values())) > 1:
             raise LectError(f"the plugins {' and '.join(map(str, given))} each give a foundation")
-        foundation: type[Foundation] = next(iter(given.values()))
+        foundation: Callable[[Any], FoundationT] = next(iter(given.values()))
         return foundation(self)
 
     @cached_property
@@ -167,43 +168,33 @@ class IrContext:
         return self.plugins.table("lect_array_functions")
 
     @cached_property
-    def targets(self) -> dict[str, Target]:
-        from lect.execution.reference import ReferenceTarget
+    def _target_registry(self) -> Any:
+        return services.target_registry(self)
 
-        return self.plugins.table("lect_targets", {ReferenceTarget.name: ReferenceTarget()})
+    @cached_property
+    def targets(self) -> dict[str, TargetT]:
+        targets: dict[str, TargetT] = self._target_registry.targets
+        return targets
 
-    def find_target(self, name: str | None = None) -> Target:
+    def find_target(self, name: str | None = None) -> TargetT:
         """The target of that name; by default, the available one of highest priority."""
-        if name is None:
-            ranked = sorted(self.targets.values(), key=lambda t: (-t.priority, t.name))
-            return next(target for target in ranked if target.is_available())
-        if name not in self.targets:
-            raise self.plugins.unknown("target", name, self.targets)
-        return self.targets[name]
+        target: TargetT = self._target_registry.find(name)
+        return target
+
+    def kernels(self, target: str) -> KernelTableT:
+        table: KernelTableT = self._target_registry.kernels(target)
+        return table
 
     @cached_property
-    def passes(self) -> dict[str, type[Pass]]:
-        from lect.passes.standard import STANDARD_PASSES
-
-        return self.plugins.table("lect_passes", {p.name: p for p in STANDARD_PASSES})
+    def passes(self) -> dict[str, type[PassT]]:
+        return services.pass_registry(self)
 
     @cached_property
-    def formats(self) -> dict[str, Format]:
-        return self.plugins.table("lect_formats")
-
-    def kernels(self, target: str) -> KernelTable:
-        if target not in self._kernels:
-            from lect.execution.kernels import KernelTable
-
-            given = self.plugins.results("lect_kernels", target=target)
-            for plugin, group in given.items():
-                if names := [kernel.op for kernel in group if isinstance(kernel.op, str)]:
-                    _warn_of_unknown_ops(f"the plugin {plugin}", names, self.available_dialects)
-            self._kernels[target] = KernelTable(k for group in given.values() for k in group)
-        return self._kernels[target]
+    def formats(self) -> dict[str, FormatT]:
+        return services.format_registry(self)
 
 
-def _warn_of_unknown_ops(user: str, names: list[str], dialects: dict[str, type[Dialect]]) -> None:
+def warn_of_unknown_ops(user: str, names: list[str], dialects: Mapping[str, Any]) -> None:
     """An op's name may be of a dialect that is not installed, or of a later version of one."""
     for name in sorted(set(names)):
         prefix, _, mnemonic = name.partition(".")

@@ -1,22 +1,26 @@
-"""A program: a module with an entry function."""
+"""A program, which is a module with an entry function, and how one is parsed and pickled."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 from lect.errors import LectError, suggestion
+from lect.foundation import Foundation
 from lect.ir.builder import Builder
 from lect.ir.cloning import Cloner
-from lect.ir.interfaces import FunctionLike
+from lect.ir.context import IrContext
+from lect.ir.function_interfaces import FunctionLike
 from lect.ir.operation import Operation, Value
+from lect.ir.storage import DialectBase
 from lect.ir.types import Type
 from lect.ir.verifier import verify
+from lect.text.notebook import as_html
+from lect.text.op_parser import Parser
 from lect.text.printer import Printer
-from lect.text.source import Source
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
+from lect.text.scanner import ParseError
+from lect.text.source import Array, Source
 
 ENTRY = "main"
 
@@ -39,7 +43,7 @@ class Program:
         return cls(module)
 
     @property
-    def ir_context(self) -> IrContext:
+    def ir_context(self) -> IrContext[Foundation]:
         return self.module.ir_context
 
     @property
@@ -103,9 +107,7 @@ class Program:
         return Printer(self, generic=generic, locations=locations).text(weights=weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lect.text.pickling import reduce
-
-        return reduce(self)
+        return _reduce(self)
 
     def __deepcopy__(self, memo: object = None) -> Program:
         return self.clone()
@@ -119,9 +121,11 @@ class Program:
         return f"<Program of {', '.join(f'@{name}' for name in self.functions) or 'no functions'}>"
 
     def _repr_html_(self) -> str:
-        from lect.text.notebook import as_html
-
-        return as_html(self)
+        title, ends = repr(self)[1:-1], ""
+        if ENTRY in self.functions and self.main.subject.regions[0].blocks:
+            title = f"Program of {len(self):,} op{'s' * (len(self) != 1)}"
+            ends = " → ".join(", ".join(end) or "nothing" for end in (self.inputs, self.outputs))
+        return as_html(self.to_text(weights=False), title, ends)
 
     def __bool__(self) -> bool:
         return True
@@ -137,3 +141,76 @@ class Program:
 
     def __getitem__(self, index: int) -> Operation:
         return list(self)[index]
+
+
+def parse(
+    text: str | bytes,
+    ctx: IrContext | None = None,
+    allow_unregistered: bool = False,
+    filename: str = "<text>",
+    *,
+    verify: bool = True,
+    resources: Mapping[str, Array | None] | None = None,
+) -> Program:
+    """Reads a program from MLIR text. Ops that stand outside a module are put into one.
+
+    With `allow_unregistered`, the ops, types and attributes that no plugin gives are kept as they
+    are. `resources` holds the bytes of large constants that the text names but does not contain.
+    """
+    parser = Parser(
+        text,
+        ctx or IrContext.instance(),
+        filename,
+        allow_unregistered=allow_unregistered,
+        resources=resources,
+    )
+    program = Program(*parser.program())
+    if verify:
+        try:
+            program.verify()
+        except LectError as error:
+            if error.location and not parser.saw_locations:
+                error.notes[:0] = parser.excerpt(error.location)
+            raise
+    return program
+
+
+def _reduce(program: Program) -> tuple[Any, ...]:
+    """A pickle holds the text and the weights. The program comes back in the default context."""
+    printer = Printer(program, generic=True, locations=True)
+    text = printer.text(weights=False)
+    weights = dict(printer.resources)
+    try:  # The parser limits nesting and the length of sizes, which the builder does not.
+        parse(text, program.ir_context, True, verify=False, resources=weights)
+    except ParseError as error:
+        raise LectError(f"cannot pickle a program that would not load: {error.message}") from None
+    dialects = [_reference(dialect) for dialect in printer.dialects]
+    return restore, (text, weights, dialects, program.source.shows_locations)
+
+
+def _reference(dialect: DialectBase) -> type[DialectBase] | str:
+    """A dialect's name; or its class, where no plugin gives it and pickle can import it."""
+    cls = type(dialect)
+    by_name = cls.name in dialect.ir_context.available_dialects or "<locals>" in cls.__qualname__
+    return cls.name if by_name else cls
+
+
+def restore(
+    text: str,
+    weights: Mapping[str, Array | None],
+    dialects: list[type[DialectBase] | str],
+    shows_locations: bool,
+) -> Program:
+    ctx = IrContext.instance()
+    for dialect in dialects:
+        try:
+            ctx.get_or_register_dialect(dialect)
+        except LectError as error:
+            error.message = f"cannot unpickle the program: {error.message}"
+            raise
+    for array in weights.values():
+        if array is not None:
+            array.flags.writeable = False
+    program = parse(text, ctx, True, "<pickle>", verify=False, resources=weights)
+    program.source = replace(program.source, shows_locations=shows_locations)
+    return program

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lect.context import IrContext
+from lect.ir.context import IrContext
 
 _UNSIGNED = 1
 _NARROW_FLOATS = {

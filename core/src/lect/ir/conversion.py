@@ -16,14 +16,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from lect.errors import LectError
-from lect.execution.arrays import check_unmasked
-from lect.ir.builder import Builder
-from lect.ir.interfaces import ElementType
-from lect.ir.types import Uniqued
+from lect.ir.context import IrContext
+from lect.ir.uniqued import Uniqued, enum_words
 from lect.sizes import Dim
-from lect.text.spelling import enum_words
 
-Converter: TypeAlias = Callable[[Any], Any]
+Converter: TypeAlias = Callable[[Any, IrContext], Any]
 
 
 def converter_for(hint: Any, name: str) -> Converter:
@@ -33,9 +30,9 @@ def converter_for(hint: Any, name: str) -> Converter:
     if isinstance(hint, type) and issubclass(hint, Enum):
         wanted = f"one of {', '.join(enum_words(hint))}"
 
-    def checked(value: Any) -> Any:
+    def checked(value: Any, ctx: IrContext) -> Any:
         try:
-            return convert(value)
+            return convert(value, ctx)
         except (TypeError, ValueError, KeyError, OverflowError):
             raise TypeError(f"must be {wanted}, not {value!r:.60}") from None
 
@@ -48,11 +45,16 @@ def name_of(hint: Any) -> str:
 
 def check_default(name: str, hint: Any, default: Any) -> None:
     # A dtype becomes an element type only within a context, and there is none yet.
-    if default is not inspect.Parameter.empty and ElementType not in classes_in(hint):
+    no_context: Any = None
+    if default is not inspect.Parameter.empty and not any(map(_coerces, classes_in(hint))):
         try:
-            converter_for(hint, name)(default)
+            converter_for(hint, name)(default, no_context)
         except TypeError as error:
             raise LectError(f"the default of {name!r} {error}") from None
+
+
+def _coerces(cls: type) -> bool:
+    return "_coerce" in vars(cls)
 
 
 def classes_in(hint: Any) -> list[type]:
@@ -65,46 +67,51 @@ def _converter(hint: Any, name: str) -> Converter:
     if origin in (typing.Union, UnionType):
         return _first_of([_converter(option, name) for option in arguments])
     if origin is Literal:
-        return lambda value: arguments[arguments.index(value)]
+        return lambda value, ctx: arguments[arguments.index(value)]
     if not arguments and (origin or hint) in (tuple, list, collections.abc.Sequence):
-        return lambda value: tuple(_items(value))
+        return lambda value, ctx: tuple(_items(value, ctx))
     if not arguments and (origin or hint) in (dict, collections.abc.Mapping):
         return _instance(Mapping, dict)
     if origin is tuple and Ellipsis not in arguments:
         parts = [_converter(item, name) for item in arguments]
-        return lambda value: tuple(c(v) for c, v in zip(parts, _items(value), strict=True))
+        return lambda value, ctx: tuple(
+            c(v, ctx) for c, v in zip(parts, _items(value, ctx), strict=True)
+        )
     if origin in (tuple, list, collections.abc.Sequence):
         item = _converter(arguments[0], name)
-        return lambda value: tuple([item(v) for v in _items(value)])
+        return lambda value, ctx: tuple([item(v, ctx) for v in _items(value, ctx)])
     if origin in (dict, collections.abc.Mapping):
         entry = _converter(arguments[1], name)
-        return lambda value: {k: entry(v) for k, v in _instance(Mapping)(value).items()}
+        return lambda value, ctx: {
+            k: entry(v, ctx) for k, v in _instance(Mapping)(value, ctx).items()
+        }
     if hint in _SIMPLE:
         return _SIMPLE[hint]
     if origin is np.ndarray:
         return _SIMPLE[np.ndarray]
     if isinstance(hint, type) and issubclass(hint, Enum):
         members = {**enum_words(hint), **hint.__members__}
-        return lambda value: members[value] if value in members else hint(value)
+        return lambda value, ctx: members[value] if value in members else hint(value)
     if isinstance(hint, type) and issubclass(hint, Uniqued):
-        return _instance(hint)
+        check = _instance(hint)
+        return lambda value, ctx: check(hint._coerce(value, ctx), ctx)
     raise LectError(f"{name!r} is annotated {name_of(hint)}, which the IR cannot hold")
 
 
 def _first_of(options: list[Converter]) -> Converter:
-    def convert(value: Any) -> Any:
+    def convert(value: Any, ctx: IrContext) -> Any:
         for option in options[:-1]:
             try:
-                return option(value)
+                return option(value, ctx)
             except (TypeError, ValueError, KeyError):
                 continue
-        return options[-1](value)
+        return options[-1](value, ctx)
 
     return convert
 
 
-def _instance(kinds: Any, convert: Converter = lambda value: value) -> Converter:
-    def checked(value: Any) -> Any:
+def _instance(kinds: Any, convert: Callable[[Any], Any] = lambda value: value) -> Converter:
+    def checked(value: Any, ctx: IrContext) -> Any:
         if not isinstance(value, kinds):
             raise TypeError
         return convert(value)
@@ -115,34 +122,27 @@ def _instance(kinds: Any, convert: Converter = lambda value: value) -> Converter
 _items = _instance((tuple, list, range, np.ndarray))
 
 
-def _integer(value: Any) -> int:
+def _integer(value: Any, ctx: IrContext) -> int:
     if isinstance(value, bool):
         raise TypeError
     return operator.index(value)
 
 
-def _bytes(value: Any) -> bytes:
+def _bytes(value: Any, ctx: IrContext) -> bytes:
     """The text form has them as a string."""
     if isinstance(value, str):
         return value.encode(errors="surrogateescape")
-    return _instance(bytes)(value)  # type: ignore[no-any-return]
+    return _instance(bytes)(value, ctx)  # type: ignore[no-any-return]
 
 
 def _array(value: Any) -> np.ndarray[Any, Any]:
-    check_unmasked(value, "the array")
+    if type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ValueError
     return np.asarray(value)
 
 
-def _element_type(value: Any) -> ElementType:
-    if isinstance(value, ElementType):
-        return value
-    if value is None:
-        raise TypeError
-    return Builder.current().ir_context.foundation.element_type(np.dtype(value))
-
-
 _SIMPLE: dict[Any, Converter] = {
-    Any: lambda value: value,
+    Any: lambda value, ctx: value,
     NoneType: _instance(NoneType),
     bool: _instance((bool, np.bool_), bool),
     int: _integer,
@@ -151,5 +151,4 @@ _SIMPLE: dict[Any, Converter] = {
     bytes: _bytes,
     Dim: _instance(Dim),
     np.ndarray: _instance((np.ndarray, np.generic, list, tuple), _array),
-    ElementType: _element_type,
 }

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
 from lect.execution.executable import Executable
-from lect.execution.float_mode import in_default_float_mode
-from lect.execution.target import CompileOptions
+from lect.execution.target import CompileOptions, Target
 from lect.files.mapping import check_unchanged, detach_weights, mapped_weights, release_pages
-from lect.ir.interfaces import ConstantLike
-from lect.ir.program import Program
+from lect.ir.op_interfaces import ConstantLike
 from lect.passes.manager import apply_passes
+from lect.program import Program
 
 
 @in_default_float_mode
@@ -26,7 +26,7 @@ def compile(
     """Compiles a program, which is left as it is. One executable serves every dynamic size."""
     if not isinstance(program, Program):
         raise LectError(f"compile takes a Program, not {type(program).__name__}; see lect.trace")
-    chosen = program.ir_context.find_target(target)
+    chosen: Target = program.ir_context.find_target(target)
     options = CompileOptions(precision, threads, extra)
     for name in extra:
         if name not in chosen.extra_options:

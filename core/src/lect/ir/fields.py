@@ -7,24 +7,18 @@ import math
 import typing
 from collections.abc import Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lect.errors import DeclarationError, LectError
-from lect.ir.builder import Builder
-from lect.ir.interfaces import ElementType
-from lect.ir.location import caller_frame, caller_location
-from lect.ir.operation import Block
-from lect.ir.types import Attribute, Uniqued
-from lect.ops.conversion import check_default, classes_in, converter_for
-from lect.text.spelling import enum_words
-
-if TYPE_CHECKING:
-    from lect.context import IrContext
+from lect.ir.context import IrContext
+from lect.ir.conversion import check_default, classes_in, converter_for
+from lect.ir.uniqued import Uniqued, enum_words
+from lect.location import caller_frame, caller_location
 
 _REQUIRED = inspect.Parameter.empty
-_RESERVED = {*dir(Attribute), *inspect.get_annotations(Uniqued)}
+_RESERVED = {"to_python", *dir(Uniqued), *inspect.get_annotations(Uniqued)}
 
 
 class Field:
@@ -37,8 +31,7 @@ class Field:
         self._title = f"{owner.__name__}: the parameter {name!r}"
         self._convert = converter_for(hint, name)
         classes = classes_in(hint)
-        self._attributes = tuple(cls for cls in classes if issubclass(cls, Attribute))
-        self._takes_dtypes = ElementType in classes
+        self._attributes = tuple(cls for cls in classes if getattr(cls, "_sigil", "") == "#")
         # Most values are of the annotated class already, and need no converting.
         self._plain = hint if hint in (int, str, bytes, bool, float) else None
         self._uniqued = hint if isinstance(hint, type) and issubclass(hint, Uniqued) else ()
@@ -54,7 +47,7 @@ class Field:
         """The members of enums that a text may name by a bare word here."""
         check_default(name, hint, default)
 
-    def takes(self, attribute: Attribute) -> bool:
+    def takes(self, attribute: Uniqued) -> bool:
         """Whether this holds such an attribute as it is, and not its Python value."""
         return isinstance(attribute, self._attributes)
 
@@ -64,10 +57,7 @@ class Field:
         try:
             if isinstance(value, self._uniqued):
                 return _frozen(value, ctx)
-            if self._takes_dtypes and not isinstance(value, ElementType):
-                with Builder(ctx, Block()):  # Says which context has the type for a dtype.
-                    return _frozen(self._convert(value), ctx)
-            return _frozen(self._convert(value), ctx)
+            return _frozen(self._convert(value, ctx), ctx)
         except TypeError as error:
             raise LectError(f"{self._title} {error}") from None
 

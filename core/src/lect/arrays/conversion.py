@@ -9,7 +9,7 @@ import numpy as np
 
 from lect import sizes
 from lect.errors import InputError, LectError
-from lect.ir.interfaces import ShapedType
+from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.sizes import Dim
 
@@ -92,7 +92,7 @@ def _import_dlpack(value: Any) -> Array:
     try:
         return np.from_dlpack(value)
     except (BufferError, RuntimeError):
-        from lect.execution.dlpack import from_narrow_dlpack
+        from lect.arrays.dlpack import from_narrow_dlpack
 
         return from_narrow_dlpack(value)
 

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lect.context import IrContext
+from lect.arrays.conversion import as_array
 from lect.errors import LectError
-from lect.execution.arrays import as_array
 from lect.execution.reference import ReferenceExecutable
 from lect.ir.builder import Builder
-from lect.ir.location import caller_location
+from lect.ir.context import IrContext
 from lect.ir.operation import Value
-from lect.ir.types import Uniqued
+from lect.ir.uniqued import Uniqued
+from lect.location import caller_location
+from lect.ops.definition import OpDefinition
 from lect.tracing.tensor import Tensor
 from lect.tracing.trace import trace
-
-if TYPE_CHECKING:
-    from lect.ops.definition import OpDefinition
 
 
 def compute_now(

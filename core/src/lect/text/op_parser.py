@@ -6,17 +6,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lect.context import IrContext
 from lect.errors import LectError
-from lect.ir.interfaces import IsolatedFromAbove
-from lect.ir.location import Location
+from lect.ir.op_interfaces import IsolatedFromAbove
 from lect.ir.op_kind import OpKind
 from lect.ir.operation import Block, Operation, Region, Value
-from lect.ir.program import Program
-from lect.ir.types import Attribute, Type, Uniqued
+from lect.ir.types import Attribute, Type
+from lect.ir.uniqued import Uniqued
+from lect.location import Location
 from lect.text.literals import ALIAS, LiteralParser
 from lect.text.scopes import Labels, Values
-from lect.text.source import Array, Source, foreign_metadata
+from lect.text.source import Source, foreign_metadata
 from lect.text.syntax import NAMES, PROPERTIES, OpSyntax, take_names
 
 _NAME = r"[\w$.-]++"
@@ -49,38 +48,6 @@ class _Form(NamedTuple):
     result_types: list[Type]
 
 
-def parse(
-    text: str | bytes,
-    ctx: IrContext | None = None,
-    allow_unregistered: bool = False,
-    filename: str = "<text>",
-    *,
-    verify: bool = True,
-    resources: Mapping[str, Array | None] | None = None,
-) -> Program:
-    """Reads a program from MLIR text. Ops that stand outside a module are put into one.
-
-    With `allow_unregistered`, the ops, types and attributes that no plugin gives are kept as they
-    are. `resources` holds the bytes of large constants that the text names but does not contain.
-    """
-    parser = Parser(
-        text,
-        ctx or IrContext.instance(),
-        filename,
-        allow_unregistered=allow_unregistered,
-        resources=resources,
-    )
-    program = parser.program()
-    if verify:
-        try:
-            program.verify()
-        except LectError as error:
-            if error.location and not parser.saw_locations:
-                error.notes[:0] = parser.excerpt(error.location)
-            raise
-    return program
-
-
 class Parser(LiteralParser):
     """Reads one text. Types, attributes and ops with a syntax of their own are handed this."""
 
@@ -93,7 +60,8 @@ class Parser(LiteralParser):
         self.saw_locations = False
         self._later_locations: list[tuple[Operation | Value[Any], Location | str, int]] = []
 
-    def program(self) -> Program:
+    def program(self) -> tuple[Operation, Source]:
+        """Reads the whole text, and gives its module."""
         module = self.foundation.module()
         module.location = Location(self.filename)
         block = module.regions[0].block
@@ -112,7 +80,7 @@ class Parser(LiteralParser):
             module.detach()
         aliases = {n: a.value for n, a in self.aliases.items() if isinstance(a.value, Uniqued)}
         shows_locations = self.saw_locations and self.allow_unregistered
-        return Program(module, Source(aliases, foreign_metadata(self.metadata), shows_locations))
+        return module, Source(aliases, foreign_metadata(self.metadata), shows_locations)
 
     def _operation(self) -> Operation:
         start = self.position

@@ -1,0 +1,105 @@
+"""Traits and interfaces: how generic code asks about ops that it does not know."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lect.sizes import Size
+
+
+class Interface:
+    """A trait or interface. A subclass without methods is a plain trait.
+
+    List implementations in an op's `traits`, or attach them with `@Dialect.attach`. Ask with
+    `op.has(Pure)` or `op.interface(ConstantLike)`.
+    """
+
+    def __init__(self, subject: Any) -> None:
+        self.subject = subject
+
+    def verify(self) -> None:
+        """Raises a `LectError` if the op breaks a rule that comes with this trait."""
+
+
+class Pure(Interface):
+    """Has no effect but its results, which depend on its operands and attributes alone."""
+
+
+class Commutative(Interface):
+    """Gives the same result with its two operands swapped."""
+
+
+class Terminator(Interface):
+    """Ends a block. Its operands are what the block gives back."""
+
+
+class NoTerminator(Interface):
+    """Has regions whose blocks need no terminator."""
+
+
+class IsolatedFromAbove(Interface):
+    """Has regions that use no value from outside."""
+
+
+class SymbolTable(Interface):
+    """Holds `Symbol` ops whose names differ."""
+
+
+class LowLevel(Interface):
+    """Spells out how a primitive is computed: `decompose` keeps an op whose body holds one."""
+
+
+class Symbol(Interface):
+    """Can be referred to by name."""
+
+    @property
+    def name(self) -> str:
+        return self.subject.attribute("sym_name")  # type: ignore[no-any-return]
+
+    @property
+    def is_private(self) -> bool:
+        """Whether only its own module can refer to it."""
+        return bool(self.subject.attribute("sym_visibility") == "private")
+
+
+class ConstantLike(Pure):
+    """Gives one constant result."""
+
+    @property
+    def value(self) -> Any:
+        """The constant; for a tensor, a read-only array."""
+        raise NotImplementedError
+
+    @property
+    def storage(self) -> Any:
+        """The constant as kernels read it: `value` itself, or its bytes if it is bit-packed."""
+        return self.value
+
+
+class AssertionLike(Interface):
+    """States a condition on sizes, to be checked when they are known."""
+
+    @property
+    def size(self) -> Size:
+        """The size that must not be negative."""
+        raise NotImplementedError
+
+    @property
+    def message(self) -> str:
+        raise NotImplementedError
+
+
+class CallLike(Interface):
+    """Calls a function of the module, by name, with its operands."""
+
+    @property
+    def callee(self) -> str:
+        raise NotImplementedError
+
+
+class FunctionReference(Pure):
+    """Gives a function of the module as a value."""
+
+    @property
+    def function(self) -> str:
+        raise NotImplementedError
