@@ -3,9 +3,23 @@
 import inspect
 import re
 
+import numpy as np
 import onnx
+import pytest
 
+import lect
+import lect_onnx
 from lect_onnx.importing.registry import OLDEST_OPSET, all_converters, find_converter
+
+from .text_models import check, floats, oracle, parse
+
+TYPE_NAMES = {
+    "float16": "float16",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int32",
+    "int64": "int64",
+}
 
 
 def test_converters_take_all_that_each_version_of_their_op_has():
@@ -26,3 +40,121 @@ def test_converters_take_all_that_each_version_of_their_op_has():
                 names = [*names, *(input.name for input in inputs)]
             missing |= {f"{op}-{schema.since_version}: {name}" for name in names}
     assert not {name for name in missing if not re.fullmatch(r"Constant-.*: value_strings?", name)}
+
+
+def compare(text, opset, *calls, rtol=1e-5):
+    """With ONNX Runtime, on both targets. The calls give the inputs in order."""
+    check(parse(text, opset), *calls, rtol=rtol)
+
+
+IMAGE = np.arange(50, dtype=np.float32).reshape(1, 1, 5, 10)
+SCALES = [np.float32([1, 1, *pair]) for pair in [(0.6, 0.7), (1.5, 0.3), (1, 2.5), (1.1, 1.05)]]
+
+
+@pytest.mark.parametrize("mode", ["nearest", pytest.param("linear", marks=pytest.mark.slow)])
+def test_resize_10_with_fed_and_constant_scales(mode):
+    body = f'(float[1, 1, a, b] y) {{}} {{{{ y = Resize<mode = "{mode}">(x, s) }}}}'
+    calls = [(IMAGE, scales) for scales in SCALES]
+    compare("g (float[1, 1, h, w] x, float[4] s) => " + body.format(""), 10, *calls)
+    for scales in SCALES[0], SCALES[-1]:
+        constant = f"<float[4] s = {{{', '.join(map(str, scales))}}}>"
+        compare("g (float[1, 1, h, w] x) => " + body.format(constant), 10, [IMAGE])
+
+
+@pytest.mark.parametrize(
+    "rounding", ["floor", pytest.param("round_prefer_ceil", marks=pytest.mark.slow)]
+)
+def test_resize_with_tf_half_pixel_for_nn(rounding):
+    text = f"""g (float[1, 1, h, w] x, float[0] roi, float[4] s) => (float[1, 1, a, b] y) {{
+        y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn",
+                   nearest_mode = "{rounding}">(x, roi, s) }}"""
+    compare(text, 11, *[(IMAGE, np.float32([]), scales) for scales in SCALES])
+
+
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [(7, "Clip(x)"), (10, "Clip<min = 0.0>(x)"), (10, "Clip<max = 2.0>(x)"), (13, "Clip(x)")],
+)
+def test_the_bounds_of_clip_are_finite_by_default(opset, node):
+    x = np.float32([np.inf, -np.inf, np.nan, 3])
+    compare(f"g (float[4] x) => (float[4] y) {{ y = {node} }}", opset, [x])
+
+
+@pytest.mark.parametrize(
+    ("opset", "op"),
+    [
+        (12, "MaxPool<"),
+        (18, "LpPool<"),
+        (18, "AveragePool<"),
+        (18, "AveragePool<count_include_pad = 1, "),
+        (19, "AveragePool<count_include_pad = 1, "),
+    ],
+)
+def test_a_pool_window_longer_than_its_input(opset, op):
+    body = f"(float[1, 2, a] y) {{ y = {op}kernel_shape = [5], strides = [3], pads = [1, 0]>(x) }}"
+    compare(f"g (float[1, 2, n] x) => {body}", opset, *[[floats(1, 2, n)] for n in range(1, 9)])
+    compare(f"g (float[1, 2, 3] x) => {body}", opset, [floats(1, 2, 3)])
+
+
+@pytest.mark.slow
+def test_the_sizes_of_a_chain_of_pools_stay_short():
+    pools = [f"p{k + 1} = MaxPool<kernel_shape = [2], strides = [2]>(p{k})" for k in range(8)]
+    text = f"g (float[1, 1, n] p0) => (float[1, 1, m] p8) {{ {' '.join(pools)} }}"
+    assert len(str(lect_onnx.from_model(parse(text)).outputs["p8"].type)) < 400
+    compare(text, 18, *[[floats(1, 1, n)] for n in (1, 5, 600)])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'MaxPool<kernel_shape = [3], strides = [3], auto_pad = "VALID", ceil_mode = 1>(x)',
+        'ConvTranspose<strides = [3], auto_pad = "SAME_UPPER">(x, w)',
+    ],
+)
+def test_automatic_padding_where_the_spec_and_its_shape_inference_differ(node):
+    text = f"g (float[1, 1, 5] x) => (y) <float[1, 1, 2] w = {{1, 2}}> {{ y = {node} }}"
+    compare(text, 18, [floats(1, 1, 5)])
+
+
+@pytest.mark.parametrize(
+    ("base", "exponent"),
+    [
+        (np.float16([-1, 2]), np.int64([2049, 3])),
+        (np.float16([-1, 1000]), np.float32([2049, 1.3337])),
+        (np.float32([-1, 2]), np.int32([2**24 + 1, 3])),
+        (np.float32([-1, 1e10]), np.float64([2**24 + 1, 3.3337])),
+    ],
+)
+def test_pow_does_not_round_its_exponent(base, exponent):
+    b, e = (TYPE_NAMES[array.dtype.name] for array in (base, exponent))
+    body, constant = "{ y = Pow(x, n) }", f"<{e}[2] n = {{{exponent[0]}, {exponent[1]}}}>"
+    compare(f"g ({b}[2] x, {e}[2] n) => (y) {body}", 15, [base, exponent], rtol=2e-7)
+    compare(f"g ({b}[2] x) => (y) {constant} {body}", 15, [base], rtol=2e-7)
+
+
+@pytest.mark.parametrize(
+    ("node", "x"),
+    [
+        ("Gemm<alpha = 1e-8>(x, x)", 300),
+        ("Mean(x, x)", 60000),
+        ("ThresholdedRelu<alpha = 0.3>(x)", 0.3),
+        ("Shrink<lambd = 0.3, bias = 0.3>(x)", 0.3),
+    ],
+)
+def test_attributes_and_partial_results_are_not_rounded_to_f16(node, x):
+    text = f"g (float16[1, 1] x) => (y) {{ y = {node} }}"
+    x = np.float16([[x]])
+    (wide,) = oracle(parse(text.replace("float16", "float"))).run(None, {"x": x.astype("f")})
+    for target in "reference", "cpu":
+        y = lect.compile(lect_onnx.from_model(parse(text)), target)(x)
+        np.testing.assert_array_equal(y, wide.astype(np.float16), strict=True)
+
+
+def test_a_scale_is_not_rounded_to_the_output_type():
+    text = "g (int8[100] q, float s) => (y) { y = DequantizeLinear<output_dtype = 10>(q, s) }"
+    compare(text, 23, [np.arange(100, dtype=np.int8), np.float32(0.3337)])
+
+
+def test_the_length_of_a_range_is_computed_in_f64():
+    text = "g (float a, float b, float c) => (y) { y = Range(a, b, c) }"
+    compare(text, 11, np.float32([0, 0.3, 0.1]), np.float32([0, 2.1, 0.3]))

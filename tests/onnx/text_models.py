@@ -23,7 +23,7 @@ def oracle(model):
     return runtime.InferenceSession(source, options)
 
 
-def check(model, *calls):
+def check(model, *calls, rtol=1e-5):
     """Compiles a model once for each target, and compares each call. Gives it for the `cpu`."""
     program, session = lect_onnx.from_model(model), oracle(model)
     program.verify()
@@ -33,7 +33,7 @@ def check(model, *calls):
             inputs = dict(zip(executable.inputs, map(np.asarray, arrays), strict=True))
             outputs = executable.run(inputs).values()
             for actual, expected in zip(outputs, session.run(None, inputs), strict=True):
-                np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
+                np.testing.assert_allclose(actual, expected, rtol=rtol, atol=1e-6, strict=True)
     return executable
 
 

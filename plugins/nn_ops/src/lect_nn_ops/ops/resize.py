@@ -15,7 +15,12 @@ from lect_nn_ops.ops.sampling import SUPPORT, Interpolation, filter_weight, inte
 from lect_nn_ops.shapes import common_element, normalize_axes, replaced
 
 Coordinates: TypeAlias = Literal[
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
@@ -72,7 +77,11 @@ def resize(
                 continue
         span = _real(new) if scales is None else scales[k].astype(np.float64) * old
         if crop is None:
-            at = _source_positions(old, new, span, coordinates)
+            # Ties go as in the scale's own precision: 3 / 0.6 is 5 in f32, and less in f64.
+            is_f32 = mode == "nearest" and scales is not None and scales.dtype == np.float32
+            at = _source_positions(
+                old, new, span, coordinates, np.float32 if is_f32 else np.float64
+            )
         else:
             at = _crop_positions(old, new, crop[k], crop[count + k])
             beyond = _along((at < 0) | (at > old - 1), axis, x.ndim)
@@ -81,14 +90,14 @@ def resize(
             nearest = _ROUNDINGS[rounding](np.rint(at * _GRAIN) / _GRAIN)
             y = gather(y, _clamped(nearest, old), axis=axis)
             continue
-        reach: Size = SUPPORT[mode]
-        stretch: Any = 1.0
+        radius: Size = SUPPORT[mode]
+        filter_scale: Any = 1.0
         if antialias:
-            # `new` is within a half of `span`, which bounds the reach without knowing the scale.
-            reach = sizes.maximum(reach, 2 * reach * old // sizes.maximum(2 * new - 1, 1) + 1)
-            stretch = np.minimum(span / old, 1.0)
-        taps = np.floor(at) + (iota(count=2 * reach) + 1 - reach)[:, None]
-        weights = filter_weight((taps - at) * stretch, mode, cubic_coefficient)
+            # `new` is within a half of `span`, which bounds the radius without knowing the scale.
+            radius = sizes.maximum(radius, 2 * radius * old // sizes.maximum(2 * new - 1, 1) + 1)
+            filter_scale = np.minimum(span / old, 1.0)
+        taps = np.floor(at) + (iota(count=2 * radius) + 1 - radius)[:, None]
+        weights = filter_weight((taps - at) * filter_scale, mode, cubic_coefficient)
         if exclude_outside:
             weights = np.where((taps < 0) | (taps > old - 1), 0, weights)
         if exclude_outside or antialias:
@@ -116,16 +125,24 @@ def _clamped(positions: Any, extent: Size) -> Any:
     return np.clip(positions.astype(np.int64), 0, extent - 1)  # type: ignore[arg-type]
 
 
-def _source_positions(old: Size, new: Size, span: Tensor, coordinates: Coordinates) -> Any:
+def _source_positions(
+    old: Size, new: Size, span: Tensor, coordinates: Coordinates, precision: Any
+) -> Any:
     """Where each new element lies among the old ones, which together cover `span` new ones."""
     i = iota(count=new).astype(np.float64)
+
+    def unscaled(at: Any) -> Any:
+        return (at * old / span).astype(precision).astype(np.float64)
+
     if coordinates == "align_corners":
         return i * (old - 1) / sizes.maximum(new - 1, 1)
     if coordinates == "asymmetric":
-        return i * old / span
+        return unscaled(i)
+    if coordinates == "tf_half_pixel_for_nn":  # An axis with a scale of 1 is left as it is.
+        return np.where(span == _real(old), i, unscaled(i + 0.5))
     if coordinates == "half_pixel_symmetric":
         i = i + (span - new) / 2
-    centred = (i + 0.5) * old / span - 0.5
+    centred = unscaled(i + 0.5) - 0.5
     return np.where(_real(new) > 1, centred, 0) if coordinates == "pytorch_half_pixel" else centred
 
 
@@ -140,7 +157,7 @@ def _only_repeats(old: Size, new: Size, coordinates: Coordinates, rounding: Roun
     factor = new // old if old != 0 else None
     if not isinstance(factor, int) or factor * old != new:
         return False
-    if coordinates == "asymmetric":
+    if coordinates in ("asymmetric", "tf_half_pixel_for_nn"):
         return rounding == "floor"
     return coordinates != "align_corners" and rounding.startswith("round")
 

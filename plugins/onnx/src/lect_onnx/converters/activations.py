@@ -8,6 +8,7 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor
+from lect_onnx.converters.casts import widened
 from lect_onnx.importing.registry import Node, converter
 
 _PLAIN = {
@@ -62,14 +63,20 @@ def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
 
 @converter("Swish")
 def swish(x: Tensor, *, alpha: float = 1.0) -> Any:
-    return nn.silu(x) if alpha == 1 else x * nn.sigmoid(x * alpha)
+    return (
+        nn.silu(x)
+        if alpha == 1
+        else (widened(x) * nn.sigmoid(widened(x) * alpha)).astype(x.element_type)
+    )
 
 
 @converter("ThresholdedRelu")
 def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Any:
-    return nn.select(x > alpha, x, 0)
+    return nn.select(widened(x) > alpha, x, 0)
 
 
 @converter("Shrink")
 def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Any:
-    return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.element_type)
+    wide = widened(x)
+    y = np.where(wide < -lambd, wide + bias, np.where(wide > lambd, wide - bias, 0))
+    return y.astype(x.element_type)

@@ -14,6 +14,11 @@ from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Node, converter
 
 
+def widened(x: Tensor) -> Tensor:
+    """A narrow float as f32, so that attributes and partial results are not rounded to its type."""
+    return x.astype(x.element_type.carrier) if x.element_type.kind == "f" else x
+
+
 def cast_to(x: Tensor, element: lect.ElementType, saturate: int = 1, round_mode: str = "up") -> Any:
     """ONNX's Cast. With `saturate`, what a float8 cannot hold becomes its largest number."""
     if x.element_type is element:

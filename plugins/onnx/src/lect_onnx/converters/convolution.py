@@ -25,7 +25,7 @@ def padding(
         return None if auto_pad == "VALID" else pads
     totals = [
         sizes.maximum(((extent + stride - 1) // stride - 1) * stride + span - extent, 0)
-        for extent, stride, span in _axes(extents, kernel, strides, dilations)
+        for extent, stride, span in spatial_axes(extents, kernel, strides, dilations)
     ]
     return _halved(totals, auto_pad)
 
@@ -36,7 +36,7 @@ def _is_same(auto_pad: str) -> bool:
     return auto_pad.startswith("SAME")
 
 
-def _axes(
+def spatial_axes(
     extents: Sequence[Size],
     kernel: Sequence[Size],
     strides: Sequence[int] | None,
@@ -93,7 +93,7 @@ def conv_transpose(
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Any:
-    axes = _axes(x.shape[2:], _kernel(w, kernel_shape), strides, dilations)
+    axes = spatial_axes(x.shape[2:], _kernel(w, kernel_shape), strides, dilations)
     crops: Sequence[Size] | None = None if auto_pad == "VALID" else pads
     extras: Sequence[Size] = output_padding or [0] * len(axes)
     if _is_same(auto_pad) or output_shape:
@@ -102,9 +102,10 @@ def conv_transpose(
             (extent - 1) * stride + span + extra - length
             for (extent, stride, span), extra, length in zip(axes, extras, wanted, strict=True)
         ]
-        # A result that is too short grows at its end.
         crops = _halved([sizes.maximum(n, 0) for n in excess], auto_pad)
-        extras = [extra + sizes.maximum(-n, 0) for extra, n in zip(extras, excess, strict=True)]
+        # A result that is too short grows at its end, but only to a shape that is stated.
+        if output_shape:
+            extras = [extra + sizes.maximum(-n, 0) for extra, n in zip(extras, excess, strict=True)]
     return nn.conv_transpose(
         x,
         w,

@@ -6,11 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
+import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect_onnx.converters.broadcasting import broadcastable
+from lect_onnx.converters.casts import widened
 from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import Node, converter
 
@@ -62,7 +65,7 @@ _BINARY = {
     "Xor": nn.bitwise_xor,
 }
 
-_VARIADIC = {"Max": nn.maximum, "Min": nn.minimum, "Sum": nn.add}
+_VARIADIC = {"Max": nn.maximum, "Min": nn.minimum}
 
 
 @converter(*_UNARY)
@@ -80,9 +83,13 @@ def variadic(*operands: Tensor, node: Node) -> Any:
     return functools.reduce(_VARIADIC[node.op_type], broadcastable(*operands))
 
 
-@converter("Mean")
-def mean(*operands: Tensor) -> Any:
-    return nn.divide(functools.reduce(nn.add, broadcastable(*operands)), len(operands))
+@converter("Sum", "Mean")
+def sum_(*operands: Tensor, node: Node) -> Any:
+    element = operands[0].element_type
+    if node.op_type == "Sum" and len(operands) <= 2:
+        return functools.reduce(nn.add, broadcastable(*operands))
+    total = functools.reduce(nn.add, map(widened, broadcastable(*operands)))
+    return (total if node.op_type == "Sum" else nn.divide(total, len(operands))).astype(element)
 
 
 @converter("Div")
@@ -97,14 +104,25 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Any:
 
 @converter("Pow")
 def power(base: Tensor, exponent: Operand) -> Any:
-    element = base.element_type
-    base, times = broadcastable(
-        base, exponent.cast(element if element.kind == "f" else exponent.element)
-    )
-    if element.kind == "f":
-        return nn.power(base, times)
-    wide = np.float64 if exponent.element.kind == "f" else np.int64
-    return nn.power(base.astype(wide), times.astype(wide)).astype(element)
+    element, foundation = base.element_type, base.element_type.ir_context.foundation
+    if element.kind != "f":
+        dtype: Any = np.float64 if exponent.element.kind == "f" else np.int64
+    elif _is_exact_in(exponent, element):
+        return nn.power(*broadcastable(base, exponent.cast(element)))
+    else:  # The exponent must not be rounded: -1 to the power 2049 is not -1 to the power 2048.
+        dtype = np.promote_types(element.carrier.dtype, exponent.element.carrier.dtype)
+    wide = foundation.element_type(dtype)
+    return nn.power(*broadcastable(base.astype(wide), exponent.cast(wide))).astype(element)
+
+
+def _is_exact_in(operand: Operand, element: lect.ElementType) -> bool:
+    if operand.element is element:
+        return True
+    if (constant := operand.constant) is None:
+        return False
+    with np.errstate(over="ignore"):
+        values = constant.astype(np.float64)
+        return np.array_equal(values.astype(element.dtype).astype(np.float64), values)
 
 
 @converter("BitShift")
@@ -130,8 +148,13 @@ def where(condition: Tensor, a: Tensor, b: Tensor) -> Any:
 
 
 @converter("Clip")
-def clip(x: Tensor, min: Operand | None, max: Operand | None) -> Any:
-    for bound, limit in (min, nn.maximum), (max, nn.minimum):
+def clip(x: Tensor, min: Operand | None, max: Operand | None, *, node: Node) -> Any:
+    """A bound that is left out is the largest finite number, which before opset 11 was f32's."""
+    element = x.element_type
+    for bound, limit, sign in (min, nn.maximum, -1), (max, nn.minimum, 1):
         if bound is not None:
-            x = limit(x, bound.cast(x.element_type))
+            x = limit(x, bound.cast(element))
+        elif element.kind == "f" and (node.opset >= 11 or element.bits >= 32):
+            largest = ml_dtypes.finfo(element.dtype if node.opset >= 11 else np.float32).max
+            x = limit(x, sign * float(largest))
     return x

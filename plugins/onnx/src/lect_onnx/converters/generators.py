@@ -61,7 +61,10 @@ def range_(start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 
         return (values if first == 0 else values + first).astype(element)
     wide = element.carrier if element.kind == "f" else np.int64
     begin, end, stride = (x.tensor.reshape(()).astype(wide) for x in (start, limit, delta))
-    exact = nn.ceil((end - begin) / stride) if element.kind == "f" else -((begin - end) // stride)
+    if element.kind == "f":  # ONNX Runtime and ONNX's shape inference both divide in f64.
+        exact = nn.ceil((end - begin).astype(np.float64) / stride.astype(np.float64))
+    else:
+        exact = -((begin - end) // stride)
     length = Operand.of(nn.maximum(exact.astype(np.int64), 0))
     length.from_constants = all(x.from_constants for x in (start, limit, delta))
     (count,) = length.sizes()

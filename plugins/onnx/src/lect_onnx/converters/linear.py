@@ -7,6 +7,7 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor
+from lect_onnx.converters.casts import widened
 from lect_onnx.importing.registry import converter
 
 
@@ -30,6 +31,9 @@ def gemm(
 ) -> Any:
     if b.ndim != 2:
         raise LectError(f"its second operand must be a matrix, not {list(b.shape)}")
+    element = a.element_type
+    if alpha != 1 or beta not in (0, 1):
+        a, b, c = widened(a), widened(b), None if c is None else widened(c)
     product = matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
     y = product if alpha == 1 else product * alpha
     if c is not None and beta != 0:
@@ -37,7 +41,7 @@ def gemm(
         message = f"cannot broadcast {list(c.shape)} to {list(product.shape)}"
         for before, after in zip((product.ndim, *product.shape), (y.ndim, *y.shape), strict=False):
             lect.require_equal(before, after, message)
-    return y.astype(a.element_type)
+    return y.astype(element)
 
 
 @converter("Einsum")

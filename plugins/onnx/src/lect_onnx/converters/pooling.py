@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import lect
 import lect_nn_ops as nn
-from lect import Tensor, sizes
-from lect_onnx.converters.convolution import padding
+from lect import Size, Tensor, sizes
+from lect_onnx.converters.convolution import padding, spatial_axes
 from lect_onnx.converters.normalization import p_norm
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.operand import Operand
@@ -24,14 +25,49 @@ def _window(
     dilations: Sequence[int] | None,
     ceil_mode: int,
 ) -> dict[str, Any]:
+    margins = padding(x.shape[2:], kernel, auto_pad, pads, strides, dilations)
+    is_same = auto_pad.startswith("SAME")  # Its sizes are the same in both modes.
+    if not ceil_mode and not is_same:
+        margins = _with_overhang(x.shape[2:], kernel, margins, strides, dilations)
     return {
         "kernel": kernel,
         "strides": strides,
-        "pads": padding(x.shape[2:], kernel, auto_pad, pads, strides, dilations),
+        "pads": margins,
         "dilations": dilations,
-        # The sizes that ONNX gives for automatic padding are the same in both modes.
-        "ceil_mode": bool(ceil_mode) and auto_pad in ("", "NOTSET"),
+        "ceil_mode": bool(ceil_mode) and not is_same,
     }
+
+
+def _with_overhang(
+    extents: Sequence[Size],
+    kernel: Sequence[int],
+    pads: Sequence[Size] | None,
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+) -> Sequence[Size] | None:
+    """The pads, grown at the end for a window that is longer than the padded input.
+
+    ONNX Runtime and ONNX's shape inference round `(padded - span) / stride` toward zero, where the
+    spec rounds down. So a window that overhangs by less than a stride gives one value.
+    """
+    rank = len(extents)
+    margins = list(pads or [0] * (2 * rank))
+    for axis, (extent, stride, span) in enumerate(
+        spatial_axes(extents, kernel, strides, dilations)
+    ):
+        shortfall = span - margins[axis] - margins[rank + axis]
+        if shortfall <= 1 or stride == 1:  # No input that has elements can overhang so.
+            continue
+        overhang = sizes.maximum(extent, shortfall) - extent
+        if isinstance(extent, int) or extent.name:
+            overhang = sizes.minimum(overhang, stride - 1)
+        else:
+            # With that minimum, a size would double in length at each pool of a network. So the
+            # longer overhang, whose result is empty, is refused.
+            message = f"a window that spans {span} does not fit into {extent} elements"
+            lect.require(extent + stride - 1 - shortfall, message)
+        margins[rank + axis] += overhang
+    return margins if any(margin != 0 for margin in margins) else pads
 
 
 @converter("MaxPool")
@@ -71,12 +107,20 @@ def average_pool(
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
+    node: Node,
 ) -> Any:
     window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     if window["ceil_mode"] and count_include_pad and max(dilations or [1]) > 1:
         # ONNX's tests count the taps that overhang the padding, and ONNX Runtime does not. Without
         # dilations, the frameworks that write such nodes settle it: they do not.
         raise UnsupportedError("dilations with both ceil_mode and count_include_pad are ambiguous")
+    stated = padding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    if count_include_pad and node.opset >= 19 and window["pads"] and window["pads"] != stated:
+        # From this opset on ONNX Runtime does not count an overhang, as in `ceil_mode`.
+        rank, stated = len(kernel_shape), stated or [0] * len(window["pads"])
+        x = nn.pad(x, pads=[0, 0, *stated[:rank], 0, 0, *stated[rank:]])
+        overhang = [total - own for total, own in zip(window["pads"], stated, strict=True)]
+        return nn.avg_pool(x, **window | {"pads": overhang})
     return nn.avg_pool(x, count_include_pad=bool(count_include_pad), **window)
 
 

@@ -1,4 +1,4 @@
-"""Real numbers as narrow ones, `x = (q - zero_point) * scale`, and products of those.
+"""Real numbers as narrow ones, `x = (q - zero_point) * scale`, and matmuls of those.
 
 Where the `integer` dialect is installed, integers go to its ops, which have the fast kernels.
 Without it, and for narrow floats, the same arithmetic is built of `nn` ops.
@@ -16,7 +16,7 @@ import lect
 import lect_nn_ops as nn
 from lect import ElementType, LectError, Tensor
 from lect_onnx.converters.axes import normalized
-from lect_onnx.converters.casts import cast_to
+from lect_onnx.converters.casts import cast_to, widened
 from lect_onnx.converters.convolution import conv
 from lect_onnx.converters.linear import matmul
 from lect_onnx.importing.registry import Node, converter
@@ -107,6 +107,12 @@ def dequantize_linear(
     node: Node,
 ) -> Any:
     real = node.element_type(output_dtype) if output_dtype else scale.element_type
+    if real is not scale.element_type and real.bits < 32 and scale.element_type.bits > 8:
+        # As in ONNX Runtime, the result is rounded to the output's type and the scale is not.
+        wide = dequantize_linear(
+            q, widened(scale), zero_point, axis=axis, block_size=block_size, node=node
+        )
+        return wide.astype(real)
     scale = scale.astype(real)
     dequantize = _integer_op("dequantize", q.element_type)
     if dequantize and scale.size != 1:
@@ -119,7 +125,7 @@ def dequantize_linear(
 
 
 def _by_row(parameter: Tensor | None) -> Any:
-    """A vector for the left operand of a product has an element for each row."""
+    """A vector for the LHS of a matmul has an element for each row."""
     return parameter[:, None] if _is_vector(parameter) else _by_column(parameter)  # type: ignore[index]
 
 
@@ -134,9 +140,9 @@ def _is_vector(parameter: Tensor | None) -> bool:
 @converter("MatMulInteger")
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Any:
     a_zero, b_zero = _by_row(a_zero), _by_column(b_zero)
-    product = _integer_op("matmul", a.element_type)
-    if product and b.element_type.kind != "f" and min(a.ndim, b.ndim) > 1:
-        return product(a, b, a_zero, b_zero)
+    integer_matmul = _integer_op("matmul", a.element_type)
+    if integer_matmul and b.element_type.kind != "f" and min(a.ndim, b.ndim) > 1:
+        return integer_matmul(a, b, a_zero, b_zero)
     left, right = _centred(a, a_zero), _centred(b, b_zero)
     common = np.int32 if left.dtype == right.dtype == np.int32 else np.float32
     return matmul(left.astype(common), right.astype(common))

@@ -25,6 +25,10 @@ def upsample(x: Tensor, scales: Operand, *, mode: str = "nearest") -> Any:
     axes, shape, factors = _scaled(x, range(x.ndim), scales)
     mode = "linear" if mode == "bilinear" else mode
     known = scales.constant
+    if known is None and mode == "nearest":
+        for k, axis in reversed(list(enumerate(axes))):
+            x = nn.gather(x, _nearest_before_11(x.shape[axis], shape[k], factors[k]), axis=axis)
+        return x
     shrinks = [] if known is None else [axis for axis in axes if known.flat[axis] < 1]
     for k, axis in reversed(list(enumerate(axes))):
         x = nn.resize(
@@ -37,6 +41,13 @@ def upsample(x: Tensor, scales: Operand, *, mode: str = "nearest") -> Any:
             rounding="ceil" if axis in shrinks else "floor",
         )
     return x
+
+
+def _nearest_before_11(old: Size, new: Size, scale: Tensor) -> Any:
+    """The source of each element, where the direction of rounding is known only in a run."""
+    at = nn.iota(count=new).astype(scale.dtype) / scale
+    nearest = nn.select(scale < 1, nn.ceil(at), nn.floor(at))
+    return nn.minimum(nearest.astype(np.int64), old - 1)
 
 
 @converter("Resize", since=11)
@@ -96,16 +107,27 @@ def _scaled(
     if known is None:
         factors = scales.tensor.reshape(len(axes))
         spans = sizes_tensor([x.shape[axis] for axis in axes]).astype(factors.dtype) * factors
-        return axes, sizes_of(spans.astype(np.int64)), factors
+        shape = sizes_of(spans.astype(np.int64))
+        return axes, shape, _unless_same_shape(x, axes, shape, factors)
     if not np.all(np.isfinite(known) & (known > 0)):
         raise LectError(f"the scales must be positive, not {known}")
     ratios = {axis: _intended(scale) for axis, scale in zip(axes, known.flat, strict=True)}
     ratios = {axis: r for axis, r in ratios.items() if r != 1 or not drop_unchanged}
     parts = [(x.shape[axis] * r.numerator, r.denominator) for axis, r in ratios.items()]
-    exact = None
+    shape, exact = [span // denominator for span, denominator in parts], None
     if any(span % denominator != 0 for span, denominator in parts):
         exact = lect.constant([float(ratio) for ratio in ratios.values()], np.float64)
-    return list(ratios), [span // denominator for span, denominator in parts], exact
+        if all(1 <= ratio < 2 for ratio in ratios.values()):
+            exact = _unless_same_shape(x, list(ratios), shape, exact)
+    return list(ratios), shape, exact
+
+
+def _unless_same_shape(
+    x: Tensor, axes: Sequence[int], shape: Sequence[Size], scales: Tensor
+) -> Any:
+    """ONNX Runtime copies its input when the scales are too near 1 to change any size."""
+    changes = sizes_tensor(shape) != sizes_tensor([x.shape[axis] for axis in axes])
+    return nn.select(nn.reduce_max(changes), scales, 1)
 
 
 def _intended(scale: Any) -> Fraction:
