@@ -64,7 +64,7 @@ def compile_options(command: F) -> F:
         "--precision",
         type=click.Choice(["full", "bf16", "f16"]),
         default="full",
-        help="What matrix products may round their operands to.",
+        help="What matmuls may round their operands to.",
     )(command)
     return click.option("--target", metavar="NAME", help="By default, the best available.")(command)
 

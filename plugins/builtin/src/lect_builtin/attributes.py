@@ -13,7 +13,7 @@ from lect_builtin.numerals import fitted, rounded, spell_number
 from lect_builtin.scalars import Float64Type, Int64Type, ScalarType
 
 
-class _Literal(lect.Attribute):
+class _LiteralAttr(lect.Attribute):
     value: Any
 
     def to_python(self) -> Any:
@@ -21,7 +21,7 @@ class _Literal(lect.Attribute):
 
 
 @BuiltinDialect.attribute
-class BoolAttr(_Literal):
+class BoolAttr(_LiteralAttr):
     value: bool
 
     def spelling(self) -> str:
@@ -29,7 +29,7 @@ class BoolAttr(_Literal):
 
 
 @BuiltinDialect.attribute
-class IntegerAttr(_Literal):
+class IntegerAttr(_LiteralAttr):
     value: int
     type: ScalarType
 
@@ -54,7 +54,7 @@ class _FloatStorage(lect.TypeStorage):
 
 
 @BuiltinDialect.attribute
-class FloatAttr(_Literal):
+class FloatAttr(_LiteralAttr):
     Storage = _FloatStorage
 
     type: ScalarType
@@ -69,7 +69,7 @@ class FloatAttr(_Literal):
 
 
 @BuiltinDialect.attribute
-class StringAttr(_Literal):
+class StringAttr(_LiteralAttr):
     value: str
 
     def spelling(self) -> str:
@@ -77,7 +77,7 @@ class StringAttr(_Literal):
 
 
 @BuiltinDialect.attribute
-class SymbolRefAttr(_Literal):
+class SymbolRefAttr(_LiteralAttr):
     value: str
 
     def spelling(self) -> str:
@@ -85,7 +85,7 @@ class SymbolRefAttr(_Literal):
 
 
 @BuiltinDialect.attribute
-class TypeAttr(_Literal):
+class TypeAttr(_LiteralAttr):
     value: lect.Type
 
     def spelling(self) -> str:
@@ -93,7 +93,7 @@ class TypeAttr(_Literal):
 
 
 @LectDialect.attribute
-class SizeAttr(_Literal):
+class SizeAttr(_LiteralAttr):
     """A size that is not a constant."""
 
     value: lect.Dim

@@ -23,7 +23,7 @@ def module(*, body: Region, sym_name: str | None = None) -> None:
         raise LectError("must hold one block, without arguments")
 
 
-class _Function(lect.FunctionLike):
+class _FuncModel(lect.FunctionLike):
     @property
     def input_names(self) -> list[str]:
         return self._names("arg_attrs", "input", len(self._type.inputs))
@@ -63,7 +63,7 @@ def _distinct(names: Sequence[str | None], stem: str) -> list[str]:
     return list(taken)
 
 
-@FuncDialect.op(traits=[_Function, lect.IsolatedFromAbove, FunctionSyntax])
+@FuncDialect.op(traits=[_FuncModel, lect.IsolatedFromAbove, FunctionSyntax])
 def func(
     *,
     body: Region,
@@ -101,13 +101,13 @@ def _returns_what_is_declared(op: lect.Operation) -> None:
         raise LectError(f"does not return what the function's type {declared} says")
 
 
-class _Call(lect.CallLike):
+class _CallModel(lect.CallLike):
     @property
     def callee(self) -> str:
         return self.subject.attribute("callee")  # type: ignore[no-any-return]
 
 
-@FuncDialect.op(traits=[_Call, CallSyntax])
+@FuncDialect.op(traits=[_CallModel, CallSyntax])
 def call(*arguments: Value, callee: str) -> list[Value]:
     """Calls a function of the module."""
     return []

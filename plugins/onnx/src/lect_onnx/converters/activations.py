@@ -9,7 +9,7 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.converters.casts import widened
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 _PLAIN = {
     "HardSwish": nn.hard_swish,
@@ -22,7 +22,7 @@ _PLAIN = {
 
 
 @converter(*_PLAIN)
-def plain(x: Tensor, *, node: Node) -> Any:
+def plain(x: Tensor, *, node: NodeInfo) -> Any:
     return _PLAIN[node.op_type](x)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 
 def _by_head(x: Tensor, heads: int | None) -> Any:
@@ -53,7 +53,7 @@ def attention(
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: int | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     q, k, v = (
         _by_head(query, q_num_heads),

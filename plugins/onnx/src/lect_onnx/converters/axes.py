@@ -14,7 +14,7 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor
 from lect_onnx.errors import UnsupportedError
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 
 def normalized(axis: int, rank: int) -> int:
@@ -23,34 +23,34 @@ def normalized(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def length_of(vector: Operand) -> int:
+def length_of(vector: OnnxValue) -> int:
     count = vector.size
     if not isinstance(count, int):
         raise UnsupportedError("the number of its axes depends on data")
     return count
 
 
-def axis_positions(axes: Operand, rank: int) -> Any:
+def axis_positions(axes: OnnxValue, rank: int) -> Any:
     """The axes as a vector of int64, counted from the front. One out of range is an error."""
     return nn.gather(np.arange(rank), axes.tensor.reshape(length_of(axes)))
 
 
-def _matches(axes: Operand, rank: int) -> Any:
+def _matches(axes: OnnxValue, rank: int) -> Any:
     return axis_positions(axes, rank)[:, None] == np.arange(rank)
 
 
-def axis_mask(axes: Operand, rank: int) -> Any:
+def axis_mask(axes: OnnxValue, rank: int) -> Any:
     """For each axis of a tensor, whether `axes` has it."""
     return nn.reduce_max(_matches(axes, rank), axes=[0])
 
 
-def by_axis(values: Tensor, axes: Operand, rank: int, default: Any) -> Any:
+def by_axis(values: Tensor, axes: OnnxValue, rank: int, default: Any) -> Any:
     """Spreads a value for each of `axes` over all the axes of a tensor."""
     spread = nn.select(_matches(axes, rank), values.astype(np.int64)[:, None], 0)
     return nn.select(axis_mask(axes, rank), nn.reduce_sum(spread, axes=[0]), default)
 
 
-def without_axes(shape: Sequence[Size], axes: Operand) -> tuple[Size, ...]:
+def without_axes(shape: Sequence[Size], axes: OnnxValue) -> tuple[Size, ...]:
     """What is left of a shape when `axes` are taken out."""
     rank = len(shape)
     kept = ~axis_mask(axes, rank)
@@ -64,7 +64,7 @@ def count_before(mask: Tensor) -> Any:
     return nn.reduce_sum((mask & earlier).astype(np.int64), axes=[1])
 
 
-def around_axis(shape: Sequence[Size], axis: Operand) -> tuple[Size, ...]:
+def around_axis(shape: Sequence[Size], axis: OnnxValue) -> tuple[Size, ...]:
     """The number of elements before an axis, along it and after it."""
     side = nn.sign(np.arange(len(shape)) - axis_positions(axis, len(shape)))
     factors = nn.select(side == np.array([[-1], [0], [1]]), sizes_tensor(shape), 1)

@@ -1,6 +1,6 @@
 """Broadcasting where a size is not known.
 
-In ONNX any size that turns out to be 1 stretches. Ops stretch only a constant 1, and require all
+In ONNX any size that turns out to be 1 broadcasts. Ops broadcast only a constant 1, and need all
 other sizes to be equal, since indexing that allows both cannot be vectorised. The gap is closed
 here for a size that varies beside one that is fixed, where it is likely to matter.
 """
@@ -16,10 +16,10 @@ from lect import Dim, Size, Tensor, sizes
 
 
 def broadcastable(*operands: Tensor) -> list[Tensor]:
-    return [functools.reduce(stretched_to, [y.shape for y in operands], x) for x in operands]
+    return [functools.reduce(broadcast_dynamic, [y.shape for y in operands], x) for x in operands]
 
 
-def stretched_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
+def broadcast_dynamic(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """x, with the constant sizes of `shape` in place of its own that vary."""
     for axis in range(-min(x.ndim, len(shape)), 0):
         extent, count = x.shape[axis], shape[axis]

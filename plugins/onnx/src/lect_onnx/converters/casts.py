@@ -10,8 +10,8 @@ import numpy as np
 import lect
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 
 def widened(x: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ def _exponent_code(x: Tensor, saturate: int, round_mode: str) -> Any:
 
 
 @converter("BitCast")
-def bit_cast(x: Tensor, *, to: int, node: Node) -> Any:
+def bit_cast(x: Tensor, *, to: int, node: NodeInfo) -> Any:
     element = node.element_type(to)
     if "b" not in (x.element_type.kind, element.kind):
         return nn.bitcast(x, to=element)
@@ -58,10 +58,10 @@ def bit_cast(x: Tensor, *, to: int, node: Node) -> Any:
 
 
 @converter("Cast")
-def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up", node: Node) -> Any:
+def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up", node: NodeInfo) -> Any:
     return cast_to(x, node.element_type(to), saturate, round_mode)
 
 
 @converter("CastLike")
-def cast_like(x: Tensor, like: Operand, *, saturate: int = 1, round_mode: str = "up") -> Any:
+def cast_like(x: Tensor, like: OnnxValue, *, saturate: int = 1, round_mode: str = "up") -> Any:
     return cast_to(x, like.element, saturate, round_mode)

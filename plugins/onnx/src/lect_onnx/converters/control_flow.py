@@ -12,12 +12,12 @@ import lect_nn_ops as nn
 from lect import LectError, Size, Tensor, sizes
 from lect_onnx.converters.axes import normalized
 from lect_onnx.errors import UnsupportedError
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import converter
 from lect_onnx.importing.scope import Subgraph
+from lect_onnx.importing.value import OnnxValue
 
 
-def _tensors(operands: Sequence[Operand]) -> list[Tensor]:
+def _tensors(operands: Sequence[OnnxValue]) -> list[Tensor]:
     return [operand.tensor for operand in operands]
 
 
@@ -35,7 +35,7 @@ def _require_same_ranks(first: Sequence[Any], second: Sequence[Any], what: str) 
 
 
 @converter("If")
-def if_(condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> Any:
+def if_(condition: OnnxValue, *, then_branch: Subgraph, else_branch: Subgraph) -> Any:
     if (known := condition.constant) is not None:
         return then_branch() if known.item() else else_branch()
     then = lect.trace_region(lambda: _tensors(then_branch()))
@@ -75,7 +75,7 @@ def _loop(count: Any, condition: Any, state: Sequence[Tensor], step: Callable[..
 @converter("Scan", since=9)
 def scan(
     *operands: Tensor,
-    body: Callable[..., list[Operand]],
+    body: Callable[..., list[OnnxValue]],
     num_scan_inputs: int,
     scan_input_axes: Sequence[int] = (),
     scan_input_directions: Sequence[int] = (),
@@ -115,9 +115,9 @@ def scan_of_batches(
     if lengths is not None:
         raise UnsupportedError("the input 'sequence_lens' of opset 8 is not supported")
 
-    def one_batch(*values: Tensor) -> list[Operand]:
+    def one_batch(*values: Tensor) -> list[OnnxValue]:
         options = {"num_scan_inputs": num_scan_inputs, "scan_input_directions": directions}
-        return [Operand.of(x) for x in scan(*values, body=body, **options)]  # type: ignore[arg-type]
+        return [OnnxValue.of(x) for x in scan(*values, body=body, **options)]  # type: ignore[arg-type]
 
     return scan(*operands, body=one_batch, num_scan_inputs=len(operands))
 

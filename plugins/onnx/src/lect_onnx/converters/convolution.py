@@ -8,8 +8,8 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor, sizes
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import converter
+from lect_onnx.importing.value import OnnxValue
 
 
 def padding(
@@ -143,8 +143,8 @@ def deform_conv(
 @converter("Col2Im")
 def col2im(
     columns: Tensor,
-    image_shape: Operand,
-    block_shape: Operand,
+    image_shape: OnnxValue,
+    block_shape: OnnxValue,
     *,
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,

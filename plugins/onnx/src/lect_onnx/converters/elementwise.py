@@ -14,8 +14,8 @@ import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect_onnx.converters.broadcasting import broadcastable
 from lect_onnx.converters.casts import widened
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 _UNARY: dict[str, Callable[[Tensor], Any]] = {
     "Abs": nn.absolute,
@@ -69,22 +69,22 @@ _VARIADIC = {"Max": nn.maximum, "Min": nn.minimum}
 
 
 @converter(*_UNARY)
-def unary(x: Tensor, *, node: Node) -> Any:
+def unary(x: Tensor, *, node: NodeInfo) -> Any:
     return _UNARY[node.op_type](x)
 
 
 @converter(*_BINARY)
-def binary(a: Tensor, b: Tensor, *, node: Node) -> Any:
+def binary(a: Tensor, b: Tensor, *, node: NodeInfo) -> Any:
     return _BINARY[node.op_type](*broadcastable(a, b))
 
 
 @converter(*_VARIADIC)
-def variadic(*operands: Tensor, node: Node) -> Any:
+def variadic(*operands: Tensor, node: NodeInfo) -> Any:
     return functools.reduce(_VARIADIC[node.op_type], broadcastable(*operands))
 
 
 @converter("Sum", "Mean")
-def sum_(*operands: Tensor, node: Node) -> Any:
+def sum_(*operands: Tensor, node: NodeInfo) -> Any:
     element = operands[0].element_type
     if node.op_type == "Sum" and len(operands) <= 2:
         return functools.reduce(nn.add, broadcastable(*operands))
@@ -103,7 +103,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Any:
 
 
 @converter("Pow")
-def power(base: Tensor, exponent: Operand) -> Any:
+def power(base: Tensor, exponent: OnnxValue) -> Any:
     element, foundation = base.element_type, base.element_type.ir_context.foundation
     if element.kind != "f":
         dtype: Any = np.float64 if exponent.element.kind == "f" else np.int64
@@ -115,7 +115,7 @@ def power(base: Tensor, exponent: Operand) -> Any:
     return nn.power(*broadcastable(base.astype(wide), exponent.cast(wide))).astype(element)
 
 
-def _is_exact_in(operand: Operand, element: lect.ElementType) -> bool:
+def _is_exact_in(operand: OnnxValue, element: lect.ElementType) -> bool:
     if operand.element is element:
         return True
     if (constant := operand.constant) is None:
@@ -148,13 +148,14 @@ def where(condition: Tensor, a: Tensor, b: Tensor) -> Any:
 
 
 @converter("Clip")
-def clip(x: Tensor, min: Operand | None, max: Operand | None, *, node: Node) -> Any:
+def clip(x: Tensor, min: OnnxValue | None, max: OnnxValue | None, *, node: NodeInfo) -> Any:
     """A bound that is left out is the largest finite number, which before opset 11 was f32's."""
     element = x.element_type
     for bound, limit, sign in (min, nn.maximum, -1), (max, nn.minimum, 1):
         if bound is not None:
             x = limit(x, bound.cast(element))
         elif element.kind == "f" and (node.opset >= 11 or element.bits >= 32):
-            largest = ml_dtypes.finfo(element.dtype if node.opset >= 11 else np.float32).max
+            dtype = element.dtype if node.opset >= 11 else np.float32
+            largest = ml_dtypes.finfo(dtype).max  # type: ignore[no-untyped-call]
             x = limit(x, sign * float(largest))
     return x

@@ -11,21 +11,21 @@ import numpy as np
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor, sizes
-from lect_onnx.importing.operand import Operand, sizes_of
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 from lect_onnx.importing.shape_arithmetic import MOST_ELEMENTS
+from lect_onnx.importing.value import OnnxValue, sizes_of
 
 
 @converter("Constant")
 def constant(
     *,
-    value: Operand | None = None,
-    sparse_value: Operand | None = None,
+    value: OnnxValue | None = None,
+    sparse_value: OnnxValue | None = None,
     value_float: float | None = None,
     value_floats: Sequence[float] | None = None,
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
-) -> Operand:
+) -> OnnxValue:
     for given, dtype in [
         (value or sparse_value, None),
         (value_float, np.float32),
@@ -34,21 +34,21 @@ def constant(
         (value_ints, np.int64),
     ]:
         if given is not None:
-            return Operand.of(given, dtype)
+            return OnnxValue.of(given, dtype)
     raise LectError("needs a value")
 
 
 @converter("ConstantOfShape")
-def constant_of_shape(shape: Operand, *, value: Operand | None = None) -> Any:
-    value = value or Operand.of(np.float32(0))
+def constant_of_shape(shape: OnnxValue, *, value: OnnxValue | None = None) -> Any:
+    value = value or OnnxValue.of(np.float32(0))
     fill, extents = value.required_constant("the value").reshape(()), shape.integers()
     if extents is not None and math.prod(extents) <= MOST_ELEMENTS:
-        return Operand(np.full(extents, fill), value.element)
+        return OnnxValue(np.full(extents, fill), value.element)
     return nn.broadcast_to(lect.constant(fill, value.element), shape=shape.sizes())
 
 
 @converter("Range")
-def range_(start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Any:
+def range_(start: OnnxValue, limit: OnnxValue, delta: OnnxValue, *, stash_type: int = 1) -> Any:
     element = start.element
     steps = delta.integers() if element.kind == "i" else None
     if steps and start.known is not None and limit.known is not None:
@@ -65,26 +65,26 @@ def range_(start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 
         exact = nn.ceil((end - begin).astype(np.float64) / stride.astype(np.float64))
     else:
         exact = -((begin - end) // stride)
-    length = Operand.of(nn.maximum(exact.astype(np.int64), 0))
+    length = OnnxValue.of(nn.maximum(exact.astype(np.int64), 0))
     length.from_constants = all(x.from_constants for x in (start, limit, delta))
     (count,) = length.sizes()
     return (begin + nn.iota(count=count).astype(wide) * stride).astype(element)
 
 
 @converter("EyeLike")
-def eye_like(x: Operand, *, dtype: int | None = None, k: int = 0, node: Node) -> Any:
+def eye_like(x: OnnxValue, *, dtype: int | None = None, k: int = 0, node: NodeInfo) -> Any:
     rows, columns = x.shape
     diagonal = nn.iota(count=rows)[:, None] + k == nn.iota(count=columns)
     return diagonal.astype(x.element if dtype is None else node.element_type(dtype))
 
 
 @converter("Trilu")
-def trilu(x: Tensor, k: Operand | None, *, upper: int = 1) -> Any:
+def trilu(x: Tensor, k: OnnxValue | None, *, upper: int = 1) -> Any:
     return nn.trilu(x, k=k.signed_sizes()[0] if k else 0, upper=bool(upper))
 
 
 @converter("OneHot")
-def one_hot(indices: Tensor, depth: Operand, values: Tensor, *, axis: int = -1) -> Any:
+def one_hot(indices: Tensor, depth: OnnxValue, values: Tensor, *, axis: int = -1) -> Any:
     (count,) = depth.sizes() if depth.known is not None else sizes_of(depth.tensor.astype(np.int64))
     hot = nn.one_hot(indices.astype(np.int64), depth=count, axis=axis)
     return nn.select(hot, values[1], values[0])

@@ -11,12 +11,12 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect_onnx.converters.axes import normalized
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.registry import converter
+from lect_onnx.importing.value import OnnxValue
 
 
 @converter("Gather")
-def gather(x: Tensor, indices: Operand, *, axis: int = 0) -> Any:
+def gather(x: Tensor, indices: OnnxValue, *, axis: int = 0) -> Any:
     if indices.ndim == 0 and (known := indices.integers()):
         return x[(slice(None),) * normalized(axis, x.ndim) + (known[0],)]
     return nn.gather(x, indices.tensor, axis=axis)

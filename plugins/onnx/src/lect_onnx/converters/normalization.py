@@ -10,7 +10,7 @@ import lect
 import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.converters.axes import normalized
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 
 def _computed_in(element: lect.ElementType, op: Any, *operands: Any, **attributes: Any) -> Any:
@@ -44,7 +44,7 @@ def batch_normalization(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     element, shape = _widest(x, scale, bias, mean, variance), x.shape
     operands = [x, scale, bias, mean, variance]
@@ -77,7 +77,7 @@ def group_normalization(
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     if node.opset < 21:  # Then there was a scale and a bias for each group.
         shape = num_groups, x.shape[1] // num_groups
@@ -96,7 +96,7 @@ def layer_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     axes, stash = range(normalized(axis, x.ndim), x.ndim), node.element_type(stash_type)
     y = _computed_in(_widest(x, stash=stash), nn.layer_norm, x, scale, bias, axes=axes, eps=epsilon)
@@ -116,7 +116,7 @@ def rms_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     axes = range(normalized(axis, x.ndim), x.ndim)
     element = _widest(x, scale, stash=node.element_type(stash_type))

@@ -16,7 +16,7 @@ import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect_onnx.errors import UnsupportedError
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 _NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 _TWICE_FLOAT4 = (0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12)
@@ -149,7 +149,7 @@ def dequantize_packed(
     format: str,
     shape: Sequence[int],
     output_dtype: int = TensorProto.FLOAT,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     if format not in _FORMATS:
         raise UnsupportedError(f"the format {format!r} is not supported")

@@ -12,8 +12,8 @@ from lect import Size, Tensor, sizes
 from lect_onnx.converters.convolution import padding, spatial_axes
 from lect_onnx.converters.normalization import p_norm
 from lect_onnx.errors import UnsupportedError
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 
 def _window(
@@ -81,7 +81,7 @@ def max_pool(
     pads: Sequence[int] | None = None,
     storage_order: int = 0,
     strides: Sequence[int] | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     largest = nn.max_pool(x, **window)
@@ -107,7 +107,7 @@ def average_pool(
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     window = _window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     if window["ceil_mode"] and count_include_pad and max(dilations or [1]) > 1:
@@ -174,7 +174,7 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Any:
 def max_unpool(
     x: Tensor,
     indices: Tensor,
-    output_shape: Operand | None,
+    output_shape: OnnxValue | None,
     *,
     kernel_shape: Sequence[int],
     pads: Sequence[int] | None = None,

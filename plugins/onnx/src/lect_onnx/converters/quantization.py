@@ -19,7 +19,7 @@ from lect_onnx.converters.axes import normalized
 from lect_onnx.converters.casts import cast_to, widened
 from lect_onnx.converters.convolution import conv
 from lect_onnx.converters.linear import matmul
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 
 def _integer_op(name: str, element: ElementType) -> lect.OpDefinition | None:
@@ -78,7 +78,7 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     to = node.element_type(output_dtype or TensorProto.UINT8)
     if zero_point is not None:
@@ -104,7 +104,7 @@ def dequantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     real = node.element_type(output_dtype) if output_dtype else scale.element_type
     if real is not scale.element_type and real.bits < 32 and scale.element_type.bits > 8:

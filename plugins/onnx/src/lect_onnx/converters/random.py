@@ -12,8 +12,8 @@ import lect
 import lect_nn_ops as nn
 from lect import Size, Tensor
 from lect_onnx.files.tensors import type_code
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 
 def seed_bits(seed: float | None) -> int | None:
@@ -23,14 +23,14 @@ def seed_bits(seed: float | None) -> int | None:
 
 @converter("RandomUniform", "RandomUniformLike")
 def random_uniform(
-    like: Operand | None,
+    like: OnnxValue | None,
     *,
     shape: Sequence[Size] = (),
     dtype: int | None = None,
     low: float = 0.0,
     high: float = 1.0,
     seed: float | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     draws = nn.random_uniform(shape=like.shape if like else shape, seed=seed_bits(seed))
     return (low + (high - low) * draws).astype(node.element_type(dtype or _code_of(like)))
@@ -38,25 +38,27 @@ def random_uniform(
 
 @converter("RandomNormal", "RandomNormalLike")
 def random_normal(
-    like: Operand | None,
+    like: OnnxValue | None,
     *,
     shape: Sequence[Size] = (),
     dtype: int | None = None,
     mean: float = 0.0,
     scale: float = 1.0,
     seed: float | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     draws = nn.random_normal(shape=like.shape if like else shape, seed=seed_bits(seed))
     return (mean + scale * draws).astype(node.element_type(dtype or _code_of(like)))
 
 
-def _code_of(like: Operand | None) -> int:
+def _code_of(like: OnnxValue | None) -> int:
     return type_code(like.element) if like else TensorProto.FLOAT
 
 
 @converter("Bernoulli")
-def bernoulli(p: Tensor, *, dtype: int | None = None, seed: float | None = None, node: Node) -> Any:
+def bernoulli(
+    p: Tensor, *, dtype: int | None = None, seed: float | None = None, node: NodeInfo
+) -> Any:
     draws = nn.random_uniform(shape=p.shape, seed=seed_bits(seed))
     return (draws < p.astype(np.float32)).astype(
         node.element_type(dtype) if dtype else p.element_type
@@ -70,7 +72,7 @@ def multinomial(
     dtype: int = TensorProto.INT32,
     sample_size: int = 1,
     seed: float | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     batch, classes = logits.shape
     draws = nn.random_uniform(shape=(batch, sample_size, classes), seed=seed_bits(seed))
@@ -81,12 +83,12 @@ def multinomial(
 
 @converter("Dropout")
 def dropout(
-    x: Operand,
-    ratio: Operand | None,
-    training: Operand | None,
+    x: OnnxValue,
+    ratio: OnnxValue | None,
+    training: OnnxValue | None,
     *,
     seed: int | None = None,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     if training is None or training.integers() == [0]:
         # Before opset 10 the mask has the type of the data.

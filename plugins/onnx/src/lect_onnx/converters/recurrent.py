@@ -8,7 +8,7 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 ACTIVATIONS: dict[str, tuple[float, ...]] = {
     "Affine": (1.0, 0.0),
@@ -46,7 +46,7 @@ def recurrent(
     input_forget: int = 0,
     layout: int = 0,
     linear_before_reset: int = 0,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     if hidden_size is not None:
         lect.require_equal(r.shape[-1], hidden_size, f"the weights are not {hidden_size} wide")

@@ -10,8 +10,8 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.converters.axes import around_axis, axis_mask, without_axes
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 
 def _in_floats(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,7 +53,12 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 
 @converter(*_REDUCTIONS)
 def reduce(
-    x: Tensor, axes: Operand | None, *, keepdims: int = 1, noop_with_empty_axes: int = 0, node: Node
+    x: Tensor,
+    axes: OnnxValue | None,
+    *,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+    node: NodeInfo,
 ) -> Any:
     function = _REDUCTIONS[node.op_type]
     if axes is None or axes.size == 0:
@@ -76,7 +81,7 @@ def reduce(
 
 @converter("CumSum", "CumProd")
 def cumulative(
-    x: Tensor, axis: Operand, *, exclusive: int = 0, reverse: int = 0, node: Node
+    x: Tensor, axis: OnnxValue, *, exclusive: int = 0, reverse: int = 0, node: NodeInfo
 ) -> Any:
     op = nn.cumsum if node.op_type == "CumSum" else nn.cumprod
     options = {"exclusive": bool(exclusive), "reverse": bool(reverse)}

@@ -13,14 +13,14 @@ import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor, sizes
 from lect_onnx.converters.axes import normalized
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
 from lect_onnx.importing.registry import converter
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 _LARGEST_DENOMINATOR = 4096
 
 
 @converter("Upsample", "Resize")
-def upsample(x: Tensor, scales: Operand, *, mode: str = "nearest") -> Any:
+def upsample(x: Tensor, scales: OnnxValue, *, mode: str = "nearest") -> Any:
     """Before opset 11 coordinates were asymmetric, and shrinking rounded them up."""
     axes, shape, factors = _scaled(x, range(x.ndim), scales)
     mode = "linear" if mode == "bilinear" else mode
@@ -53,9 +53,9 @@ def _nearest_before_11(old: Size, new: Size, scale: Tensor) -> Any:
 @converter("Resize", since=11)
 def resize(
     x: Tensor,
-    roi: Operand | None,
-    scales: Operand | None,
-    extents: Operand | None,
+    roi: OnnxValue | None,
+    scales: OnnxValue | None,
+    extents: OnnxValue | None,
     *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
@@ -99,7 +99,7 @@ def resize(
 
 
 def _scaled(
-    x: Tensor, axes: Sequence[int], scales: Operand, drop_unchanged: bool = True
+    x: Tensor, axes: Sequence[int], scales: OnnxValue, drop_unchanged: bool = True
 ) -> tuple[Sequence[int], Sequence[Size], Any]:
     """The axes that change, their new sizes, and their scales unless the sizes imply them."""
     lect.require_equal(scales.size, len(axes), f"needs {len(axes)} scales")
@@ -107,7 +107,7 @@ def _scaled(
     if known is None:
         factors = scales.tensor.reshape(len(axes))
         spans = sizes_tensor([x.shape[axis] for axis in axes]).astype(factors.dtype) * factors
-        shape = sizes_of(spans.astype(np.int64))
+        shape = list(sizes_of(spans.astype(np.int64)))
         return axes, shape, _unless_same_shape(x, axes, shape, factors)
     if not np.all(np.isfinite(known) & (known > 0)):
         raise LectError(f"the scales must be positive, not {known}")

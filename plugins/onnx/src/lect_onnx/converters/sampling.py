@@ -7,8 +7,8 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor, sizes
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 
 @converter("GridSample")
@@ -27,7 +27,7 @@ def grid_sample(
 
 
 @converter("AffineGrid")
-def affine_grid(theta: Tensor, size: Operand, *, align_corners: int = 0) -> Any:
+def affine_grid(theta: Tensor, size: OnnxValue, *, align_corners: int = 0) -> Any:
     extents, wide = size.sizes()[2:], theta.astype(theta.element_type.carrier)
     rank = len(extents)
     columns = wide.reshape(theta.shape[0], *[1] * rank, rank, rank + 1)
@@ -51,7 +51,7 @@ def roi_align(
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     if coordinate_transformation_mode not in ("half_pixel", "output_half_pixel"):
         raise LectError(f"there is no transformation {coordinate_transformation_mode!r}")

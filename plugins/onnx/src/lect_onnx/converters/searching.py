@@ -6,20 +6,20 @@ from typing import Any
 
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue
 
 
 @converter("ArgMax", "ArgMin")
 def arg_extreme(
-    x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, node: Node
+    x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, node: NodeInfo
 ) -> Any:
     search = nn.argmax if node.op_type == "ArgMax" else nn.argmin
     return search(x, axis=axis, keepdims=bool(keepdims), last=bool(select_last_index))
 
 
 @converter("TopK")
-def top_k(x: Tensor, k: Operand, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+def top_k(x: Tensor, k: OnnxValue, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
     (count,) = k.sizes()
     return nn.top_k(x, k=count, axis=axis, largest=bool(largest))
 

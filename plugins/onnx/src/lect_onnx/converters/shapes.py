@@ -12,28 +12,28 @@ import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor, sizes
 from lect_onnx.converters.axes import axis_mask, count_before, length_of, normalized, without_axes
-from lect_onnx.converters.broadcasting import require_one_or, stretched_to
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
+from lect_onnx.converters.broadcasting import broadcast_dynamic, require_one_or
 from lect_onnx.importing.registry import converter
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 
 @converter("Identity")
-def identity(x: Operand) -> Operand:
+def identity(x: OnnxValue) -> OnnxValue:
     return x
 
 
 @converter("Shape")
-def shape_of(x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
-    return Operand.of(np.array(x.shape[start:end], object))
+def shape_of(x: OnnxValue, *, start: int = 0, end: int | None = None) -> OnnxValue:
+    return OnnxValue.of(np.array(x.shape[start:end], object))
 
 
 @converter("Size")
-def size_of(x: Operand) -> Operand:
-    return Operand.of(np.array(x.size, object))
+def size_of(x: OnnxValue) -> OnnxValue:
+    return OnnxValue.of(np.array(x.size, object))
 
 
 @converter("Reshape")
-def reshape(x: Tensor, shape: Operand, *, allowzero: int = 0) -> Any:
+def reshape(x: Tensor, shape: OnnxValue, *, allowzero: int = 0) -> Any:
     if shape.known is not None:
         extents = enumerate(shape.sizes())
         return x.reshape([x.shape[k] if n == 0 and not allowzero else n for k, n in extents])
@@ -51,7 +51,7 @@ def flatten(x: Tensor, *, axis: int = 1) -> Any:
 
 
 @converter("Squeeze")
-def squeeze(x: Tensor, axes: Operand | None) -> Any:
+def squeeze(x: Tensor, axes: OnnxValue | None) -> Any:
     if axes is None:
         for extent in x.shape:
             if extent != 1:
@@ -67,7 +67,7 @@ def squeeze(x: Tensor, axes: Operand | None) -> Any:
 
 
 @converter("Unsqueeze")
-def unsqueeze(x: Tensor, axes: Operand) -> Any:
+def unsqueeze(x: Tensor, axes: OnnxValue) -> Any:
     rank = x.ndim + length_of(axes)
     if (known := axes.integers()) is None:
         is_new = axis_mask(axes, rank)
@@ -85,9 +85,9 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Any:
 
 
 @converter("Expand")
-def expand(x: Tensor, shape: Operand) -> Any:
+def expand(x: Tensor, shape: OnnxValue) -> Any:
     rank = max(x.ndim, length_of(shape))
-    x = stretched_to(x, shape.sizes())
+    x = broadcast_dynamic(x, shape.sizes())
     own = (1,) * (rank - x.ndim) + x.shape
     wanted = (1,) * (rank - length_of(shape)) + shape.sizes()
     result = [_joint(a, b) for a, b in zip(own, wanted, strict=True)]
@@ -102,7 +102,7 @@ def _joint(extent: Size, wanted: Size) -> Size:
 
 
 @converter("Tile")
-def tile(x: Tensor, repeats: Operand) -> Any:
+def tile(x: Tensor, repeats: OnnxValue) -> Any:
     return nn.tile(x, repeats=repeats.sizes())
 
 

@@ -9,19 +9,19 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.converters.axes import around_axis, axis_mask, normalized
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 
 @converter("DFT")
 def dft(
     x: Tensor,
-    length: Operand | None,
-    axis: Operand | None,
+    length: OnnxValue | None,
+    axis: OnnxValue | None,
     *,
     inverse: int = 0,
     onesided: int = 0,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     def transformed(signal: Tensor, along: int) -> Any:
         extent = signal.shape[along]
@@ -42,7 +42,12 @@ def dft(
 
 @converter("STFT")
 def stft(
-    x: Tensor, step: Operand, window: Tensor | None, length: Operand | None, *, onesided: int = 1
+    x: Tensor,
+    step: OnnxValue,
+    window: Tensor | None,
+    length: OnnxValue | None,
+    *,
+    onesided: int = 1,
 ) -> Any:
     x = x[..., None] if x.ndim == 2 else x  # PyTorch has exported real signals so.
     (points,) = length.sizes() if length else [x.shape[1] if window is None else window.size]
@@ -52,14 +57,14 @@ def stft(
 
 @converter("MelWeightMatrix")
 def mel_weight_matrix(
-    bands: Operand,
-    dft_length: Operand,
+    bands: OnnxValue,
+    dft_length: OnnxValue,
     sample_rate: Tensor,
     lower_hertz: Tensor,
     upper_hertz: Tensor,
     *,
     output_datatype: int = 1,
-    node: Node,
+    node: NodeInfo,
 ) -> Any:
     (count,), (points,) = bands.sizes(), dft_length.sizes()
     # The mel scale is a multiple of this logarithm, and the multiple cancels.

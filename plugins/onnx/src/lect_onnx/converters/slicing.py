@@ -11,8 +11,8 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import Dim, Size, Tensor, sizes
 from lect_onnx.converters.axes import by_axis, length_of, normalized
-from lect_onnx.importing.operand import Operand, sizes_of, sizes_tensor
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 # From here on, a number is how an exporter says "to the end".
 _FAR = (1 << 31) - 1
@@ -20,11 +20,11 @@ _FAR = (1 << 31) - 1
 
 @converter("Slice")
 def slice_(
-    x: Tensor, starts: Operand, ends: Operand, axes: Operand | None, steps: Operand | None
+    x: Tensor, starts: OnnxValue, ends: OnnxValue, axes: OnnxValue | None, steps: OnnxValue | None
 ) -> Any:
     count = length_of(starts)
-    axes = axes or Operand.of(np.arange(count))
-    steps = steps or Operand.of(np.ones(count, np.int64))
+    axes = axes or OnnxValue.of(np.arange(count))
+    steps = steps or OnnxValue.of(np.ones(count, np.int64))
     chosen, strides = axes.integers(), steps.integers()
     if chosen is None or strides is None or starts.known is None or ends.known is None:
         return _slice_by_data(x, starts.tensor, ends.tensor, axes, steps)
@@ -48,7 +48,9 @@ def _end_of(position: Size, extent: Size) -> Size:
     return sizes.maximum(position + is_negative * extent, 0)
 
 
-def _slice_by_data(x: Tensor, starts: Tensor, ends: Tensor, axes: Operand, steps: Operand) -> Any:
+def _slice_by_data(
+    x: Tensor, starts: Tensor, ends: Tensor, axes: OnnxValue, steps: OnnxValue
+) -> Any:
     extents = sizes_tensor(x.shape)
     step = by_axis(steps.tensor, axes, x.ndim, 1)
     back = (step < 0).astype(np.int64)
@@ -69,7 +71,12 @@ def _slice_by_data(x: Tensor, starts: Tensor, ends: Tensor, axes: Operand, steps
 
 @converter("Split")
 def split(
-    x: Tensor, split: Operand | None, *, axis: int = 0, num_outputs: int | None = None, node: Node
+    x: Tensor,
+    split: OnnxValue | None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    node: NodeInfo,
 ) -> Any:
     if split is not None and split.size != 0:
         return nn.split(x, sizes=split.sizes(), axis=axis)
@@ -84,17 +91,22 @@ def split(
 
 @converter("Pad")
 def pad(
-    x: Tensor, pads: Operand, value: Operand | None, axes: Operand | None, *, mode: str = "constant"
+    x: Tensor,
+    pads: OnnxValue,
+    value: OnnxValue | None,
+    axes: OnnxValue | None,
+    *,
+    mode: str = "constant",
 ) -> Any:
     fill = None if value is None or value.size == 0 else value.cast(x.element_type)
     amounts = pads.signed_sizes() if axes is None else _pads_of_all_axes(pads, axes, x.ndim)
     return nn.pad(x, fill, pads=amounts, mode=mode)
 
 
-def _pads_of_all_axes(pads: Operand, axes: Operand, rank: int) -> Sequence[Size]:
+def _pads_of_all_axes(pads: OnnxValue, axes: OnnxValue, rank: int) -> Sequence[Size]:
     if (known := axes.integers()) is None:
         sides = [by_axis(side, axes, rank, 0) for side in pads.tensor.reshape(2, length_of(axes))]
-        return Operand.of(nn.concat(*sides)).signed_sizes()
+        return OnnxValue.of(nn.concat(*sides)).signed_sizes()
     places = [side + normalized(axis, rank) for side in (0, rank) for axis in known]
     amounts = dict(zip(places, pads.signed_sizes(), strict=True))
     return [amounts.get(place, 0) for place in range(2 * rank)]

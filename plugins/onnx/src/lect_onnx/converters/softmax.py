@@ -8,10 +8,10 @@ from typing import Any
 import lect_nn_ops as nn
 from lect import Tensor
 from lect_onnx.converters.axes import normalized
-from lect_onnx.importing.registry import Node, converter
+from lect_onnx.importing.registry import NodeInfo, converter
 
 
-def _axes(x: Tensor, axis: int | None, node: Node) -> range:
+def _axes(x: Tensor, axis: int | None, node: NodeInfo) -> range:
     """Before opset 13 these ops spanned all the axes from `axis` on."""
     if node.opset < 13:
         return range(normalized(1 if axis is None else axis, x.ndim), x.ndim)
@@ -20,17 +20,17 @@ def _axes(x: Tensor, axis: int | None, node: Node) -> range:
 
 
 @converter("Softmax")
-def softmax(x: Tensor, *, axis: int | None = None, node: Node) -> Any:
+def softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
     return nn.softmax(x, axes=_axes(x, axis, node))
 
 
 @converter("LogSoftmax")
-def log_softmax(x: Tensor, *, axis: int | None = None, node: Node) -> Any:
+def log_softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
     return nn.log_softmax(x, axes=_axes(x, axis, node))
 
 
 @converter("Hardmax")
-def hardmax(x: Tensor, *, axis: int | None = None, node: Node) -> Any:
+def hardmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
     axes = _axes(x, axis, node)
     count = math.prod(x.shape[axes.start : axes.stop])
     rows = x.reshape(*x.shape[: axes.start], count, *x.shape[axes.stop :])

@@ -10,7 +10,7 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import ElementType, Operation, Size, Tensor
-from lect_onnx.exporting.graph import Graph, code_of
+from lect_onnx.exporting.graph import GraphBuilder, code_of
 from lect_onnx.exporting.translation import rule, substitute
 
 _SAME = {
@@ -83,7 +83,7 @@ def _kind(x: Tensor) -> str:
 
 
 @rule(*_SAME)
-def _same(graph: Graph, op: Any, *operands: Tensor) -> str:
+def _same(graph: GraphBuilder, op: Any, *operands: Tensor) -> str:
     op_type = _SAME[op.definition]
     if _kind(operands[-1]) == "b":
         op_type = _ON_BOOLS.get(op_type, op_type)
@@ -91,29 +91,31 @@ def _same(graph: Graph, op: Any, *operands: Tensor) -> str:
 
 
 @rule(nn.fmod)
-def _fmod(graph: Graph, op: Operation, a: Tensor, b: Tensor) -> str:
+def _fmod(graph: GraphBuilder, op: Operation, a: Tensor, b: Tensor) -> str:
     return graph.node("Mod", a, b, fmod=1)
 
 
 @rule(nn.left_shift, nn.right_shift)
-def _shift(graph: Graph, op: Operation, a: Tensor, b: Tensor) -> str:
+def _shift(graph: GraphBuilder, op: Operation, a: Tensor, b: Tensor) -> str:
     direction = "LEFT" if op.definition is nn.left_shift else "RIGHT"
     return graph.node("BitShift", a, b, direction=direction)
 
 
 @rule(nn.cast)
-def _cast(graph: Graph, op: Operation, x: Tensor, *, to: ElementType) -> str:
+def _cast(graph: GraphBuilder, op: Operation, x: Tensor, *, to: ElementType) -> str:
     saturate = 0 if to.dtype.name.startswith("float8") else None
     return graph.node("Cast", x, to=code_of(to), saturate=saturate)
 
 
 @rule(nn.bitcast)
-def _bitcast(graph: Graph, op: Operation, x: Tensor, *, to: ElementType) -> str:
+def _bitcast(graph: GraphBuilder, op: Operation, x: Tensor, *, to: ElementType) -> str:
     return graph.node("BitCast", x, to=code_of(to))
 
 
 @rule(*_REDUCTIONS)
-def _reduce(graph: Graph, op: Any, x: Tensor, *, axes: Sequence[int] | None, keepdims: bool) -> str:
+def _reduce(
+    graph: GraphBuilder, op: Any, x: Tensor, *, axes: Sequence[int] | None, keepdims: bool
+) -> str:
     axes = range(x.ndim) if axes is None else [axis % x.ndim for axis in axes]
     if not axes:
         return graph.name_of(x)
@@ -121,7 +123,9 @@ def _reduce(graph: Graph, op: Any, x: Tensor, *, axes: Sequence[int] | None, kee
 
 
 @rule(nn.argmax, nn.argmin)
-def _search(graph: Graph, op: Operation, x: Any, *, axis: int, keepdims: bool, last: bool) -> str:
+def _search(
+    graph: GraphBuilder, op: Operation, x: Any, *, axis: int, keepdims: bool, last: bool
+) -> str:
     if _kind(x) == "b":
         x = graph.node("Cast", x, to=code_of(x.ir_context.foundation.element_type(np.int32)))
     op_type = "ArgMax" if op.definition is nn.argmax else "ArgMin"
@@ -129,13 +133,15 @@ def _search(graph: Graph, op: Operation, x: Any, *, axis: int, keepdims: bool, l
 
 
 @rule(nn.cumsum, nn.cumprod)
-def _running(graph: Graph, op: Operation, x: Tensor, *, axis: int, **options: bool) -> str:
+def _running(graph: GraphBuilder, op: Operation, x: Tensor, *, axis: int, **options: bool) -> str:
     op_type = "CumSum" if op.definition is nn.cumsum else "CumProd"
     return graph.node(op_type, x, np.int64(axis), **options)
 
 
 @rule(nn.top_k)
-def _top_k(graph: Graph, op: Any, x: Tensor, *, k: Size, axis: int, largest: bool) -> list[str]:
+def _top_k(
+    graph: GraphBuilder, op: Any, x: Tensor, *, k: Size, axis: int, largest: bool
+) -> list[str]:
     return graph.outputs_of("TopK", 2, x, graph.vector([k]), axis=axis, largest=largest)
 
 

@@ -7,12 +7,12 @@ from onnx import TensorProto, helper
 
 import lect_nn_ops as nn
 from lect import Operation, Region, Tensor
-from lect_onnx.exporting.graph import Graph, value_info
+from lect_onnx.exporting.graph import GraphBuilder, value_info
 from lect_onnx.exporting.translation import finish, rule, translate
 
 
-def _subgraph(outer: Graph, region: Region, name: str) -> onnx.GraphProto:
-    graph, fresh = Graph(outer.contents, outer), outer.contents.name
+def _subgraph(outer: GraphBuilder, region: Region, name: str) -> onnx.GraphProto:
+    graph, fresh = GraphBuilder(outer.contents, outer), outer.contents.name
     inputs = []
     for argument in region.block.arguments:
         inputs.append(value_info(fresh("argument"), argument))
@@ -22,7 +22,7 @@ def _subgraph(outer: Graph, region: Region, name: str) -> onnx.GraphProto:
 
 
 @rule(nn.if_)
-def _if(graph: Graph, op: Operation, condition: Tensor, **branches: Region) -> list[str]:
+def _if(graph: GraphBuilder, op: Operation, condition: Tensor, **branches: Region) -> list[str]:
     then, otherwise = (_subgraph(graph, branches[name], name) for name in ("then", "otherwise"))
     return graph.outputs_of(
         "If", len(op.results), condition, then_branch=then, else_branch=otherwise
@@ -30,7 +30,7 @@ def _if(graph: Graph, op: Operation, condition: Tensor, **branches: Region) -> l
 
 
 @rule(nn.loop)
-def _loop(graph: Graph, op: Operation, *operands: Tensor, body: Region) -> list[str]:
+def _loop(graph: GraphBuilder, op: Operation, *operands: Tensor, body: Region) -> list[str]:
     steps = _subgraph(graph, body, "body")
     # ONNX's body also takes the condition, which is true whenever it runs.
     running = helper.make_tensor_value_info(graph.contents.name("running"), TensorProto.BOOL, [])

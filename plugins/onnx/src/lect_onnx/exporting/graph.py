@@ -56,10 +56,10 @@ class Contents:
         return name
 
 
-class Graph:
+class GraphBuilder:
     """An input of a node is a name, a tensor of the program, a NumPy value, or None for none."""
 
-    def __init__(self, contents: Contents, outer: Graph | None = None) -> None:
+    def __init__(self, contents: Contents, outer: GraphBuilder | None = None) -> None:
         self.contents = contents
         self.nodes: list[onnx.NodeProto] = []
         self._names: ChainMap[Hashable, str] = outer._names.new_child() if outer else ChainMap()

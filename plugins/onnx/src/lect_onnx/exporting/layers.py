@@ -13,7 +13,7 @@ import lect
 import lect_nn_ops as nn
 from lect import Operation, Size, Tensor
 from lect_onnx.converters.recurrent import ACTIVATIONS
-from lect_onnx.exporting.graph import Graph
+from lect_onnx.exporting.graph import GraphBuilder
 from lect_onnx.exporting.movement import as_int64
 from lect_onnx.exporting.translation import rule, substitute
 
@@ -33,20 +33,20 @@ _ACTIVATIONS = {
 
 
 @rule(*_ACTIVATIONS)
-def _activation(graph: Graph, op: Any, x: Tensor, **options: Any) -> str | None:
+def _activation(graph: GraphBuilder, op: Any, x: Tensor, **options: Any) -> str | None:
     is_common = x.dtype in (np.float16, np.float32)  # Runtimes have few of these for other types.
     return graph.node(_ACTIVATIONS[op.definition], x, **options) if is_common else None
 
 
 @rule(nn.softmax, nn.log_softmax)
-def _softmax(graph: Graph, op: Operation, x: Tensor, *, axes: Sequence[int]) -> str | None:
+def _softmax(graph: GraphBuilder, op: Operation, x: Tensor, *, axes: Sequence[int]) -> str | None:
     op_type = "Softmax" if op.definition is nn.softmax else "LogSoftmax"
     return graph.node(op_type, x, axis=axes[0]) if len(axes) == 1 else None
 
 
 @rule(nn.layer_norm)
 def _layer_norm(
-    graph: Graph, op: Operation, x: Tensor, scale: Any, bias: Any, *, axes: Any, eps: float
+    graph: GraphBuilder, op: Operation, x: Tensor, scale: Any, bias: Any, *, axes: Any, eps: float
 ) -> str | None:
     first = x.ndim - len(axes)
     is_trailing = axes and sorted(axis % x.ndim for axis in axes) == list(range(first, x.ndim))
@@ -58,7 +58,9 @@ def _layer_norm(
 
 
 @rule(nn.batch_norm)
-def _batch_norm(graph: Graph, op: Any, *operands: Tensor, eps: float, layout: str) -> str | None:
+def _batch_norm(
+    graph: GraphBuilder, op: Any, *operands: Tensor, eps: float, layout: str
+) -> str | None:
     return graph.node("BatchNormalization", *operands, epsilon=eps) if layout == "NCHW" else None
 
 
@@ -91,7 +93,7 @@ def _conv_transpose_then_cropping(
 
 
 @rule(nn.conv, nn.conv_transpose)
-def _conv(graph: Graph, op: Operation, *operands: Any, groups: int, **window: Any) -> str:
+def _conv(graph: GraphBuilder, op: Operation, *operands: Any, groups: int, **window: Any) -> str:
     op_type = "Conv" if op.definition is nn.conv else "ConvTranspose"
     return graph.node(op_type, *operands, group=groups, **window)
 
@@ -116,7 +118,9 @@ def _avg_pool_after_padding(x: Tensor, *, pads: Any, count_include_pad: bool, **
 
 
 @rule(nn.max_pool, nn.avg_pool)
-def _pool(graph: Graph, op: Operation, x: Tensor, *, kernel: Any, **window: Any) -> str | None:
+def _pool(
+    graph: GraphBuilder, op: Operation, x: Tensor, *, kernel: Any, **window: Any
+) -> str | None:
     if not _fit_attribute(kernel, window["pads"]):
         return None
     op_type = "MaxPool" if op.definition is nn.max_pool else "AveragePool"
@@ -127,7 +131,7 @@ def _pool(graph: Graph, op: Operation, x: Tensor, *, kernel: Any, **window: Any)
 
 @rule(nn.recurrent)
 def _recurrent(
-    graph: Graph,
+    graph: GraphBuilder,
     op: Operation,
     *operands: Any,
     cell: str,
@@ -156,12 +160,16 @@ def _recurrent(
 
 
 @rule(nn.dft)
-def _dft(graph: Graph, op: Operation, x: Tensor, *, length: Size, axis: int, **kind: bool) -> str:
+def _dft(
+    graph: GraphBuilder, op: Operation, x: Tensor, *, length: Size, axis: int, **kind: bool
+) -> str:
     return graph.node("DFT", x, graph.scalar(length), np.int64(axis % x.ndim), **kind)
 
 
 @rule(nn.roi_align)
-def _roi_align(graph: Graph, op: Any, x: Tensor, boxes: Tensor, at: Tensor, **options: Any) -> str:
+def _roi_align(
+    graph: GraphBuilder, op: Any, x: Tensor, boxes: Tensor, at: Tensor, **options: Any
+) -> str:
     return graph.node(
         "RoiAlign",
         *(x, boxes, as_int64(graph, at)),
@@ -177,5 +185,5 @@ def _roi_align(graph: Graph, op: Any, x: Tensor, boxes: Tensor, at: Tensor, **op
 
 
 @rule(nn.non_max_suppression)
-def _non_max_suppression(graph: Graph, op: Operation, *operands: Any, centered: bool) -> str:
+def _non_max_suppression(graph: GraphBuilder, op: Operation, *operands: Any, centered: bool) -> str:
     return graph.node("NonMaxSuppression", *operands, center_point_box=centered)

@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 import lect_nn_ops as nn
 from lect import Operation, Size, Tensor
-from lect_onnx.exporting.graph import Graph
+from lect_onnx.exporting.graph import GraphBuilder
 from lect_onnx.exporting.translation import rule
 
 _INDEXED = {
@@ -22,33 +22,35 @@ _INDEXED = {
 }
 
 
-def as_int64(graph: Graph, x: Tensor) -> str:
+def as_int64(graph: GraphBuilder, x: Tensor) -> str:
     return graph.name_of(x) if x.dtype == np.int64 else graph.node("Cast", x, to=TensorProto.INT64)
 
 
 @rule(*_INDEXED)
-def _indexed(graph: Graph, op: Any, x: Tensor, at: Tensor, *updates: Tensor, **options: Any) -> str:
+def _indexed(
+    graph: GraphBuilder, op: Any, x: Tensor, at: Tensor, *updates: Tensor, **options: Any
+) -> str:
     return graph.node(_INDEXED[op.definition], x, as_int64(graph, at), *updates, **options)
 
 
 @rule(nn.reshape)
-def _reshape(graph: Graph, op: Operation, x: Tensor, *, shape: Sequence[Size]) -> str:
+def _reshape(graph: GraphBuilder, op: Operation, x: Tensor, *, shape: Sequence[Size]) -> str:
     return graph.node("Reshape", x, graph.vector(op.result.type.shape), allowzero=1)
 
 
 @rule(nn.transpose)
-def _transpose(graph: Graph, op: Operation, x: Tensor, *, axes: Sequence[int]) -> str:
+def _transpose(graph: GraphBuilder, op: Operation, x: Tensor, *, axes: Sequence[int]) -> str:
     return graph.node("Transpose", x, perm=[axis % x.ndim for axis in axes] or None)
 
 
 @rule(nn.broadcast_to)
-def _broadcast_to(graph: Graph, op: Operation, x: Tensor, *, shape: Sequence[Size]) -> str:
+def _broadcast_to(graph: GraphBuilder, op: Operation, x: Tensor, *, shape: Sequence[Size]) -> str:
     return graph.node("Expand", x, graph.vector(shape))
 
 
 @rule(nn.slice_)
 def _slice(
-    graph: Graph,
+    graph: GraphBuilder,
     op: Operation,
     x: Tensor,
     *,
@@ -72,30 +74,36 @@ def _slice(
 
 
 @rule(nn.concat)
-def _concat(graph: Graph, op: Operation, *parts: Tensor, axis: int) -> str:
+def _concat(graph: GraphBuilder, op: Operation, *parts: Tensor, axis: int) -> str:
     return graph.node("Concat", *parts, axis=axis)
 
 
 @rule(nn.pad)
 def _pad(
-    graph: Graph, op: Operation, x: Tensor, value: Tensor | None, *, pads: Sequence[Size], mode: str
+    graph: GraphBuilder,
+    op: Operation,
+    x: Tensor,
+    value: Tensor | None,
+    *,
+    pads: Sequence[Size],
+    mode: str,
 ) -> str:
     fill = None if value is None else graph.node("Squeeze", value) if value.ndim else value
     return graph.node("Pad", x, graph.vector(pads), fill, mode=mode)
 
 
 @rule(nn.iota)
-def _iota(graph: Graph, op: Operation, *, count: Size) -> str:
+def _iota(graph: GraphBuilder, op: Operation, *, count: Size) -> str:
     return graph.node("Range", np.int64(0), graph.scalar(count), np.int64(1))
 
 
 @rule(nn.from_sizes)
-def _from_sizes(graph: Graph, op: Operation, *, values: Sequence[Size]) -> str:
+def _from_sizes(graph: GraphBuilder, op: Operation, *, values: Sequence[Size]) -> str:
     return graph.vector(values)
 
 
 @rule(nn.define_sizes)
-def _define_sizes(graph: Graph, op: Operation, values: Tensor) -> str:
+def _define_sizes(graph: GraphBuilder, op: Operation, values: Tensor) -> str:
     shape = graph.node("Concat", as_int64(graph, values), graph.vector([0]), axis=0)
     for at, symbol in enumerate(op.result.type.shape[:-1]):
         graph.define_size(symbol, graph.node("Gather", shape, graph.vector([at])))
@@ -103,10 +111,10 @@ def _define_sizes(graph: Graph, op: Operation, values: Tensor) -> str:
 
 
 @rule(nn.nonzero)
-def _nonzero(graph: Graph, op: Operation, x: Tensor) -> str:
+def _nonzero(graph: GraphBuilder, op: Operation, x: Tensor) -> str:
     return graph.node("NonZero", x)
 
 
 @rule(nn.unique)
-def _unique(graph: Graph, op: Operation, x: Tensor, *, axis: int, sort: bool) -> list[str]:
+def _unique(graph: GraphBuilder, op: Operation, x: Tensor, *, axis: int, sort: bool) -> list[str]:
     return graph.outputs_of("Unique", 4, x, axis=axis, sorted=sort)

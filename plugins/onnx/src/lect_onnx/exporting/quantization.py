@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from lect import ElementType, LectError, Operation, Tensor
-from lect_onnx.exporting.graph import Graph, code_of
+from lect_onnx.exporting.graph import GraphBuilder, code_of
 from lect_onnx.exporting.translation import rule
 
 
 @rule("integer.quantize", "integer.dequantize")
 def _linear(
-    graph: Graph,
+    graph: GraphBuilder,
     op: Operation,
     x: Tensor,
     scale: Tensor,

@@ -1,4 +1,4 @@
-"""Walks a program, and takes each op apart until the pieces have a rule."""
+"""Walks a program, and decomposes each op until its parts have a rule."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from onnx import helper
 
 import lect
 from lect import LectError, OpDefinition, Operation, ShapedType, Tensor, Value
-from lect_onnx.exporting.graph import Graph, value_info
+from lect_onnx.exporting.graph import GraphBuilder, value_info
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,7 +44,7 @@ def substitute(*ops: OpDefinition) -> Callable[[F], F]:
     return _declarer(_SUBSTITUTES, ops)
 
 
-def translate(block: lect.Block, graph: Graph) -> Sequence[Value]:
+def translate(block: lect.Block, graph: GraphBuilder) -> Sequence[Value]:
     """Adds the ops of a block, which it changes, and gives what the block gives back."""
     terminator = block.terminator
     assert terminator is not None
@@ -65,7 +65,7 @@ def translate(block: lect.Block, graph: Graph) -> Sequence[Value]:
     return terminator.operands
 
 
-def _export(op: Operation, graph: Graph) -> list[Operation]:
+def _export(op: Operation, graph: GraphBuilder) -> list[Operation]:
     """Adds the nodes of an op, or else replaces it, and gives the ops that took its place."""
     definition = op.definition
     if definition is None:
@@ -99,7 +99,7 @@ def _export(op: Operation, graph: Graph) -> list[Operation]:
 
 
 def finish(
-    graph: Graph,
+    graph: GraphBuilder,
     name: str,
     inputs: Sequence[onnx.ValueInfoProto],
     outputs: Sequence[tuple[str, Value[Any]]],

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 import lect
 from lect import LectError
 from lect_onnx.exporting import arithmetic, control_flow, layers, movement, quantization  # noqa: F401
-from lect_onnx.exporting.graph import Contents, Graph, value_info
+from lect_onnx.exporting.graph import Contents, GraphBuilder, value_info
 from lect_onnx.exporting.translation import finish, translate
 from lect_onnx.files.tensors import Array
 
@@ -54,7 +54,7 @@ def _build(program: lect.Program) -> tuple[onnx.ModelProto, dict[str, Array]]:
     for name in inputs.keys() & outputs.keys():
         if inputs[name] is not outputs[name]:
             raise LectError(f"ONNX cannot have an input and an output that are both {name!r}")
-    graph = Graph(Contents(taken={*inputs, *outputs}))
+    graph = GraphBuilder(Contents(taken={*inputs, *outputs}))
     for name, value in inputs.items():
         graph.define(value, name)
     results = list(zip(outputs, translate(program.main.block, graph), strict=True))

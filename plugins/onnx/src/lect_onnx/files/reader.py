@@ -78,7 +78,7 @@ def _with_reference(content: memoryview, start: int, end: int) -> bytes:
     return bytes(tensor.SerializeToString())
 
 
-class _Field(NamedTuple):
+class _WireField(NamedTuple):
     """Offsets in the file."""
 
     start: int
@@ -86,7 +86,7 @@ class _Field(NamedTuple):
     end: int
 
 
-def _delimited_fields(content: memoryview, at: int, end: int, wanted: int) -> Iterator[_Field]:
+def _delimited_fields(content: memoryview, at: int, end: int, wanted: int) -> Iterator[_WireField]:
     """The length-delimited fields of a message that have the number `wanted`."""
     groups: list[int] = []  # ONNX has none, but an unknown field may be one.
     while at < end:
@@ -99,7 +99,7 @@ def _delimited_fields(content: memoryview, at: int, end: int, wanted: int) -> It
             length, payload = _read_varint(content, at)
             at = payload + length
             if number == wanted and not groups and at <= end:
-                yield _Field(start, payload, at)
+                yield _WireField(start, payload, at)
         elif wire_type == _VARINT:
             _, at = _read_varint(content, at)
         elif wire_type in (_FIXED32, _FIXED64):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from lect import LectError
-from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.value import OnnxValue
 
 _MOST_AXES = 64  # NumPy's own limit.
 _ADDRESS_BITS = 48
@@ -19,11 +19,11 @@ class Limits:
     def __init__(self) -> None:
         self._allowed = _COMPUTED_BYTES
 
-    def admit(self, operand: Operand) -> None:
+    def admit(self, operand: OnnxValue) -> None:
         """Takes note of an input or a stored constant: the larger the model, the more it needs."""
         self._allowed += _GROWTH * _checked_bytes(operand)
 
-    def check(self, operand: Operand) -> None:
+    def check(self, operand: OnnxValue) -> None:
         size = _checked_bytes(operand)
         if operand.from_constants and size > self._allowed:
             raise LectError(
@@ -33,7 +33,7 @@ class Limits:
             )
 
 
-def _checked_bytes(operand: Operand) -> int:
+def _checked_bytes(operand: OnnxValue) -> int:
     """The bytes of a value, where a size that varies counts as one."""
     if operand.ndim > _MOST_AXES:
         raise LectError(f"a tensor may have {_MOST_AXES} axes, not {operand.ndim}")

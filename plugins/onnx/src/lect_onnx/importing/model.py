@@ -12,26 +12,26 @@ from lect import Size
 from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
 from lect_onnx.files.tensors import element_type
-from lect_onnx.importing.library import Library, opsets_of
 from lect_onnx.importing.limits import Limits
-from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.resolver import OpResolver, opsets_of
 from lect_onnx.importing.scope import Scope
+from lect_onnx.importing.value import OnnxValue
 
 
 def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext) -> lect.Program:
-    graph, opsets, library = model.graph, opsets_of(model.opset_import), Library(model, ctx)
-    library.check(graph, opsets)
+    graph, opsets, resolver = model.graph, opsets_of(model.opset_import), OpResolver(model, ctx)
+    resolver.check(graph, opsets)
     for output in graph.output:
         _require_tensor(output, "output")
     program = lect.Program.create(ctx, _input_types(graph, ctx))
     with program.builder() as builder:
         builder.location = lect.Location(name=graph.name)
-        inputs = {name: Operand.of(lect.Tensor(value)) for name, value in program.inputs.items()}
+        inputs = {name: OnnxValue.of(lect.Tensor(value)) for name, value in program.inputs.items()}
         limits = Limits()
         for name, operand in inputs.items():
             with about(f"the input {name!r}"):
                 limits.admit(operand)
-        scope = Scope(library, data, limits, opsets, ChainMap({**inputs}), names_values=True)
+        scope = Scope(resolver, data, limits, opsets, ChainMap({**inputs}), names_values=True)
         names = [output.name for output in graph.output]
         outputs = dict(zip(names, scope.run_graph(graph), strict=True))
         program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))

@@ -5,15 +5,15 @@ A converter is a function that builds `nn` ops, and its signature says what it t
     @converter("Gather")
     def gather(data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor: ...
 
-- Positional parameters are the inputs. One annotated `Operand` can ask what is known of its
+- Positional parameters are the inputs. One annotated `OnnxValue` can ask what is known of its
   elements, and any other gets a `Tensor`. An input that is left out gets the default, or None.
 - An attribute with the name of a positional parameter is taken for that input, since ONNX has
   made many attributes into inputs over time.
-- Keyword-only parameters are the attributes: numbers, strings, lists of them, an `Operand` for a
+- Keyword-only parameters are the attributes: numbers, strings, lists of them, an `OnnxValue` for a
   tensor, a `Subgraph`. A node with any other attribute is refused, lest it be ignored.
 - A `**` parameter gets the other attributes, to hand them on to another converter.
-- The keyword-only parameter `node` gets the `Node`.
-- It gives a tensor, an operand or an array, or a tuple of them. Those not asked for are dropped.
+- The keyword-only parameter `node` gets the `NodeInfo`.
+- It gives a tensor, an `OnnxValue` or an array, or a tuple of them. Unwanted ones are dropped.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ from lect import LectError
 from lect_onnx import converters
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import element_type
-from lect_onnx.importing.operand import Operand
+from lect_onnx.importing.value import OnnxValue
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,7 +41,7 @@ OLDEST_OPSET = 7
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class NodeInfo:
     """What a converter may need beside inputs and attributes. An unwanted output has no name."""
 
     op_type: str
@@ -66,7 +66,7 @@ class Converter:
         return inspect.signature(self.function).parameters
 
     def __call__(
-        self, node: Node, inputs: Sequence[Operand | None], attributes: Mapping[str, Any]
+        self, node: NodeInfo, inputs: Sequence[OnnxValue | None], attributes: Mapping[str, Any]
     ) -> Any:
         waiting, unused = list(inputs), dict(attributes)
         arguments: list[Any] = []
@@ -95,17 +95,17 @@ class Converter:
         return self.function(*arguments, **keywords)
 
 
-def _as_input(attribute: Any) -> Operand:
-    if isinstance(attribute, Operand):
+def _as_input(attribute: Any) -> OnnxValue:
+    if isinstance(attribute, OnnxValue):
         return attribute
     array = np.asarray(attribute)
-    return Operand.of(array, np.float32 if array.size and array.dtype.kind == "f" else np.int64)
+    return OnnxValue.of(array, np.float32 if array.size and array.dtype.kind == "f" else np.int64)
 
 
-def _as_annotated(parameter: inspect.Parameter, operand: Operand | None) -> Any:
+def _as_annotated(parameter: inspect.Parameter, operand: OnnxValue | None) -> Any:
     annotation = str(parameter.annotation)
     if operand is not None:
-        return operand if "Operand" in annotation else operand.tensor
+        return operand if "OnnxValue" in annotation else operand.tensor
     if parameter.default is not parameter.empty:
         return parameter.default
     if "None" not in annotation:

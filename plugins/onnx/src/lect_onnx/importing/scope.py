@@ -16,12 +16,12 @@ from lect import LectError, Location
 from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
 from lect_onnx.files.tensors import decode, packed_integers
-from lect_onnx.importing.library import Library, Opsets, domain_of, opsets_of, schema_function
 from lect_onnx.importing.limits import Limits
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.ordering import in_order, node_name
-from lect_onnx.importing.registry import Converter, Node
+from lect_onnx.importing.registry import Converter, NodeInfo
+from lect_onnx.importing.resolver import OpResolver, Opsets, domain_of, opsets_of, schema_function
 from lect_onnx.importing.shape_arithmetic import fold
+from lect_onnx.importing.value import OnnxValue
 
 # What converters and NumPy raise on a node whose attributes or inputs make no sense.
 _MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
@@ -34,11 +34,13 @@ class Subgraph:
     graph: onnx.GraphProto
     outer: Scope
 
-    def __call__(self, *inputs: Any) -> list[Operand]:
+    def __call__(self, *inputs: Any) -> list[OnnxValue]:
         names = [value.name for value in self.graph.input]
         if len(inputs) != len(names):
             raise LectError(f"its graph must have {len(inputs)} inputs, not {len(names)}")
-        given: dict[str, Operand | None] = dict(zip(names, map(Operand.of, inputs), strict=True))
+        given: dict[str, OnnxValue | None] = dict(
+            zip(names, map(OnnxValue.of, inputs), strict=True)
+        )
         scope = replace(self.outer, values=self.outer.values.new_child(given), names_values=False)
         return scope.run_graph(self.graph)
 
@@ -47,16 +49,16 @@ class Subgraph:
 class Scope:
     """The values that nodes can see. In a function, `attributes` are those of its `caller`."""
 
-    library: Library
+    resolver: OpResolver
     data: ExternalData
     limits: Limits
     opsets: Opsets
-    values: ChainMap[str, Operand | None]
+    values: ChainMap[str, OnnxValue | None]
     names_values: bool = False
     attributes: Mapping[str, tuple[AttributeProto, Scope]] = field(default_factory=dict)
     caller: Location | None = None
 
-    def run_graph(self, graph: onnx.GraphProto) -> list[Operand]:
+    def run_graph(self, graph: onnx.GraphProto) -> list[OnnxValue]:
         tensors: list[tuple[str, Any]] = [(dense.name, dense) for dense in graph.initializer]
         tensors += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
         for name, tensor in tensors:
@@ -83,19 +85,19 @@ class Scope:
                 continue
             if at >= len(results) or results[at] is None:
                 raise UnsupportedError(f"its output {at}, {name!r}, is not supported")
-            operand = Operand.of(results[at])
+            operand = OnnxValue.of(results[at])
             if isinstance(results[at], lect.Tensor):
                 operand.from_constants = from_constants
             self.limits.check(operand)
             self._define(name, operand)
 
-    def _define(self, name: str, operand: Operand) -> None:
+    def _define(self, name: str, operand: OnnxValue) -> None:
         self.values[name] = operand
         if self.names_values:
             operand.call(name)
 
-    def _convert(self, node: onnx.NodeProto, inputs: Sequence[Operand | None]) -> Any:
-        meaning = self.library.meaning(node, self.opsets)
+    def _convert(self, node: onnx.NodeProto, inputs: Sequence[OnnxValue | None]) -> Any:
+        meaning = self.resolver.meaning(node, self.opsets)
         opset = self.opsets.get(domain_of(node), 0)
         attributes = self._attributes_of(node)
         if meaning is None:
@@ -110,18 +112,18 @@ class Scope:
             return self._expand(meaning, inputs, attributes, node.output)
         given = {name: scope._value_of(proto) for name, (proto, scope) in attributes.items()}
         if isinstance(meaning, Converter):
-            described = Node(node.op_type, opset, node.output)
+            described = NodeInfo(node.op_type, opset, node.output)
             return fold(described, inputs, given) or meaning(described, inputs, given)
-        keywords = {k: v.constant if isinstance(v, Operand) else v for k, v in given.items()}
+        keywords = {k: v.constant if isinstance(v, OnnxValue) else v for k, v in given.items()}
         return meaning(*[operand and operand.tensor for operand in inputs], **keywords)
 
     def _expand(
         self,
         function: onnx.FunctionProto,
-        inputs: Sequence[Operand | None],
+        inputs: Sequence[OnnxValue | None],
         attributes: Mapping[str, tuple[AttributeProto, Scope]],
         outputs: Sequence[str],
-    ) -> list[Operand]:
+    ) -> list[OnnxValue]:
         if any(inputs[len(function.input) :]):
             raise LectError(f"takes {len(function.input)} inputs, not {len(inputs)}")
         values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
@@ -160,10 +162,12 @@ class Scope:
                 return Subgraph(value, self)
         return value
 
-    def _constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Operand:
+    def _constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> OnnxValue:
         ctx = lect.Builder.current().ir_context
         packed = packed_integers(tensor, self.data, ctx)
-        operand = Operand(*decode(tensor, self.data, ctx)) if packed is None else Operand.of(packed)
+        operand = (
+            OnnxValue(*decode(tensor, self.data, ctx)) if packed is None else OnnxValue.of(packed)
+        )
         operand.from_constants = True
         self.limits.admit(operand)
         return operand

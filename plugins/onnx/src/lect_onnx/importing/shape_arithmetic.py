@@ -17,8 +17,8 @@ import numpy as np
 
 from lect import Dim, Size, sizes
 from lect_onnx.files.tensors import Array
-from lect_onnx.importing.operand import Operand
-from lect_onnx.importing.registry import Converter, Node
+from lect_onnx.importing.registry import Converter, NodeInfo
+from lect_onnx.importing.value import OnnxValue
 
 MOST_ELEMENTS = 64
 # Each step may double the length of an expression. One longer than this is left to the run.
@@ -31,7 +31,7 @@ class _UndecidedError(Exception):
     """The result depends on the values of symbols in a way that sizes cannot express."""
 
 
-def fold(node: Node, inputs: Sequence[Operand | None], attributes: Mapping[str, Any]) -> Any:
+def fold(node: NodeInfo, inputs: Sequence[OnnxValue | None], attributes: Mapping[str, Any]) -> Any:
     """The node's result, if it is arithmetic on a few known integers. Otherwise None."""
     rule = _RULES.get(node.op_type)
     given = [operand for operand in inputs if operand is not None]
@@ -46,22 +46,22 @@ def fold(node: Node, inputs: Sequence[Operand | None], attributes: Mapping[str, 
     return None if any(len(str(size)) > _LONGEST_SIZE for size in result.sizes()) else result
 
 
-def is_small(operand: Operand) -> bool:
+def is_small(operand: OnnxValue) -> bool:
     count = operand.size
     is_shape_type = operand.element.dtype in (np.int64, np.int32, np.bool_)
     return is_shape_type and isinstance(count, int) and count <= MOST_ELEMENTS
 
 
-def _rule(op_type: str) -> Callable[[Callable[..., Operand | None]], None]:
+def _rule(op_type: str) -> Callable[[Callable[..., OnnxValue | None]], None]:
     return lambda function: _RULES.update({op_type: Converter(function)})
 
 
-def _items(operand: Operand) -> Array:
+def _items(operand: OnnxValue) -> Array:
     assert operand.known is not None
     return operand.known.astype(object)
 
 
-def _integers(operand: Operand) -> list[int]:
+def _integers(operand: OnnxValue) -> list[int]:
     integers = operand.integers()
     if integers is None:
         raise _UndecidedError
@@ -88,9 +88,9 @@ def _truncating_divide(a: Size, b: Size) -> Size:
 
 def _elementwise(op_type: str, function: Callable[..., Any], dtype: Any = None) -> None:
     @_rule(op_type)
-    def apply(*operands: Operand) -> Operand:
+    def apply(*operands: OnnxValue) -> OnnxValue:
         result = np.frompyfunc(function, len(operands), 1)(*map(_items, operands))
-        return Operand.of(np.asarray(result, object), dtype or operands[-1].element)
+        return OnnxValue.of(np.asarray(result, object), dtype or operands[-1].element)
 
 
 _elementwise("Add", operator.add)
@@ -113,92 +113,96 @@ _elementwise("Or", operator.or_)
 
 
 @_rule("Mod")
-def _mod(a: Operand, b: Operand, *, fmod: int = 0) -> Operand | None:
+def _mod(a: OnnxValue, b: OnnxValue, *, fmod: int = 0) -> OnnxValue | None:
     if fmod or any(divisor == 0 for divisor in b.sizes()):
         return None
-    return Operand.of(np.asarray(_items(a) % _items(b), object), a.element)
+    return OnnxValue.of(np.asarray(_items(a) % _items(b), object), a.element)
 
 
 @_rule("Cast")
 def _cast(
-    x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up", node: Node
-) -> Operand | None:
+    x: OnnxValue, *, to: int, saturate: int = 1, round_mode: str = "up", node: NodeInfo
+) -> OnnxValue | None:
     element = node.element_type(to)
     if element.dtype == np.bool_:
         result = np.frompyfunc(lambda item: not _equal(item, 0), 1, 1)(_items(x))
-        return Operand.of(result, element)
-    return Operand.of(_items(x), element) if element.dtype in (np.int32, np.int64) else None
+        return OnnxValue.of(result, element)
+    return OnnxValue.of(_items(x), element) if element.dtype in (np.int32, np.int64) else None
 
 
 @_rule("Gather")
-def _gather(data: Operand, indices: Operand, *, axis: int = 0) -> Operand:
+def _gather(data: OnnxValue, indices: OnnxValue, *, axis: int = 0) -> OnnxValue:
     positions = np.array(_integers(indices), np.int64).reshape(_items(indices).shape)
-    return Operand.of(np.take(_items(data), positions, axis), data.element)
+    return OnnxValue.of(np.take(_items(data), positions, axis), data.element)
 
 
 @_rule("Concat")
-def _concat(*parts: Operand, axis: int) -> Operand:
-    return Operand.of(np.concatenate([_items(part) for part in parts], axis), parts[0].element)
+def _concat(*parts: OnnxValue, axis: int) -> OnnxValue:
+    return OnnxValue.of(np.concatenate([_items(part) for part in parts], axis), parts[0].element)
 
 
 @_rule("Slice")
 def _slice(
-    data: Operand, starts: Operand, ends: Operand, axes: Operand | None, steps: Operand | None
-) -> Operand:
+    data: OnnxValue,
+    starts: OnnxValue,
+    ends: OnnxValue,
+    axes: OnnxValue | None,
+    steps: OnnxValue | None,
+) -> OnnxValue:
     key = [slice(None)] * data.ndim
     for at, (start, end) in enumerate(zip(_integers(starts), _integers(ends), strict=True)):
         axis, step = _integers(axes)[at] if axes else at, _integers(steps)[at] if steps else 1
         key[axis] = slice(max(start, -_items(data).shape[axis]), end, step)
-    return Operand.of(_items(data)[tuple(key)], data.element)
+    return OnnxValue.of(_items(data)[tuple(key)], data.element)
 
 
 @_rule("Unsqueeze")
-def _unsqueeze(data: Operand, axes: Operand) -> Operand:
-    return Operand.of(np.expand_dims(_items(data), tuple(_integers(axes))), data.element)
+def _unsqueeze(data: OnnxValue, axes: OnnxValue) -> OnnxValue:
+    return OnnxValue.of(np.expand_dims(_items(data), tuple(_integers(axes))), data.element)
 
 
 @_rule("Squeeze")
-def _squeeze(data: Operand, axes: Operand | None) -> Operand:
+def _squeeze(data: OnnxValue, axes: OnnxValue | None) -> OnnxValue:
     chosen = tuple(_integers(axes)) if axes else None
-    return Operand.of(np.squeeze(_items(data), chosen), data.element)
+    return OnnxValue.of(np.squeeze(_items(data), chosen), data.element)
 
 
 @_rule("Reshape")
-def _reshape(data: Operand, shape: Operand, *, allowzero: int = 0) -> Operand | None:
+def _reshape(data: OnnxValue, shape: OnnxValue, *, allowzero: int = 0) -> OnnxValue | None:
     extents = _integers(shape)
-    return None if 0 in extents else Operand.of(_items(data).reshape(extents), data.element)
+    return None if 0 in extents else OnnxValue.of(_items(data).reshape(extents), data.element)
 
 
 @_rule("Transpose")
-def _transpose(data: Operand, *, perm: Sequence[int] | None = None) -> Operand:
-    return Operand.of(_items(data).transpose(perm), data.element)
+def _transpose(data: OnnxValue, *, perm: Sequence[int] | None = None) -> OnnxValue:
+    return OnnxValue.of(_items(data).transpose(perm), data.element)
 
 
 @_rule("Expand")
-def _expand(data: Operand, shape: Operand) -> Operand | None:
+def _expand(data: OnnxValue, shape: OnnxValue) -> OnnxValue | None:
     extents = np.broadcast_shapes(_items(data).shape, _integers(shape))
     if np.prod(extents, dtype=object) > MOST_ELEMENTS:
         return None
-    return Operand.of(np.broadcast_to(_items(data), extents), data.element)
+    return OnnxValue.of(np.broadcast_to(_items(data), extents), data.element)
 
 
 @_rule("ReduceProd")
 def _reduce_prod(
-    data: Operand, axes: Operand | None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Operand | None:
+    data: OnnxValue, axes: OnnxValue | None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> OnnxValue | None:
     if noop_with_empty_axes:
         return None
     chosen = tuple(_integers(axes)) if axes else ()
     product = np.prod(_items(data), chosen or None, keepdims=bool(keepdims))
-    return Operand.of(np.asarray(product, object), data.element)
+    return OnnxValue.of(np.asarray(product, object), data.element)
 
 
 @_rule("Range")
 def _range(
-    start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1
-) -> Operand | None:
+    start: OnnxValue, limit: OnnxValue, delta: OnnxValue, *, stash_type: int = 1
+) -> OnnxValue | None:
     (first,), (last,), (step,) = start.sizes(), limit.sizes(), _integers(delta)
     span = last - first
     if isinstance(span, Dim) or step == 0 or span // step > MOST_ELEMENTS:
         return None
-    return Operand.of(np.array([first + k for k in range(0, span, step)], object), start.element)
+    return OnnxValue.of(np.array([first + k for k in range(0, span, step)], object), start.element)

@@ -13,9 +13,9 @@ import lect
 from lect import LectError
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import type_code
-from lect_onnx.importing.operand import Operand
 from lect_onnx.importing.ordering import node_name, subgraphs
 from lect_onnx.importing.registry import OLDEST_OPSET, Converter, find_converter
+from lect_onnx.importing.value import OnnxValue
 
 Opsets: TypeAlias = Mapping[str, int]
 Meaning: TypeAlias = Converter | onnx.FunctionProto | OpSchema | lect.OpDefinition
@@ -36,7 +36,7 @@ def domain_of(message: onnx.NodeProto | onnx.FunctionProto | onnx.OperatorSetIdP
     return "" if message.domain == "ai.onnx" else message.domain
 
 
-class Library:
+class OpResolver:
     def __init__(self, model: onnx.ModelProto, ctx: lect.IrContext) -> None:
         self._ctx = ctx
         self._functions: dict[tuple[str, ...], onnx.FunctionProto] = {
@@ -90,7 +90,7 @@ class Library:
 
 
 def schema_function(
-    schema: OpSchema, node: onnx.NodeProto, opset: int, inputs: Sequence[Operand | None]
+    schema: OpSchema, node: onnx.NodeProto, opset: int, inputs: Sequence[OnnxValue | None]
 ) -> onnx.FunctionProto:
     """The function that defines an op. It may depend on the node's attributes and input types."""
     versions = _body_versions(schema)
@@ -109,7 +109,7 @@ def schema_function(
     return function
 
 
-def _type_proto(operand: Operand | None) -> onnx.TypeProto:
+def _type_proto(operand: OnnxValue | None) -> onnx.TypeProto:
     if operand is None:
         return onnx.TypeProto()
     shape = [size if isinstance(size, int) else str(size) for size in operand.shape]

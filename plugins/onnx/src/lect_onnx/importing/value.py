@@ -18,7 +18,7 @@ from lect_onnx.importing.evaluation import evaluate
 _MOST_SIZES = 1 << 16
 
 
-class Operand:
+class OnnxValue:
     """A tensor of the program, or elements that are known already and may never need to be one.
 
     Known elements are constants, or sizes: then they are an array of objects with `Dim`s in it.
@@ -39,10 +39,10 @@ class Operand:
             self._tensors[None] = value
 
     @classmethod
-    def of(cls, value: Any, element: Any = None) -> Operand:
-        """The operand for a tensor, or for numbers and sizes of a type or dtype."""
-        if isinstance(value, (Operand, Tensor)):
-            return value if isinstance(value, Operand) else cls(value, value.element_type)
+    def of(cls, value: Any, element: Any = None) -> OnnxValue:
+        """The value for a tensor, or for numbers and sizes of a type or dtype."""
+        if isinstance(value, (OnnxValue, Tensor)):
+            return value if isinstance(value, OnnxValue) else cls(value, value.element_type)
         array = np.asarray(value)
         if element is None:
             element = np.int64 if array.dtype == object else array.dtype
