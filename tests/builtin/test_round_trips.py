@@ -89,6 +89,13 @@ def test_what_would_not_load_is_not_stored(tmp_path, store, make):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_protobuf_cannot_hold_is_not_exported(tmp_path):
+    with pytest.raises(LectError, match="nested too deeply"):
+        lect.save(nested_regions(40), tmp_path / "m.onnx")
+    with pytest.raises(LectError, match="UTF-8"):
+        lect.save(lect.trace(lambda x: {"\udc80": -x}, vector(2)), tmp_path / "m.onnx")
+
+
 @pytest.mark.parametrize("ending", [".mlir", ".onnx", ".safetensors"])
 def test_saving_and_loading_through_a_link(tmp_path, monkeypatch, ending):
     monkeypatch.setattr("lect_onnx.exporting.writer.LARGEST_EMBEDDED", 0)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 import lect
@@ -29,7 +30,13 @@ _ALIGNMENT = 4096
 
 
 def write(program: lect.Program, path: Path) -> None:
-    model, weights = _build(program)
+    try:
+        model, weights = _build(program)
+        onnx.ModelProto.FromString(model.SerializeToString())  # Protobuf limits only reading.
+    except DecodeError:
+        raise LectError("the program's control flow is nested too deeply for ONNX") from None
+    except UnicodeEncodeError as error:
+        raise LectError(f"ONNX names are UTF-8, which cannot hold {error.object!a}") from None
     large = {name: array for name, array in weights.items() if array.nbytes > _SMALL_WEIGHT}
     initializers = model.graph.initializer
     initializers.extend(numpy_helper.from_array(a, n) for n, a in weights.items() if n not in large)
