@@ -142,7 +142,7 @@ def entries(module: str) -> Iterator[Entry]:
         name = f"{module}.{short}"
         if isinstance(value, lect.OpDefinition):
             yield Entry(name, _signature(value.function), is_op=True)
-        elif isinstance(value, type) and _is_ours(value):
+        elif isinstance(value, type) and _is_ours(value) and value.__name__ == short:
             is_made = not issubclass(value, (enum.Enum, lect.Type, lect.Attribute, lect.Dialect))
             is_made &= "()" not in _internal(value)
             yield Entry(name, _signature(value) if is_made else "", _summary(value))

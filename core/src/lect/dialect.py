@@ -6,7 +6,7 @@ import builtins
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from lect.errors import DeclarationError
 from lect.ir.op_interfaces import Interface
@@ -17,6 +17,9 @@ from lect.location import caller_location
 from lect.ops.definition import OpDefinition
 from lect.rewriting.patterns import declared_pattern
 from lect.rewriting.rules import OpRewrite, PatternRewrite, Rewrite, RewriteOptions
+
+if TYPE_CHECKING:
+    from lect.ops.decorator import OpDecorator
 
 C = TypeVar("C", bound=builtins.type[Any])
 
@@ -54,18 +57,8 @@ class Dialect(DialectBase):
         cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
         cls.rewrites = []
 
-    @overload
     @classmethod
-    def op(cls, function: Callable[..., Any], /) -> OpDefinition: ...
-
-    @overload
-    @classmethod
-    def op(
-        cls, *, name: str | None = None, traits: Sequence[builtins.type[Interface]] = ()
-    ) -> Callable[[Callable[..., Any]], OpDefinition]: ...
-
-    @classmethod
-    def op(
+    def _op(
         cls,
         function: Callable[..., Any] | None = None,
         *,
@@ -86,6 +79,11 @@ class Dialect(DialectBase):
             return definition
 
         return declare(function) if function else declare
+
+    if TYPE_CHECKING:
+        op: ClassVar[OpDecorator]
+    else:
+        op = _op
 
     @classmethod
     def type(cls, declared: C) -> C:

@@ -36,7 +36,7 @@ from lect.ir.op_interfaces import (
 )
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
-from lect.ir.type_interfaces import ElementType, ShapedType
+from lect.ir.type_interfaces import ElementType, ElementTypeLike, ShapedType
 from lect.ir.types import Attribute, Type
 from lect.lazy import lazy_exports
 from lect.location import Location
@@ -77,6 +77,7 @@ __all__ = [
     "Dialect",
     "Dim",
     "ElementType",
+    "ElementTypeLike",
     "Executable",
     "Format",
     "Foundation",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, overload
 
 import numpy as np
 
@@ -16,9 +16,37 @@ from lect.compilation.snapshots import snapshot
 from lect.errors import LectTypeError
 from lect.ir.builder import active_builder
 from lect.ir.context import IrContext
+from lect.tracing.call_types import TensorFunction
 from lect.tracing.trace import trace
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 _STATIC = (bool, int, float, complex, str, type(None), type, np.dtype)
+
+
+@overload
+def jit(
+    function: Callable[P, R],
+    *,
+    target: str | None = None,
+    precision: str = "full",
+    threads: int | None = None,
+    ctx: IrContext | None = None,
+    **extra: Any,
+) -> TensorFunction[P, R]: ...
+
+
+@overload
+def jit(
+    function: None = None,
+    *,
+    target: str | None = None,
+    precision: str = "full",
+    threads: int | None = None,
+    ctx: IrContext | None = None,
+    **extra: Any,
+) -> Callable[[Callable[P, R]], TensorFunction[P, R]]: ...
 
 
 def jit(
@@ -36,7 +64,12 @@ def jit(
     compiled again when one differs. Arrays that `function` captures keep the elements that they had
     when it was first traced. `extra` holds options of the target, as for `lect.compile`.
     """
-    options = {"target": target, "precision": precision, "threads": threads, **extra}
+    options: dict[str, Any] = {
+        "target": target,
+        "precision": precision,
+        "threads": threads,
+        **extra,
+    }
     if function is None:
         return functools.partial(jit, ctx=ctx, **options)
     compiled: dict[Hashable, Callable[..., Any]] = {}

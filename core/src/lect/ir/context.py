@@ -6,26 +6,28 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
-
-from typing_extensions import TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from lect import services
 from lect.errors import LectError, suggestion
-from lect.ir.storage import AbstractType, DialectBase, TypeId, get_type_name
 from lect.plugins import PluginSet, PluginWarning
 
 # Making a context imports no more of the IR, so that a host pays for it only once it is used.
 if TYPE_CHECKING:
-    from lect.ir.op_kind import OpDeclaration, OpKind
+    import typing_extensions as ext
 
-# The classes that higher layers keep in a context. The public `lect.IrContext` names them all.
-FoundationT = TypeVar("FoundationT", default=Any)
-DialectT = TypeVar("DialectT", bound=DialectBase, default=Any)
-TargetT = TypeVar("TargetT", default=Any)
-KernelTableT = TypeVar("KernelTableT", default=Any)
-PassT = TypeVar("PassT", default=Any)
-FormatT = TypeVar("FormatT", default=Any)
+    from lect.ir.op_kind import OpDeclaration, OpKind
+    from lect.ir.storage import AbstractType, DialectBase, TypeId
+
+    # The classes that higher layers keep in a context. `lect.IrContext` names them all.
+    FoundationT = ext.TypeVar("FoundationT", default=Any)
+    DialectT = ext.TypeVar("DialectT", bound=DialectBase, default=Any)
+    TargetT = ext.TypeVar("TargetT", default=Any)
+    KernelTableT = ext.TypeVar("KernelTableT", default=Any)
+    PassT = ext.TypeVar("PassT", default=Any)
+    FormatT = ext.TypeVar("FormatT", default=Any)
+else:  # Defaults need typing_extensions, which is slow to import.
+    FoundationT, DialectT, TargetT, KernelTableT, PassT, FormatT = map(TypeVar, "FDTKPM")
 
 
 class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, FormatT]):
@@ -85,11 +87,15 @@ class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, For
                 self.plugins.check_usable(dialect)
                 cls = dialect
             elif cls is not dialect:
+                from lect.ir.storage import get_type_name
+
                 both = f"{get_type_name(cls)} and {get_type_name(dialect)}"
                 raise LectError(f"two dialects are named {name!r}: {both}")
             return found or self._register(cls)
 
     def _register(self, cls: type[DialectT]) -> DialectT:
+        from lect.ir.storage import AbstractType, TypeId
+
         dialect = self._dialects[cls.name] = cls(self)
         for declared in (*cls.types.values(), *cls.attributes.values()):
             AbstractType.get(TypeId(declared), dialect)

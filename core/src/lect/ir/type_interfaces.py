@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -63,6 +63,13 @@ class ElementType(Type):
 
     def check_values(self, array: np.ndarray[Any, Any]) -> None:
         """Raises a `LectError` if an array of `dtype` holds values that this type does not."""
+
+
+# For the annotation of an op's attribute, to which a caller may also pass a dtype.
+if TYPE_CHECKING:
+    ElementTypeLike: TypeAlias = Any
+else:
+    ElementTypeLike = ElementType
 
 
 class ShapedType(Type):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lect import services
 from lect.callbacks import check_parameters, raised
@@ -20,6 +20,7 @@ from lect.ir.types import Attribute, Type
 from lect.location import caller_location
 from lect.ops.instance import Instance, instantiate
 from lect.ops.signature import Results, Signature
+from lect.tracing.call_types import P, R, TensorFunction
 from lect.tracing.tensor import Tensor, operand_values
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,7 +33,7 @@ def _is_trait(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, Interface)
 
 
-class OpDefinition:
+class OpDefinition(TensorFunction[P, R]):
     """What `@Dialect.op` makes of a function.
 
     Called on traced tensors it builds an op, on NumPy arrays it computes at once, and an operand
@@ -81,7 +82,7 @@ class OpDefinition:
         self.folders.append(function)
         return function
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def _call(self, *arguments: Any, **keywords: Any) -> Any:
         builder = active_builder.get()
         if builder and not keywords and (op := self._build_again(builder, arguments)):
             return self._returned(op)
@@ -92,6 +93,9 @@ class OpDefinition:
         if builder is None:
             return services.compute_eagerly(self, flat, segments, keywords)
         return self._returned(self.build(builder, flat, segments, keywords))
+
+    if not TYPE_CHECKING:  # Type checkers read the overloads of the base class.
+        __call__ = _call
 
     def _build_again(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
         """The short way, for a plain op on operands of types that it has already accepted."""

@@ -13,7 +13,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 import lect_nn_ops as nn
-from lect import Commutative, ElementType, LectError, OpDefinition, Tensor
+from lect import Commutative, ElementTypeLike, LectError, OpDefinition, Tensor
 from lect_integer.dialect import IntegerDialect
 from lect_integer.types import common_integer, limits, require_integer
 
@@ -24,7 +24,7 @@ def _binary(
     doc: str,
     *traits: type[lect.Interface],
     ordered: bool = False,
-) -> OpDefinition:
+) -> OpDefinition[[Tensor, Tensor], Tensor]:
     def op(a: Tensor, b: Tensor) -> Tensor:
         common_integer(a, b, ordered=ordered)
         return nn.elementwise(function, a, b)
@@ -109,7 +109,7 @@ def invert(x: Tensor) -> Tensor:
 
 
 @IntegerDialect.op
-def cast(x: Tensor, *, to: ElementType) -> Tensor:
+def cast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """x as another type. Integers wrap; floats are cut towards zero and saturate; NaN gives 0."""
     if x.element_type.kind not in "iu" and to.kind not in "iu":
         raise LectError(f"casts to or from integers, not from {x.element_type} to {to}")
@@ -117,7 +117,7 @@ def cast(x: Tensor, *, to: ElementType) -> Tensor:
 
 
 @IntegerDialect.op
-def saturating_cast(x: Tensor, *, to: ElementType) -> Tensor:
+def saturating_cast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """The values of another integer type that are nearest to the integers x."""
     own = limits(common_integer(x))
     low, high = limits(require_integer(to))

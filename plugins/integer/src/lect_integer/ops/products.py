@@ -19,7 +19,7 @@ def matmul(
 
     A zero point broadcasts to its operand, and is the same all along the axis that is summed.
     """
-    return nn.matmul(_centred(a, a_zero_point, -1), _centred(b, b_zero_point, -2))  # type: ignore[no-any-return]
+    return nn.matmul(_centred(a, a_zero_point, -1), _centred(b, b_zero_point, -2))
 
 
 def _centred(x: Tensor, zero_point: Tensor | None, summed: int) -> Tensor:
@@ -29,7 +29,7 @@ def _centred(x: Tensor, zero_point: Tensor | None, summed: int) -> Tensor:
         return x.astype(np.int32)
     if zero_point.ndim >= -summed and zero_point.shape[summed] != 1:
         raise LectError(f"the zero point {zero_point.type} varies along the axis that is summed")
-    return x.astype(np.int32) - nn.broadcast_to(zero_point, shape=x.shape).astype(np.int32)  # type: ignore[no-any-return]
+    return x.astype(np.int32) - nn.broadcast_to(zero_point, shape=x.shape).astype(np.int32)
 
 
 @IntegerDialect.op
@@ -42,4 +42,4 @@ def dequantize_matmul(
     """
     if weights.ndim != 2:
         raise LectError(f"the weights must be a matrix, not {weights.type}")
-    return nn.matmul(a, dequantize(weights, scale, zero_point, axis=0, group=group))  # type: ignore[no-any-return]
+    return nn.matmul(a, dequantize(weights, scale, zero_point, axis=0, group=group))

@@ -13,7 +13,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 import lect_nn_ops as nn
-from lect import ElementType, LectError, Tensor
+from lect import ElementType, ElementTypeLike, LectError, Tensor
 from lect_integer.dialect import IntegerDialect
 from lect_integer.types import common_integer, limits, require_integer
 from lect_kernel import Scalar
@@ -27,7 +27,7 @@ def quantize(
     scale: Tensor,
     zero_point: Tensor | None = None,
     *,
-    to: ElementType,
+    to: ElementTypeLike,
     axis: int | None = None,
     group: int | None = None,
 ) -> Tensor:

@@ -134,7 +134,7 @@ def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Any:
     return indexing.gather(x, np.repeat(np.arange(len(counts)), np.array(counts, int)), axis=axis)
 
 
-def _pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+def _pad(x: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     try:
         sides = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2))
     except ValueError:

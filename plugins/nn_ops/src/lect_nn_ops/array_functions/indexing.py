@@ -76,7 +76,7 @@ def _picked(x: Any, picks: dict[int, Tensor], place: int) -> Any:
         return indexing.gather(x, picks[place], axis=place)
     shape = broadcast_shapes(*(indices.shape for indices in picks.values()))
     columns = [views.broadcast_to(astype(i, np.int64), shape=shape) for i in picks.values()]
-    rows = np.stack(columns, axis=-1)
+    rows: Any = np.stack(columns, axis=-1)
     found = indexing.gather_nd(np.moveaxis(x, list(picks), range(len(picks))), rows)
     return np.moveaxis(found, range(len(shape)), range(place, place + len(shape)))
 

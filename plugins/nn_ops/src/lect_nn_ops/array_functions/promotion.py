@@ -113,4 +113,4 @@ def kind_of(value: Any) -> str:
 
 
 def filled(shape: Any, value: Any, dtype: Any) -> Tensor:
-    return broadcast_to(asarray(value, dtype), shape=shape)  # type: ignore[no-any-return]
+    return broadcast_to(asarray(value, dtype), shape=shape)

@@ -20,7 +20,7 @@ def channel_shuffle(x: Tensor, *, groups: int, axis: int = 1) -> Tensor:
     members = divide_exactly(x.shape[axis], groups, "channels")
     grouped = reshape(x, shape=replaced(x.shape, axis, groups, members))
     swapped = transpose(grouped, axes=[*range(axis), axis + 1, axis, *range(axis + 2, x.ndim + 1)])
-    return reshape(swapped, shape=x.shape)  # type: ignore[no-any-return]
+    return reshape(swapped, shape=x.shape)
 
 
 @NnDialect.op

@@ -6,6 +6,7 @@ The pass `channels-last` brings these in. Their attributes are those of the ops 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from lect import Size, Tensor
 from lect_nn_ops.dialect import NnDialect
@@ -60,7 +61,7 @@ def conv_transpose_channels_last(
     output_padding: Sequence[Size] | None = None,
 ) -> Tensor:
     """`conv_transpose` with channels last."""
-    window = {"strides": strides, "pads": pads, "dilations": dilations}
+    window: dict[str, Any] = {"strides": strides, "pads": pads, "dilations": dilations}
     return to_last(
         conv_transpose(to_first(x), w, bias, **window, groups=groups, output_padding=output_padding)
     )
@@ -77,7 +78,12 @@ def max_pool_channels_last(
     ceil_mode: bool = False,
 ) -> Tensor:
     """`max_pool` with channels last."""
-    window = {"kernel": kernel, "strides": strides, "pads": pads, "dilations": dilations}
+    window: dict[str, Any] = {
+        "kernel": kernel,
+        "strides": strides,
+        "pads": pads,
+        "dilations": dilations,
+    }
     return to_last(max_pool(to_first(x), **window, ceil_mode=ceil_mode))
 
 
@@ -93,7 +99,12 @@ def avg_pool_channels_last(
     count_include_pad: bool = False,
 ) -> Tensor:
     """`avg_pool` with channels last."""
-    window = {"kernel": kernel, "strides": strides, "pads": pads, "dilations": dilations}
+    window: dict[str, Any] = {
+        "kernel": kernel,
+        "strides": strides,
+        "pads": pads,
+        "dilations": dilations,
+    }
     return to_last(
         avg_pool(to_first(x), **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
     )

@@ -12,7 +12,7 @@ from lect_nn_ops.shapes import common_element, normalize_axis, replaced
 
 # None of these is Pure: an op must stay ahead of those that use its sizes and not its results.
 @NnDialect.op
-def define_sizes(values: Tensor) -> lect.Type:
+def define_sizes(values: Tensor) -> lect.ShapedType:
     """Makes sizes of a vector of integers, as the shape `(*values, 0)` of an empty tensor."""
     common_element(values, kinds="iu")
     if values.ndim != 1 or not isinstance(values.size, int):
@@ -22,13 +22,13 @@ def define_sizes(values: Tensor) -> lect.Type:
 
 
 @NnDialect.op
-def nonzero(x: Tensor) -> lect.Type:
+def nonzero(x: Tensor) -> lect.ShapedType:
     """The int64 indices of the elements that are not zero: a row for each axis."""
     return x.ir_context.foundation.tensor_type([x.ndim, sizes.fresh()], np.int64)
 
 
 @NnDialect.op
-def unique(x: Tensor, *, axis: int = 0, sort: bool = True) -> tuple[lect.Type, ...]:
+def unique(x: Tensor, *, axis: int = 0, sort: bool = True) -> tuple[lect.ShapedType, ...]:
     """The distinct slices along an axis, sorted or as they first occur.
 
     It also gives where each first occurs, which of them each slice of x is, and their counts.

@@ -9,7 +9,7 @@ import numpy as np
 
 import lect
 import lect_kernel as kernel
-from lect import Commutative, ElementType, LectError, OpDefinition, Tensor
+from lect import Commutative, ElementTypeLike, LectError, OpDefinition, Tensor
 from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import broadcast_element, broadcast_shapes, common_element
@@ -23,7 +23,9 @@ def elementwise(function: Callable[..., Any], *operands: Tensor, dtype: Any = No
     )
 
 
-def _unary(name: str, function: Callable[..., Any], kinds: str, doc: str) -> OpDefinition:
+def _unary(
+    name: str, function: Callable[..., Any], kinds: str, doc: str
+) -> OpDefinition[[Tensor], Tensor]:
     def op(x: Tensor) -> Tensor:
         common_element(x, kinds=kinds)
         return elementwise(function, x)
@@ -34,7 +36,7 @@ def _unary(name: str, function: Callable[..., Any], kinds: str, doc: str) -> OpD
 
 def _binary(
     name: str, function: Callable[..., Any], kinds: str, doc: str, *traits: type[lect.Interface]
-) -> OpDefinition:
+) -> OpDefinition[[Tensor, Tensor], Tensor]:
     def op(a: Tensor, b: Tensor) -> Tensor:
         common_element(a, b, kinds=kinds)
         return elementwise(function, a, b)
@@ -123,13 +125,13 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 @NnDialect.op
-def cast(x: Tensor, *, to: ElementType) -> Tensor:
+def cast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """x as another type. Floats round to even; to integers they saturate, and NaN gives 0."""
     return elementwise(lambda value: value, x, dtype=to)
 
 
 @NnDialect.op
-def bitcast(x: Tensor, *, to: ElementType) -> Tensor:
+def bitcast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """The bits of x as another type of integer or float, of the same width."""
     element = common_element(x, kinds="iuf")
     if to.bits != element.bits or to.kind not in "iuf":

@@ -23,7 +23,7 @@ def relu_grad(dout: Tensor, out: Tensor) -> Tensor:
     """dout where `out`, the result of `relu`, is above zero, else 0."""
     common_element(dout, out, kinds="iuf")
     require_shape(dout.shape, out.shape, "dout")
-    return select(out > 0, dout, 0)  # type: ignore[no-any-return]
+    return select(out > 0, dout, 0)
 
 
 @NnDialect.op

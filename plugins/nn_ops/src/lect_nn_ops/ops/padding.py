@@ -91,4 +91,4 @@ def one_hot(indices: Tensor, *, depth: Size, axis: int = -1) -> Tensor:
     wide = indices.astype(np.int64)
     wide = select(wide < 0, wide + depth, wide) if signed else wide
     classes = iota(count=depth).reshape(depth, *[1] * (indices.ndim - axis))
-    return wide.reshape(*indices.shape[:axis], 1, *indices.shape[axis:]) == classes  # type: ignore[no-any-return]
+    return wide.reshape(*indices.shape[:axis], 1, *indices.shape[axis:]) == classes

@@ -74,7 +74,7 @@ def sample(
         flat = planes
         for tap, extent in zip(taps, extents, strict=True):
             flat = flat * extent + tap.index
-        value = gather(source, flat)
+        value: Any = gather(source, flat)
         if mode != "nearest":
             value = value * _product([tap.weight for tap in taps]).astype(value.dtype)
         if padding == "zeros":

@@ -22,7 +22,7 @@ _KINDS = {"none": "biufc", "add": "iufc", "mul": "iufc", "max": "biuf", "min": "
 @NnDialect.op(traits=[lect.Pure])
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
-) -> lect.Type:
+) -> lect.ShapedType:
     """x, with the updates written where `gather_elements` would read."""
     common_element(x, updates, kinds=_KINDS[reduction])
     require_element_indices(x, indices, normalize_axis(axis, x.ndim))
@@ -33,7 +33,7 @@ def scatter_elements(
 @NnDialect.op(traits=[lect.Pure])
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none"
-) -> lect.Type:
+) -> lect.ShapedType:
     """x, with the updates written where `gather_nd` would read."""
     common_element(x, updates, kinds=_KINDS[reduction])
     slice_shape = x.shape[index_depth(indices, x.ndim) :]

@@ -13,7 +13,7 @@ from lect_nn_ops.shapes import common_element, normalize_axis
 
 
 @NnDialect.op(traits=[lect.Pure])
-def argsort(x: Tensor, *, axis: int = -1, descending: bool = False) -> lect.Type:
+def argsort(x: Tensor, *, axis: int = -1, descending: bool = False) -> lect.ShapedType:
     """The int64 indices that sort x. Equal elements keep their order, and NaN is the largest."""
     common_element(x, kinds="biuf")
     if not x.element_type.is_ordered:
@@ -25,7 +25,7 @@ def argsort(x: Tensor, *, axis: int = -1, descending: bool = False) -> lect.Type
 @NnDialect.op
 def sort(x: Tensor, *, axis: int = -1, descending: bool = False) -> Tensor:
     """x in the order of `argsort`."""
-    return gather_elements(x, argsort(x, axis=axis, descending=descending), axis=axis)  # type: ignore[no-any-return]
+    return gather_elements(x, argsort(x, axis=axis, descending=descending), axis=axis)
 
 
 @NnDialect.op

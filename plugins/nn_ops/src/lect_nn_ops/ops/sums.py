@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 import lect
-from lect import LectError, OpDefinition, Size, Tensor
+from lect import LectError, ShapedType, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.elementwise import add
 from lect_nn_ops.ops.widening import widened
@@ -23,7 +23,7 @@ def add_n(*terms: Tensor) -> Tensor:
 def elementwise_add(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
     """x + y, where the axes of the one of lower rank start at `axis`; with -1 they end together."""
     x_shape, y_shape = aligned_shapes(x, y, axis)
-    return add(x.reshape(x_shape), y.reshape(y_shape))  # type: ignore[no-any-return]
+    return add(x.reshape(x_shape), y.reshape(y_shape))
 
 
 def aligned_shapes(x: Tensor, y: Tensor, axis: int) -> list[tuple[Size, ...]]:
@@ -40,19 +40,23 @@ def aligned_shapes(x: Tensor, y: Tensor, axis: int) -> list[tuple[Size, ...]]:
     ]
 
 
-def _declare_scan(name: str, doc: str) -> OpDefinition:
-    def op(
-        x: Tensor, *, axis: int = -1, exclusive: bool = False, reverse: bool = False
-    ) -> lect.Type:
-        common_element(x, kinds="iufc")
-        normalize_axis(axis, x.ndim)
-        return x.type
-
-    op.__name__, op.__doc__ = name, doc
-    return NnDialect.op(traits=[lect.Pure])(op)
+def _scanned_type(x: Tensor, axis: int) -> ShapedType:
+    common_element(x, kinds="iufc")
+    normalize_axis(axis, x.ndim)
+    return x.type
 
 
-cumsum = _declare_scan(
-    "cumsum", "Running sums: if `exclusive` without each element itself, if `reverse` from the end."
-)
-cumprod = _declare_scan("cumprod", "Running products, as `cumsum` takes them.")
+@NnDialect.op(traits=[lect.Pure])
+def cumsum(
+    x: Tensor, *, axis: int = -1, exclusive: bool = False, reverse: bool = False
+) -> ShapedType:
+    """Running sums: if `exclusive` without each element itself, if `reverse` from the end."""
+    return _scanned_type(x, axis)
+
+
+@NnDialect.op(traits=[lect.Pure])
+def cumprod(
+    x: Tensor, *, axis: int = -1, exclusive: bool = False, reverse: bool = False
+) -> ShapedType:
+    """Running products, as `cumsum` takes them."""
+    return _scanned_type(x, axis)

@@ -85,7 +85,7 @@ def slice_(
 def narrowed(x: Tensor, axis: int, start: Size, count: Size) -> Tensor:
     """`count` elements from `start` along one axis, and all along the others."""
     starts, shape = replaced([0] * x.ndim, axis, start), replaced(x.shape, axis, count)
-    return slice_(x, starts=starts, shape=shape, steps=[1] * x.ndim)  # type: ignore[no-any-return]
+    return slice_(x, starts=starts, shape=shape, steps=[1] * x.ndim)
 
 
 @NnDialect.op
@@ -110,7 +110,7 @@ def tile(x: Tensor, *, repeats: Sequence[Size]) -> Tensor:
     pairs = list(zip(repeats, x.shape, strict=True))
     spaced = reshape(x, shape=[n for extent in x.shape for n in (1, extent)])
     copies = broadcast_to(spaced, shape=[n for pair in pairs for n in pair])
-    return reshape(copies, shape=[count * extent for count, extent in pairs])  # type: ignore[no-any-return]
+    return reshape(copies, shape=[count * extent for count, extent in pairs])
 
 
 @NnDialect.op

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from lect import Tensor
 from lect_nn_ops.shapes import common_element
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def widened(x: Tensor) -> Tensor:
@@ -15,7 +17,7 @@ def widened(x: Tensor) -> Tensor:
     return x.astype(x.element_type.carrier)
 
 
-def computed_wide(body: Callable[..., Any], kinds: str = "f") -> Callable[..., Any]:
+def computed_wide(body: F, kinds: str = "f") -> F:
     """Has an op take operands of one type, widen them for `body`, and narrow its results again."""
 
     @functools.wraps(body)
@@ -26,4 +28,4 @@ def computed_wide(body: Callable[..., Any], kinds: str = "f") -> Callable[..., A
             return tuple(result.astype(element) for result in results)
         return results.astype(element)
 
-    return op
+    return cast(F, op)

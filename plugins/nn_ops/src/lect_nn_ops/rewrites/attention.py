@@ -26,7 +26,7 @@ def find_attention(op: Operation) -> Tensor | None:
         if product is not None and scaled.type is scores.type:
             query, keys = map(Tensor, product.operands)
             visible = ~Tensor(condition) if condition and is_inverted else condition
-            return attention(query, keys.mT, op.operands[1], mask, visible, scale=scale)  # type: ignore[no-any-return]
+            return attention(query, keys.mT, op.operands[1], mask, visible, scale=scale)
     return None
 
 

@@ -27,5 +27,5 @@ def find_channel_shuffle(op: Operation) -> Tensor | None:
         if channels == groups * members and sizes.product(shape[:axis]) == batch:
             x = Tensor(split.operands[0])
             x = x if x.shape == shape else reshape(x, shape=shape)
-            return channel_shuffle(x, groups=groups, axis=axis)  # type: ignore[no-any-return]
+            return channel_shuffle(x, groups=groups, axis=axis)
     return None

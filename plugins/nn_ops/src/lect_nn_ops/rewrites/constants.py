@@ -47,7 +47,7 @@ def broadcast_splat(op: Operation) -> Tensor | None:
     if not isinstance(array, np.ndarray) or array.size < 2 or any(array.strides):
         return None
     one = constant(array.flat[0], op.result.type.element_type)
-    return views.broadcast_to(one, shape=array.shape)  # type: ignore[no-any-return]
+    return views.broadcast_to(one, shape=array.shape)
 
 
 @NnDialect.rewrite((*ELEMENTWISE, views.reshape, views.transpose), phase=_PHASE)
@@ -59,4 +59,4 @@ def merge_fills(op: Operation) -> Tensor | None:
         return None
     scalars = [views.reshape(number, shape=[]) for number in numbers]
     one = rebuilt(op, scalars) if op.definition in ELEMENTWISE else scalars[0]
-    return views.broadcast_to(one, shape=op.result.type.shape)  # type: ignore[no-any-return]
+    return views.broadcast_to(one, shape=op.result.type.shape)

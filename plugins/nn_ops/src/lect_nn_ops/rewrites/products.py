@@ -30,7 +30,7 @@ def fold_transposed_product(op: Operation) -> Tensor | None:
         return None
     if not any(producer(x, transpose) or x.constant is not None for x in product.operands):
         return None
-    return matmul(*[permuted(x, _swapping(len(x.type.shape))) for x in product.operands[::-1]])  # type: ignore[no-any-return]
+    return matmul(*[permuted(x, _swapping(len(x.type.shape))) for x in product.operands[::-1]])
 
 
 def _swapping(rank: int) -> list[int]:

@@ -52,7 +52,7 @@ def selu(x: Tensor, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Any
 
 
 @converter("Gelu")
-def gelu(x: Tensor, *, approximate: str = "none") -> Any:
+def gelu(x: Tensor, *, approximate: Any = "none") -> Any:
     return nn.gelu(x, approximate=approximate)
 
 

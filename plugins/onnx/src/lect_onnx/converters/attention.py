@@ -64,7 +64,7 @@ def attention(
     if (past_key is None) != (past_value is None) or not (past_key is None or lengths is None):
         raise LectError("takes past keys and past values together, and then no lengths")
     first: Any = 0 if past_key is None else past_key.shape[2]
-    if past_key is not None:
+    if past_key is not None and past_value is not None:
         k, v = nn.concat(past_key, k, axis=2), nn.concat(past_value, v, axis=2)
 
     columns = nn.iota(count=k.shape[2])

@@ -120,7 +120,8 @@ def average_pool(
         rank, stated = len(kernel_shape), stated or [0] * len(window["pads"])
         x = nn.pad(x, pads=[0, 0, *stated[:rank], 0, 0, *stated[rank:]])
         overhang = [total - own for total, own in zip(window["pads"], stated, strict=True)]
-        return nn.avg_pool(x, **window | {"pads": overhang})
+        window["pads"] = overhang
+        return nn.avg_pool(x, **window)
     return nn.avg_pool(x, count_include_pad=bool(count_include_pad), **window)
 
 

@@ -41,7 +41,7 @@ def recurrent(
     activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
     clip: float | None = None,
-    direction: str = "forward",
+    direction: Any = "forward",
     hidden_size: int | None = None,
     input_forget: int = 0,
     layout: int = 0,
@@ -56,9 +56,10 @@ def recurrent(
     def swapped(tensor: Tensor | None) -> Any:
         return tensor.transpose(1, 0, 2) if layout and tensor is not None else tensor
 
+    cell: Any = node.op_type.lower()
     history, *states = nn.recurrent(
         *(swapped(x), w, r, bias, lengths, swapped(hidden), swapped(memory), peepholes),
-        cell=node.op_type.lower(),
+        cell=cell,
         direction=direction,
         activations=_with_parameters(activations, activation_alpha, activation_beta) or None,
         clip=clip,

@@ -20,7 +20,7 @@ _LARGEST_DENOMINATOR = 4096
 
 
 @converter("Upsample", "Resize")
-def upsample(x: Tensor, scales: OnnxValue, *, mode: str = "nearest") -> Any:
+def upsample(x: Tensor, scales: OnnxValue, *, mode: Any = "nearest") -> Any:
     """Before opset 11 coordinates were asymmetric, and shrinking rounded them up."""
     axes, shape, factors = _scaled(x, range(x.ndim), scales)
     mode = "linear" if mode == "bilinear" else mode
@@ -59,13 +59,13 @@ def resize(
     *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
-    coordinate_transformation_mode: str = "half_pixel",
+    coordinate_transformation_mode: Any = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: str = "stretch",
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
+    mode: Any = "nearest",
+    nearest_mode: Any = "round_prefer_floor",
 ) -> Any:
     axes = [normalized(axis, x.ndim) for axis in axes or range(x.ndim)]
     crop = None

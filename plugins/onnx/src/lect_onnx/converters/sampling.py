@@ -17,8 +17,8 @@ def grid_sample(
     grid: Tensor,
     *,
     align_corners: int = 0,
-    mode: str = "linear",
-    padding_mode: str = "zeros",
+    mode: Any = "linear",
+    padding_mode: Any = "zeros",
 ) -> Any:
     mode = mode.removeprefix("bi")  # The names before opset 20.
     return nn.grid_sample(
@@ -46,7 +46,7 @@ def roi_align(
     batch_indices: Tensor,
     *,
     coordinate_transformation_mode: str = "half_pixel",
-    mode: str = "avg",
+    mode: Any = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,

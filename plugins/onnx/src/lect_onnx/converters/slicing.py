@@ -96,7 +96,7 @@ def pad(
     value: OnnxValue | None,
     axes: OnnxValue | None,
     *,
-    mode: str = "constant",
+    mode: Any = "constant",
 ) -> Any:
     fill = None if value is None or value.size == 0 else value.cast(x.element_type)
     amounts = pads.signed_sizes() if axes is None else _pads_of_all_axes(pads, axes, x.ndim)

@@ -13,7 +13,7 @@ from lect import ElementType, Operation, Size, Tensor
 from lect_onnx.exporting.graph import GraphBuilder, code_of
 from lect_onnx.exporting.translation import rule, substitute
 
-_SAME = {
+_SAME: dict[Any, str] = {
     nn.absolute: "Abs",
     nn.acos: "Acos",
     nn.acosh: "Acosh",

@@ -17,7 +17,7 @@ from lect_onnx.exporting.graph import GraphBuilder
 from lect_onnx.exporting.movement import as_int64
 from lect_onnx.exporting.translation import rule, substitute
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[Any, str] = {
     nn.elu: "Elu",
     nn.gelu: "Gelu",
     nn.hard_sigmoid: "HardSigmoid",

@@ -13,7 +13,7 @@ from lect import Operation, Size, Tensor
 from lect_onnx.exporting.graph import GraphBuilder
 from lect_onnx.exporting.translation import rule
 
-_INDEXED = {
+_INDEXED: dict[Any, str] = {
     nn.gather: "Gather",
     nn.gather_elements: "GatherElements",
     nn.gather_nd: "GatherND",

@@ -146,7 +146,7 @@ def sizes_of(values: Tensor) -> tuple[Size, ...]:
     require_few(values.size)
     if values.element_type.kind not in "iu":
         raise LectError(f"sizes must be integers, not {values.element_type}")
-    return nn.define_sizes(values.reshape(values.size)).shape[:-1]  # type: ignore[no-any-return]
+    return nn.define_sizes(values.reshape(values.size)).shape[:-1]
 
 
 def sizes_tensor(sizes: Sequence[Size]) -> Tensor:

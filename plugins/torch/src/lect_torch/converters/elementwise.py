@@ -135,7 +135,7 @@ def where(result: Result, condition: Tensor, a: Any, b: Any) -> Any:
 
 
 @converts(aten.gelu.default)
-def gelu(result: Result, x: Tensor, *, approximate: str = "none") -> Any:
+def gelu(result: Result, x: Tensor, *, approximate: Any = "none") -> Any:
     return nn.gelu(x, approximate=approximate)
 
 

@@ -45,7 +45,8 @@ def encoder_layer(
 
     def attend(x: Tensor) -> Any:
         parts = (x @ qkv_weight.T + qkv_bias).reshape(batch, length, 3, heads, depth)
-        attended = nn.attention(*parts.transpose(2, 0, 3, 1, 4), mask, scale=depth**-0.5)
+        q, k, v = parts.transpose(2, 0, 3, 1, 4)
+        attended = nn.attention(q, k, v, mask, scale=depth**-0.5)
         return attended.swapaxes(1, 2).reshape(x.shape) @ out_weight.T + out_bias
 
     def feed_forward(x: Tensor) -> Any:

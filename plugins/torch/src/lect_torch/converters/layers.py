@@ -82,7 +82,7 @@ def convolution(
     groups: int,
 ) -> Any:
     rank = w.ndim - 2
-    window = {
+    window: dict[str, Any] = {
         "strides": _each(strides, rank),
         "pads": _each(padding, rank) * 2,
         "dilations": _each(dilations, rank),

@@ -46,7 +46,7 @@ def conv_channels_last(
 @lect.traced
 def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     """For a convolution in the body of another op, where no pass sees it."""
-    layout = "NCHW" if is_best_as_it_lies(w, attributes["groups"]) else "NHWC"
+    layout: Any = "NCHW" if is_best_as_it_lies(w, attributes["groups"]) else "NHWC"
     source = x if layout == "NCHW" else to_last(x)
     return to_first(
         channels_last.conv_channels_last(source, w, bias, input_layout=layout, **attributes)

@@ -141,7 +141,7 @@ def _reduction(op: Operation, x: Tensor, *, axes: Sequence[int] | None, keepdims
     return op.definition(_last(x), axes=moved, keepdims=keepdims)
 
 
-def _pad(op: Operation, x: Tensor, value: Tensor | None, *, pads: Sequence[Any], mode: str) -> Any:
+def _pad(op: Operation, x: Tensor, value: Tensor | None, *, pads: Sequence[Any], mode: Any) -> Any:
     moved = [*_by_axis(pads[: x.ndim]), *_by_axis(pads[x.ndim :])]
     return padding.pad(_last(x), value, pads=moved, mode=mode)
 
@@ -155,7 +155,7 @@ def _resize(op: Operation, x: Tensor, *others: Tensor | None, axes: Any, **attri
     return resize.resize(_last(x), *others, axes=[_axis(a, x) for a in resized], **attributes)
 
 
-def _batch_norm(op: Operation, x: Tensor, *vectors: Tensor, eps: float, layout: str) -> Any:
+def _batch_norm(op: Operation, x: Tensor, *vectors: Tensor, eps: float, layout: Any) -> Any:
     if layout == "NCHW":
         return normalization.batch_norm(_last(x), *vectors, eps=eps, layout="NHWC")
     return to_last(normalization.batch_norm(x, *vectors, eps=eps, layout=layout))
