@@ -250,7 +250,7 @@ def test_pooling_to_an_empty_result_stays_with_torch(compiled):
     assert [fallback.reason for fallback in ours.report.fallbacks] == ["it has no windows"]
 
 
-def test_a_stretch_that_fails_to_compile_runs_in_torch(compiled, monkeypatch):
+def test_a_subgraph_that_fails_to_compile_runs_in_torch(compiled, monkeypatch):
     def refuse(program, **options):
         raise lect.LectError("no room")
 

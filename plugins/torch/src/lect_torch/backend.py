@@ -16,10 +16,10 @@ from torch.fx import GraphModule, Node
 import lect
 from lect_torch.conversion import example, location_of
 from lect_torch.converters import converter_for
-from lect_torch.partitioning import Partition
+from lect_torch.partitioning import Partitioner
 from lect_torch.report import Fallback, Report, record
-from lect_torch.stretch import Stretch
-from lect_torch.weights import CompiledStretch
+from lect_torch.subgraph import Subgraph
+from lect_torch.weights import CompiledSubgraph
 
 aten = torch.ops.aten
 
@@ -80,7 +80,7 @@ def _read_options(
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    """torch's own ways to say an op in simpler ones, for those that have no converter."""
+    """torch's decompositions, for the ops that have no converter."""
     further = [aten.clamp_min, aten.clamp_max, aten.linalg_vector_norm]
     table = {**_core_aten_decompositions_post_autograd(), **get_decompositions(further)}
     return {op: rule for op, rule in table.items() if converter_for(op) is None}
@@ -90,23 +90,23 @@ def _compile_aten(
     graph: GraphModule, compile: Callable[[lect.Program], lect.Executable], report: Report | None
 ) -> GraphModule:
     weights = _weights(graph)
-    partition = Partition(graph)
-    for node, reason in partition.refused.items():
+    partitioner = Partitioner(graph)
+    for node, reason in partitioner.unsupported.items():
         record(report, Fallback(str(node.target), reason, location_of(node)))
 
-    def compile_stretch(module: GraphModule, inputs: list[Node]) -> Callable[..., Any]:
-        stretch = Stretch(module)
+    def compile_subgraph(module: GraphModule, inputs: list[Node]) -> Callable[..., Any]:
+        subgraph = Subgraph(module)
         if report is not None:
-            report.programs.append(stretch.program({}))
+            report.programs.append(subgraph.program({}))
         positions = [at for at, node in enumerate(inputs) if node in weights]
-        compiled = CompiledStretch(stretch, positions, compile, report)
+        compiled = CompiledSubgraph(subgraph, positions, compile, report)
 
-        def lect_stretch(*arguments: Any) -> Any:  # A graph can call only what has a name.
+        def lect_subgraph(*arguments: Any) -> Any:  # A graph can call only what has a name.
             return compiled.run(*arguments)
 
-        return lect_stretch
+        return lect_subgraph
 
-    return partition.stitch(compile_stretch)
+    return partitioner.replace_subgraphs(compile_subgraph)
 
 
 def _weights(graph: GraphModule) -> set[Node]:

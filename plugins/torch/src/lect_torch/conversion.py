@@ -13,7 +13,7 @@ from torch.fx import Node, map_arg
 
 import lect
 from lect import LectError
-from lect_torch.converters import Result, converter_for
+from lect_torch.converters import ResultType, converter_for
 from lect_torch.symbols import Symbols
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -56,16 +56,16 @@ def convert(node: Node, tensor_of: Callable[[Node], Any], symbols: Symbols) -> A
     keywords: Any = map_arg(node.kwargs, operand)
     is_single = not isinstance(example(node), (tuple, list))
     types = [symbols.type(value) for value in ([example(node)] if is_single else example(node))]
-    result = Result(types[0].shape, types[0].element_type.dtype)
+    result = ResultType(types[0].shape, types[0].element_type.dtype)
     outer = lect.Builder.current()
     with lect.Builder(outer.ir_context, outer.block, outer.before, location_of(node)):
         built = converter(result, *arguments, **keywords)
         pairs = zip([built] if is_single else built, types, strict=True)
-        tensors = [None if x is None else _conformed(x, type) for x, type in pairs]
+        tensors = [None if x is None else _cast_to_traced_type(x, type) for x, type in pairs]
     return tensors[0] if is_single else tensors
 
 
-def _conformed(tensor: lect.Tensor, type: lect.ShapedType) -> lect.Tensor:
+def _cast_to_traced_type(tensor: lect.Tensor, type: lect.ShapedType) -> lect.Tensor:
     """The two may spell one dynamic size differently, so only constant ones are compared."""
     if tensor.ndim != len(type.shape) or any(
         isinstance(ours, int) and isinstance(theirs, int) and ours != theirs
@@ -75,18 +75,18 @@ def _conformed(tensor: lect.Tensor, type: lect.ShapedType) -> lect.Tensor:
     return tensor.astype(type.element_type)
 
 
-def obstacle(node: Node, symbols: Symbols) -> str | None:
+def unsupported_reason(node: Node, symbols: Symbols) -> str | None:
     """Why a node cannot be converted, which is found out by trying it alone."""
     block = lect.Block()
 
-    def stand_in(source: Node) -> lect.Tensor:
+    def placeholder(source: Node) -> lect.Tensor:
         if not isinstance(example(source), torch.Tensor):
             raise LectError("it takes something that is neither a tensor nor a number")
         return lect.Tensor(block.add_argument(symbols.type(example(source))))
 
     try:
         with lect.Builder(lect.IrContext.instance(), block):
-            built = convert(node, stand_in, symbols)
+            built = convert(node, placeholder, symbols)
     except LectError as error:
         return error.message
     for user in node.users if isinstance(built, list) else ():

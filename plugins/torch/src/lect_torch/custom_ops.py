@@ -14,7 +14,7 @@ import torch
 
 import lect
 from lect import LectError, OpDefinition, sizes
-from lect_torch.converters import Result, converts
+from lect_torch.converters import ResultType, converts
 from lect_torch.tensors import numpy_dtype, to_array, to_tensor, torch_dtype
 
 _SCHEMA_TYPES = {
@@ -46,11 +46,11 @@ def custom_op(op: OpDefinition) -> Callable[..., Any]:
         raise LectError(f"custom_op takes an op that a dialect declares, not {op!r:.60}")
     with _lock:
         if op not in _declared:
-            _declared[op] = _Operator(op).declare(len(_declared))
+            _declared[op] = _CustomOp(op).declare(len(_declared))
         return _declared[op]
 
 
-class _Operator:
+class _CustomOp:
     """In torch's schema every attribute is optional, so that the defaults stay the op's own."""
 
     def __init__(self, op: OpDefinition) -> None:
@@ -121,7 +121,7 @@ class _Operator:
         }
         return self._op(*operands, **given)
 
-    def _convert(self, result: Result, /, *operands: Any, **attributes: Any) -> Any:
+    def _convert(self, result: ResultType, /, *operands: Any, **attributes: Any) -> Any:
         return self._apply(operands, attributes)
 
     def _compute(self, *operands: Any, **attributes: Any) -> Any:
@@ -152,7 +152,7 @@ class _Operator:
             symbols[name] = value
             return sizes.symbol(name)
 
-        def stand_in(x: torch.Tensor) -> lect.Tensor:
+        def placeholder(x: torch.Tensor) -> lect.Tensor:
             type = ctx.foundation.tensor_type([*map(size, x.shape)], numpy_dtype(x.dtype))
             return lect.Tensor(block.add_argument(type))
 
@@ -167,7 +167,7 @@ class _Operator:
 
         with lect.Builder(ctx, block):
             given = {name: _mapped(size, torch.SymInt, value) for name, value in attributes.items()}
-            results = self._apply(_mapped(stand_in, torch.Tensor, operands), given)
+            results = self._apply(_mapped(placeholder, torch.Tensor, operands), given)
         return [*map(empty, results)] if self._signature.many_results else empty(results)
 
 

@@ -1,7 +1,7 @@
-"""Cuts an ATen graph into stretches for lect, and the ops between them that torch runs.
+"""Partitions an ATen graph into subgraphs for lect, and the ops between them that torch runs.
 
-Views and arithmetic on sizes belong to neither side. Each side repeats those that it needs, so no
-view is ever copied to cross over, and a weight's transpose stays beside its product.
+Views and arithmetic on sizes are rematerialised in each partition that needs them, so no view is
+ever copied at a boundary, and a weight's transpose stays beside its matmul.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from lect_torch.conversion import example, is_number, obstacle
+from lect_torch.conversion import example, is_number, unsupported_reason
 from lect_torch.symbols import Symbols, symbol_name
 
 aten = torch.ops.aten
@@ -22,17 +22,17 @@ _SIZE_QUERIES = (aten.sym_size.int, aten.sym_numel.default)
 _VIEWS_THAT_CHECK_STRIDES = (aten.view.default, aten._unsafe_view.default)
 
 
-class Partition:
-    """`stretches` are the runs of nodes for lect, and `refused` says why each other op is not."""
+class Partitioner:
+    """Groups consecutive supported nodes. `unsupported` says why each other op stays with torch."""
 
     def __init__(self, module: GraphModule) -> None:
         self._module = module
         self._order = {node: at for at, node in enumerate(module.graph.nodes)}
         inputs = module.graph.find_nodes(op="placeholder")
         self._symbol_inputs = [node for node in inputs if symbol_name(example(node))]
-        self._shared: set[Node] = set()
-        self._steps: list[Node | list[Node]] = []
-        self.refused: dict[Node, str] = {}
+        self._rematerialized: set[Node] = set()
+        self._partitions: list[Node | list[Node]] = []
+        self.unsupported: dict[Node, str] = {}
         symbols = Symbols(map(example, self._symbol_inputs))
         for node in self._order:
             # Constants are fetched where needed, and tracing has made the checks of metadata.
@@ -40,49 +40,49 @@ class Partition:
                 self._place(node, symbols)
 
     def _place(self, node: Node, symbols: Symbols) -> None:
-        last = self._steps[-1] if self._steps else None
+        last = self._partitions[-1] if self._partitions else None
         if node.op != "call_function":
-            self._steps.append(node)
+            self._partitions.append(node)
         elif node.target is operator.getitem:  # It comes straight after its op, and goes with it.
-            if node.args[0] in self._shared:
-                self._shared.add(node)
+            if node.args[0] in self._rematerialized:
+                self._rematerialized.add(node)
             else:
-                (last if isinstance(last, list) else self._steps).append(node)
+                (last if isinstance(last, list) else self._partitions).append(node)
         elif _is_size_arithmetic(node):
-            self._shared.add(node)
-        elif reason := obstacle(node, symbols):
-            self.refused[node] = reason
-            self._steps.append(node)
+            self._rematerialized.add(node)
+        elif reason := unsupported_reason(node, symbols):
+            self.unsupported[node] = reason
+            self._partitions.append(node)
         elif getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default:
-            self._shared.add(node)
+            self._rematerialized.add(node)
         elif isinstance(last, list):
             last.append(node)
         else:
-            self._steps.append([node])
+            self._partitions.append([node])
 
-    def stitch(self, compile: Callable[[GraphModule, list[Node]], Any]) -> GraphModule:
-        """The graph with a call of `compile(stretch, its input nodes)` for each stretch."""
+    def replace_subgraphs(self, compile: Callable[[GraphModule, list[Node]], Any]) -> GraphModule:
+        """The graph with a call of `compile(subgraph, its input nodes)` for each subgraph."""
         graph = Graph()
         copies: dict[Node, Node] = {}
 
-        def provide(needed: Iterable[Node]) -> None:
-            for node in self._closure(needed, known=copies):
-                _copy(node, graph, copies)
+        def emit(needed: Iterable[Node]) -> None:
+            for node in self._dependencies(needed, known=copies):
+                _copy_node(node, graph, copies)
 
-        for step in self._steps:
-            if isinstance(step, Node):
-                provide([step])
+        for partition in self._partitions:
+            if isinstance(partition, Node):
+                emit([partition])
                 continue
-            stretch, inputs, outputs = self._extract(step)
+            subgraph, inputs, outputs = self._extract(partition)
             if outputs:
-                provide(inputs)
-                run = compile(stretch, inputs)
+                emit(inputs)
+                run = compile(subgraph, inputs)
                 call = graph.call_function(run, tuple(copies[node] for node in inputs))
                 for at, node in enumerate(outputs):
                     copies[node] = graph.call_function(operator.getitem, (call, at))
         return GraphModule(self._module, graph)
 
-    def _closure(self, nodes: Iterable[Node], known: Any = ()) -> list[Node]:
+    def _dependencies(self, nodes: Iterable[Node], known: Any = ()) -> list[Node]:
         """The nodes and all that they read, directly or through shared nodes, in order."""
         found = {node for node in nodes if node not in known}
         pending = list(found)
@@ -90,21 +90,21 @@ class Partition:
             for source in pending.pop().all_input_nodes:
                 if source not in found and source not in known:
                     found.add(source)
-                    pending += [source] if source in self._shared else []
+                    pending += [source] if source in self._rematerialized else []
         return sorted(found, key=self._order.__getitem__)
 
-    def _extract(self, members: Sequence[Node]) -> tuple[GraphModule, list[Node], list[Node]]:
-        inside = set(members)
-        nodes = self._closure([*members, *self._symbol_inputs])
-        inputs = [node for node in nodes if node not in inside and node not in self._shared]
-        outputs = [node for node in members if self._is_read_outside(node, inside)]
+    def _extract(self, partition: Sequence[Node]) -> tuple[GraphModule, list[Node], list[Node]]:
+        inside = set(partition)
+        nodes = self._dependencies([*partition, *self._symbol_inputs])
+        inputs = [node for node in nodes if node not in inside and node not in self._rematerialized]
+        outputs = [node for node in partition if self._is_read_outside(node, inside)]
         graph = Graph()
         copies = {node: graph.placeholder(node.name) for node in inputs}
         for node in inputs:
             copies[node].meta = node.meta
         for node in nodes:
             if node not in copies:
-                _copy(node, graph, copies)
+                _copy_node(node, graph, copies)
         graph.output([copies[node] for node in outputs])
         return GraphModule(torch.nn.Module(), graph), inputs, outputs
 
@@ -112,7 +112,7 @@ class Partition:
         pending = [node]
         while pending:
             for user in pending.pop().users:
-                if user in self._shared:
+                if user in self._rematerialized:
                     pending.append(user)
                 elif user not in inside and user.target is not aten._assert_tensor_metadata.default:
                     return True
@@ -125,7 +125,7 @@ def _is_size_arithmetic(node: Node) -> bool:
     )
 
 
-def _copy(node: Node, graph: Graph, copies: dict[Node, Node]) -> None:
+def _copy_node(node: Node, graph: Graph, copies: dict[Node, Node]) -> None:
     copies[node] = graph.node_copy(node, copies.__getitem__)
     # Along an axis of size 1, lect's results may have another stride than torch traced.
     if node.target in _VIEWS_THAT_CHECK_STRIDES:

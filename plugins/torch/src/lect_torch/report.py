@@ -27,7 +27,7 @@ class Fallback:
 class Report:
     """Give one as `torch.compile(..., options={"report": report})`, and calls fill it in.
 
-    `programs` holds each stretch of the model that lect compiled, with its weights as inputs.
+    `programs` holds each subgraph of the model that lect compiled, with its weights as inputs.
     """
 
     programs: list[lect.Program] = field(default_factory=list)

@@ -12,7 +12,7 @@ from lect import LectError
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-_SHARED_NAMES = (
+_COMMON_DTYPE_NAMES = (
     "bool",
     "uint8",
     "int8",
@@ -24,7 +24,7 @@ _SHARED_NAMES = (
     "float64",
 )
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-_DTYPES = {getattr(torch, name): np.dtype(name) for name in _SHARED_NAMES} | {
+_DTYPES = {getattr(torch, name): np.dtype(name) for name in _COMMON_DTYPE_NAMES} | {
     torch.bfloat16: _BFLOAT16
 }
 

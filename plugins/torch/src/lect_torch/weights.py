@@ -1,4 +1,4 @@
-"""Compiles a stretch for the weights that it is called with, and again when they change.
+"""Compiles a subgraph for the weights that it is called with, and again when they change.
 
 torch hands parameters and buffers to a graph as inputs, and one graph serves every instance of a
 module's class. As constants they can be packed once, so each instance gets its own executable.
@@ -18,7 +18,7 @@ import torch
 
 import lect
 from lect_torch.report import Fallback, Report, record
-from lect_torch.stretch import Stretch
+from lect_torch.subgraph import Subgraph
 
 Stamp: TypeAlias = tuple[int, int]
 
@@ -48,15 +48,15 @@ class _Instance:
         return {at for at, stamp in pairs if _stamp(inputs[at]) != stamp}
 
 
-class CompiledStretch:
+class CompiledSubgraph:
     def __init__(
         self,
-        stretch: Stretch,
+        subgraph: Subgraph,
         weights: Sequence[int],
         compile: Callable[[lect.Program], lect.Executable],
         report: Report | None,
     ) -> None:
-        self._stretch = stretch
+        self._subgraph = subgraph
         self._weights = weights
         self._compile = compile
         self._report = report
@@ -68,9 +68,9 @@ class CompiledStretch:
     def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
         instance = None if self._has_failed else self._instance(inputs)
         if instance is None:
-            return self._stretch.module(*inputs)  # type: ignore[no-any-return]
-        arrays = [self._stretch.argument(at, inputs[at]) for at in instance.passed]
-        return self._stretch.results(instance.executable.execute(arrays))
+            return self._subgraph.module(*inputs)  # type: ignore[no-any-return]
+        arrays = [self._subgraph.argument(at, inputs[at]) for at in instance.passed]
+        return self._subgraph.results(instance.executable.execute(arrays))
 
     def _instance(self, inputs: Sequence[Any]) -> _Instance | None:
         if self._parameters is None:
@@ -99,15 +99,15 @@ class CompiledStretch:
         self, key: tuple[int, ...], inputs: Sequence[Any], frozen: list[int], refreshed: set[int]
     ) -> _Instance | None:
         stamps = [_stamp(inputs[at]) for at in frozen]
-        constants = {at: _read_only(self._stretch.argument(at, inputs[at])) for at in frozen}
+        constants = {at: _read_only(self._subgraph.argument(at, inputs[at])) for at in frozen}
         try:
-            executable = self._compile(self._stretch.program(constants))
+            executable = self._compile(self._subgraph.program(constants))
         except lect.LectError as error:
             self._has_failed = True
             location = error.location or lect.Location()
             record(self._report, Fallback("graph", error.message, location), logging.WARNING)
             return None
-        passed = [at for at in self._stretch.passed if at not in constants]
+        passed = [at for at in self._subgraph.passed if at not in constants]
         instance = _Instance(executable, frozen, stamps, passed, refreshed)
         instances = self._instances
         instance.held = [

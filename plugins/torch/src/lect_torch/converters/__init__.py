@@ -1,10 +1,10 @@
 """ATen's ops in terms of the `nn` dialect. Importing this declares them all."""
 
 from lect_torch.converters import elementwise, encoder, layers, movement, reductions
-from lect_torch.converters.registry import Result, converter_for, converts
+from lect_torch.converters.registry import ResultType, converter_for, converts
 
 __all__ = [
-    "Result",
+    "ResultType",
     "converter_for",
     "converts",
     "elementwise",

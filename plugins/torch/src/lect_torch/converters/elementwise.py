@@ -10,33 +10,33 @@ import torch
 
 import lect_nn_ops as nn
 from lect import Dim, Tensor
-from lect_torch.converters.registry import Result, as_dtype, aten, converts, prims
+from lect_torch.converters.registry import ResultType, as_dtype, aten, converts, prims
 from lect_torch.tensors import numpy_dtype, torch_dtype
 
 
 def _promoting(function: Callable[..., Any]) -> Callable[..., Any]:
-    def convert(result: Result, *operands: Any) -> Any:
-        return function(*[None if x is None else as_dtype(x, result.wide) for x in operands])
+    def convert(result: ResultType, *operands: Any) -> Any:
+        return function(*[None if x is None else as_dtype(x, result.opmath) for x in operands])
 
     return convert
 
 
 def _comparing(function: Callable[..., Any]) -> Callable[..., Any]:
-    def convert(result: Result, a: Any, b: Any) -> Any:
-        common = numpy_dtype(torch.result_type(_stand_in(a), _stand_in(b)))
+    def convert(result: ResultType, a: Any, b: Any) -> Any:
+        common = numpy_dtype(torch.result_type(_promotion_proxy(a), _promotion_proxy(b)))
         return function(as_dtype(a, common), as_dtype(b, common))
 
     return convert
 
 
-def _stand_in(operand: Any) -> Any:
+def _promotion_proxy(operand: Any) -> Any:
     """Something that promotes as the operand does: rank 0 counts for less than a higher one."""
     if isinstance(operand, Tensor):
         return torch.empty([0][: operand.ndim], dtype=torch_dtype(operand.dtype), device="meta")
     return 0 if isinstance(operand, Dim) else operand
 
 
-def _testing(function: Callable[..., Any]) -> Callable[..., Any]:
+def _predicate(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda result, x: function(x)
 
 
@@ -82,9 +82,13 @@ _COMPARING = {
     aten.gt: nn.greater,
     aten.ge: nn.greater_equal,
 }
-_TESTING = {aten.isnan: np.isnan, aten.isinf: np.isinf, aten.signbit: np.signbit}
+_PREDICATES = {aten.isnan: np.isnan, aten.isinf: np.isinf, aten.signbit: np.signbit}
 
-for _table, _adapt in ((_PROMOTING, _promoting), (_COMPARING, _comparing), (_TESTING, _testing)):
+for _table, _adapt in (
+    (_PROMOTING, _promoting),
+    (_COMPARING, _comparing),
+    (_PREDICATES, _predicate),
+):
     for _op, _function in _table.items():
         converts(_op)(_adapt(_function))
 
@@ -95,29 +99,29 @@ def scaled(x: Any, factor: Any, dtype: Any) -> Any:
 
 
 @converts(aten.add)
-def add(result: Result, a: Any, b: Any, alpha: Any = 1) -> Any:
-    return as_dtype(a, result.wide) + scaled(b, alpha, result.wide)
+def add(result: ResultType, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return as_dtype(a, result.opmath) + scaled(b, alpha, result.opmath)
 
 
 @converts(aten.sub)
-def subtract(result: Result, a: Any, b: Any, alpha: Any = 1) -> Any:
-    return as_dtype(a, result.wide) - scaled(b, alpha, result.wide)
+def subtract(result: ResultType, a: Any, b: Any, alpha: Any = 1) -> Any:
+    return as_dtype(a, result.opmath) - scaled(b, alpha, result.opmath)
 
 
 @converts(aten.div)
-def divide(result: Result, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
-    a, b = as_dtype(a, result.wide), as_dtype(b, result.wide)
+def divide(result: ResultType, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
+    a, b = as_dtype(a, result.opmath), as_dtype(b, result.opmath)
     if rounding_mode == "trunc":
-        return nn.trunc(a / b) if result.wide.kind == "f" else nn.trunc_divide(a, b)
+        return nn.trunc(a / b) if result.opmath.kind == "f" else nn.trunc_divide(a, b)
     return a // b if rounding_mode == "floor" else a / b
 
 
 @converts(aten.pow)
-def power(result: Result, base: Any, exponent: Any) -> Any:
-    base = as_dtype(base, result.wide)
+def power(result: ResultType, base: Any, exponent: Any) -> Any:
+    base = as_dtype(base, result.opmath)
     if not isinstance(exponent, Tensor) and exponent in _POWERS:
         return _POWERS[exponent](base)
-    return nn.power(base, as_dtype(exponent, result.wide))
+    return nn.power(base, as_dtype(exponent, result.opmath))
 
 
 # torch takes these ways too, so that the root of minus infinity is NaN for both.
@@ -130,28 +134,28 @@ _POWERS: dict[Any, Callable[[Any], Any]] = {
 
 
 @converts(aten.where.self)
-def where(result: Result, condition: Tensor, a: Any, b: Any) -> Any:
+def where(result: ResultType, condition: Tensor, a: Any, b: Any) -> Any:
     return nn.select(condition, as_dtype(a, result.dtype), as_dtype(b, result.dtype))
 
 
 @converts(aten.gelu.default)
-def gelu(result: Result, x: Tensor, *, approximate: Any = "none") -> Any:
+def gelu(result: ResultType, x: Tensor, *, approximate: str = "none") -> Any:
     return nn.gelu(x, approximate=approximate)
 
 
 @converts(aten.leaky_relu.default)
-def leaky_relu(result: Result, x: Tensor, negative_slope: float = 0.01) -> Any:
+def leaky_relu(result: ResultType, x: Tensor, negative_slope: float = 0.01) -> Any:
     return nn.leaky_relu(x, alpha=negative_slope)
 
 
 @converts(aten.elu.default)
-def elu(result: Result, x: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
-    x = as_dtype(x, result.wide)
+def elu(result: ResultType, x: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
+    x = as_dtype(x, result.opmath)
     below = scaled(nn.expm1(scaled(x, input_scale, x.dtype)), alpha * scale, x.dtype)
     return nn.select(x < 0, below, scaled(x, scale, x.dtype))
 
 
 @converts(aten._to_copy.default, aten.clone.default, aten.lift_fresh_copy.default)
 @converts(aten.alias.default, aten.detach.default, prims.convert_element_type.default)
-def same_values(result: Result, x: Tensor, *dtype: Any, **placement: Any) -> Any:
+def convert_dtype(result: ResultType, x: Tensor, *dtype: Any, **placement: Any) -> Any:
     return as_dtype(x, result.dtype)

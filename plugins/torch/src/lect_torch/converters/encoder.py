@@ -9,14 +9,14 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_torch.converters.registry import Result, as_dtype, aten, converts
+from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
 
 _MASK_OF_KEYS = 1  # The other kinds of mask broadcast against the scores as they are.
 
 
 @converts(aten._transformer_encoder_layer_fwd.default)
 def encoder_layer(
-    result: Result,
+    result: ResultType,
     x: Tensor,
     width: int,
     heads: int,

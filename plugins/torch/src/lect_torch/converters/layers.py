@@ -1,4 +1,4 @@
-"""Products, attention, convolution, pooling and normalisation."""
+"""Matmuls, attention, convolution, pooling and normalisation."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ import numpy as np
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor
 from lect_torch.converters.elementwise import scaled
-from lect_torch.converters.registry import Result, as_dtype, aten, converts
+from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
 
 
 @converts(aten.mm.default, aten.bmm.default)
-def matmul(result: Result, a: Tensor, b: Tensor) -> Any:
+def matmul(result: ResultType, a: Tensor, b: Tensor) -> Any:
     return nn.matmul(a, b)
 
 
 @converts(aten.addmm.default, aten.baddbmm.default)
-def biased_matmul(
-    result: Result, bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
+def addmm(
+    result: ResultType, bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
 ) -> Any:
-    product = scaled(nn.matmul(a, b), alpha, result.wide)
-    return product if beta == 0 else product + scaled(bias, beta, result.wide)
+    product = scaled(nn.matmul(a, b), alpha, result.opmath)
+    return product if beta == 0 else product + scaled(bias, beta, result.opmath)
 
 
 @converts(aten._scaled_dot_product_flash_attention_for_cpu.default)
 def attention(
-    result: Result,
+    result: ResultType,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -50,7 +50,7 @@ def attention(
         scale = 1 / math.sqrt(max(depth, 1))
     elif scale is None:
         query, scale = query / nn.sqrt(as_dtype(depth, query.dtype)), 1.0
-    key, value = (_shared_among(heads, x) for x in (key, value))
+    key, value = (_repeat_heads(heads, x) for x in (key, value))
     attended = nn.attention(query, key, value, mask, scale=scale)
     if attn_mask is not None:  # Where a query may see no key, torch gives zeros and not NaN.
         sees_none = nn.reduce_max(mask, axes=[-1], keepdims=True) == -math.inf
@@ -58,19 +58,19 @@ def attention(
     return attended, None
 
 
-def _shared_among(heads: Size, x: Any) -> Any:
+def _repeat_heads(heads: Size, x: Any) -> Any:
     """Keys or values for each head, of which grouped-query attention stores fewer."""
     return x if x.shape[1] in (1, heads) else np.repeat(x, heads // x.shape[1], axis=1)
 
 
-def _each(values: Sequence[Any], rank: int) -> list[Any]:
+def _per_axis(values: Sequence[Any], rank: int) -> list[Any]:
     """ATen lets one number stand for all the spatial axes."""
     return list(values) * (rank if len(values) == 1 else 1)
 
 
 @converts(aten.convolution.default)
 def convolution(
-    result: Result,
+    result: ResultType,
     x: Tensor,
     w: Tensor,
     bias: Tensor | None,
@@ -82,14 +82,16 @@ def convolution(
     groups: int,
 ) -> Any:
     rank = w.ndim - 2
-    window: dict[str, Any] = {
-        "strides": _each(strides, rank),
-        "pads": _each(padding, rank) * 2,
-        "dilations": _each(dilations, rank),
+    window = {
+        "strides": _per_axis(strides, rank),
+        "pads": _per_axis(padding, rank) * 2,
+        "dilations": _per_axis(dilations, rank),
         "groups": groups,
     }
     if transposed:
-        return nn.conv_transpose(x, w, bias, output_padding=_each(output_padding, rank), **window)
+        return nn.conv_transpose(
+            x, w, bias, output_padding=_per_axis(output_padding, rank), **window
+        )
     return nn.conv(x, w, bias, **window)
 
 
@@ -98,16 +100,16 @@ def _declare_pools(rank: int, maximum: Any, average: Any, adaptive: Any) -> None
         has_batch = x.ndim > rank + 1
         y = op(
             x if has_batch else x[None],
-            kernel=_each(kernel, rank),
-            strides=_each(strides or kernel, rank),
-            pads=_each(padding, rank) * 2,
+            kernel=_per_axis(kernel, rank),
+            strides=_per_axis(strides or kernel, rank),
+            pads=_per_axis(padding, rank) * 2,
             **rest,
         )
         return y if has_batch else y[0]
 
     @converts(maximum)
     def max_pool(
-        result: Result,
+        result: ResultType,
         x: Tensor,
         kernel: Sequence[int],
         strides: Sequence[int] = (),
@@ -115,12 +117,12 @@ def _declare_pools(rank: int, maximum: Any, average: Any, adaptive: Any) -> None
         dilations: Sequence[int] = (1,),
         ceil_mode: bool = False,
     ) -> Any:
-        rest = {"dilations": _each(dilations, rank), "ceil_mode": ceil_mode}
+        rest = {"dilations": _per_axis(dilations, rank), "ceil_mode": ceil_mode}
         return pooled(nn.max_pool, x, kernel, strides, padding, **rest), None
 
     @converts(average)
     def avg_pool(
-        result: Result,
+        result: ResultType,
         x: Tensor,
         kernel: Sequence[int],
         strides: Sequence[int] = (),
@@ -135,7 +137,7 @@ def _declare_pools(rank: int, maximum: Any, average: Any, adaptive: Any) -> None
         return pooled(nn.avg_pool, x, kernel, strides, padding, **rest)
 
     @converts(adaptive)
-    def adaptive_avg_pool(result: Result, x: Tensor, shape: Sequence[Size]) -> Any:
+    def adaptive_avg_pool(result: ResultType, x: Tensor, shape: Sequence[Size]) -> Any:
         pairs = list(zip(x.shape[-rank:], result.shape[-rank:], strict=True))
         if any(new == 0 for _, new in pairs):
             raise LectError("it has no windows")
@@ -158,28 +160,28 @@ _declare_pools(
 )
 
 
-def _widened(result: Result, *operands: Tensor | None) -> list[Any]:
+def _to_opmath(result: ResultType, *operands: Tensor | None) -> list[Any]:
     """A narrow input may come with parameters in f32."""
-    return [None if x is None else x.astype(result.wide) for x in operands]
+    return [None if x is None else x.astype(result.opmath) for x in operands]
 
 
 @converts(aten.native_layer_norm.default)
 def layer_norm(
-    result: Result, x: Tensor, shape: Sequence[Size], scale: Any, bias: Any, eps: float
+    result: ResultType, x: Tensor, shape: Sequence[Size], scale: Any, bias: Any, eps: float
 ) -> Any:
     axes = range(-len(shape), 0)
-    return nn.layer_norm(*_widened(result, x, scale, bias), axes=axes, eps=eps), None, None
+    return nn.layer_norm(*_to_opmath(result, x, scale, bias), axes=axes, eps=eps), None, None
 
 
 @converts(aten.native_group_norm.default)
-def group_norm(result: Result, x: Tensor, scale: Any, bias: Any, *sizes_and_eps: Any) -> Any:
+def group_norm(result: ResultType, x: Tensor, scale: Any, bias: Any, *sizes_and_eps: Any) -> Any:
     *_, groups, eps = sizes_and_eps
-    return nn.group_norm(*_widened(result, x, scale, bias), groups=groups, eps=eps), None, None
+    return nn.group_norm(*_to_opmath(result, x, scale, bias), groups=groups, eps=eps), None, None
 
 
 @converts(aten._native_batch_norm_legit_no_training.default)
 def batch_norm(
-    result: Result,
+    result: ResultType,
     x: Tensor,
     scale: Any,
     bias: Any,
@@ -190,14 +192,20 @@ def batch_norm(
 ) -> Any:
     scale = np.ones_like(mean) if scale is None else scale
     bias = np.zeros_like(mean) if bias is None else bias
-    return nn.batch_norm(*_widened(result, x, scale, bias, mean, variance), eps=eps), None, None
+    return nn.batch_norm(*_to_opmath(result, x, scale, bias, mean, variance), eps=eps), None, None
 
 
 @converts(aten._native_batch_norm_legit.no_stats)
-def batch_norm_by_own_statistics(
-    result: Result, x: Tensor, scale: Any, bias: Any, training: bool, momentum: float, eps: float
+def batch_norm_without_running_stats(
+    result: ResultType,
+    x: Tensor,
+    scale: Any,
+    bias: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
 ) -> Any:
     """What `instance_norm` becomes, with the batch folded into the channels."""
-    x, *affine = _widened(result, x, scale, bias)
+    x, *affine = _to_opmath(result, x, scale, bias)
     affine = [None if v is None else v.reshape(v.size, *[1] * (x.ndim - 2)) for v in affine]
     return nn.layer_norm(x, *affine, axes=[0, *range(2, x.ndim)], eps=eps), None, None

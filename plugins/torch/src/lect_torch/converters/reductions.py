@@ -9,7 +9,7 @@ import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor, sizes
-from lect_torch.converters.registry import Result, as_dtype, aten, converts
+from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
 
 
 def _axes(x: Tensor, given: int | Sequence[int] | None) -> Sequence[int] | None:
@@ -19,9 +19,11 @@ def _axes(x: Tensor, given: int | Sequence[int] | None) -> Sequence[int] | None:
 
 def _reducing(op: Callable[..., Any]) -> Callable[..., Any]:
     def convert(
-        result: Result, x: Tensor, axes: Any = None, keepdim: bool = False, *, dtype: Any = None
+        result: ResultType, x: Tensor, axes: Any = None, keepdim: bool = False, *, dtype: Any = None
     ) -> Any:
-        return op(x.astype(result.dtype).astype(result.wide), axes=_axes(x, axes), keepdims=keepdim)
+        return op(
+            x.astype(result.dtype).astype(result.opmath), axes=_axes(x, axes), keepdims=keepdim
+        )
 
     return convert
 
@@ -34,58 +36,60 @@ converts(aten.amin.default, aten.min.default)(_reducing(nn.reduce_min))
 
 
 @converts(aten.any.default, aten.any.dim, aten.any.dims)
-def any_(result: Result, x: Tensor, axes: Any = None, keepdim: bool = False) -> Any:
+def any_(result: ResultType, x: Tensor, axes: Any = None, keepdim: bool = False) -> Any:
     truths = x.astype(np.bool_)
     return truths if axes == [] else nn.reduce_max(truths, axes=_axes(x, axes), keepdims=keepdim)
 
 
 @converts(aten.var_mean.correction)
 def variance_and_mean(
-    result: Result, x: Any, axes: Any = None, *, correction: Any = None, keepdim: bool = False
+    result: ResultType, x: Any, axes: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> Any:
-    x, axes = x.astype(result.wide), _axes(x, axes)
+    x, axes = x.astype(result.opmath), _axes(x, axes)
     mean = nn.reduce_mean(x, axes=axes, keepdims=True)
     count = as_dtype(sizes.product(x.shape[k] for k in axes or range(x.ndim)), x.dtype)
-    freedom = nn.maximum(count - (1 if correction is None else correction), 0)
+    degrees_of_freedom = nn.maximum(count - (1 if correction is None else correction), 0)
     squares = nn.reduce_sum((x - mean) * (x - mean), axes=axes, keepdims=keepdim)
-    return squares / freedom, mean.reshape(squares.shape)
+    return squares / degrees_of_freedom, mean.reshape(squares.shape)
 
 
 @converts(aten.var.correction)
-def variance(result: Result, *arguments: Any, **keywords: Any) -> Any:
+def variance(result: ResultType, *arguments: Any, **keywords: Any) -> Any:
     return variance_and_mean(result, *arguments, **keywords)[0]
 
 
-def _declare_search(search: Callable[..., Any], extreme: Any, position: Any, both: Any) -> None:
+def _declare_arg_reduction(
+    search: Callable[..., Any], extreme: Any, position: Any, both: Any
+) -> None:
     @converts(position)
-    def index(result: Result, x: Tensor, axis: int | None = None, keepdim: bool = False) -> Any:
+    def index(result: ResultType, x: Tensor, axis: int | None = None, keepdim: bool = False) -> Any:
         found = search(x.ravel()) if axis is None or not x.ndim else search(x, axis=axis)
         return found.reshape(result.shape)
 
     @converts(both)
-    def value_and_index(result: Result, x: Tensor, axis: int, keepdim: bool = False) -> Any:
+    def value_and_index(result: ResultType, x: Tensor, axis: int, keepdim: bool = False) -> Any:
         return extreme(x, axes=_axes(x, axis), keepdims=keepdim), index(result, x, axis)
 
 
-_declare_search(nn.argmax, nn.reduce_max, aten.argmax.default, aten.max.dim)
-_declare_search(nn.argmin, nn.reduce_min, aten.argmin.default, aten.min.dim)
+_declare_arg_reduction(nn.argmax, nn.reduce_max, aten.argmax.default, aten.max.dim)
+_declare_arg_reduction(nn.argmin, nn.reduce_min, aten.argmin.default, aten.min.dim)
 
 
 @converts(aten.cumsum.default)
-def cumsum(result: Result, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
+def cumsum(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
     return nn.cumsum(x.astype(result.dtype), axis=axis)
 
 
 @converts(aten.cumprod.default)
-def cumprod(result: Result, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
+def cumprod(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
     return nn.cumprod(x.astype(result.dtype), axis=axis)
 
 
 @converts(aten._softmax.default)
-def softmax(result: Result, x: Tensor, axis: int, half_to_float: bool) -> Any:
+def softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Any:
     return nn.softmax(x.astype(result.dtype), axes=[axis])
 
 
 @converts(aten._log_softmax.default)
-def log_softmax(result: Result, x: Tensor, axis: int, half_to_float: bool) -> Any:
+def log_softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Any:
     return nn.log_softmax(x.astype(result.dtype), axes=[axis])

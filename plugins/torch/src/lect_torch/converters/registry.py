@@ -20,22 +20,22 @@ CONVERTERS: dict[Any, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
-class Result:
+class ResultType:
     """What torch says of an op's first result. It has done all the promotion and shape rules."""
 
     shape: tuple[Size, ...]
     dtype: np.dtype[Any]
 
     @property
-    def wide(self) -> np.dtype[Any]:
-        """The type that torch computes such a result in."""
+    def opmath(self) -> np.dtype[Any]:
+        """The type that torch computes such a result in: f32 for the narrower floats."""
         return lect.IrContext.instance().foundation.element_type(self.dtype).carrier.dtype
 
 
 def converts(*ops: Any) -> Callable[[F], F]:
     """Declares a converter, for single overloads or for all those of an op.
 
-    It gets the `Result`, then the op's arguments with traced tensors and sizes in them. What it
+    It gets the `ResultType`, then the op's arguments with traced tensors and sizes in them. What it
     gives is cast to torch's dtypes, and may hold None for a result that only training needs.
     It raises a `LectError` to leave the op to torch.
     """

@@ -1,4 +1,4 @@
-"""A stretch of an ATen graph as a lect program, and its calling convention."""
+"""A subgraph of an ATen graph as a lect program, and its calling convention."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from lect_torch.symbols import Symbols, symbol_name
 from lect_torch.tensors import Array, inverse, memory_order, to_array, to_tensor
 
 
-class Stretch:
-    """Tensors cross with their axes in the order of memory, so that no layout needs a copy.
+class Subgraph:
+    """Tensors are passed with their axes in memory order, so that no layout needs a copy.
 
-    lect learns sizes from shapes alone. A size that is no input's own therefore crosses as an
-    empty array of shape [0, size]. `passed` holds the positions of the inputs that cross at all.
+    lect binds symbols from shapes alone. A symbol that is in no input's shape is therefore passed
+    as an empty array of shape [0, size]. `passed` holds the positions of the inputs lect needs.
     """
 
     def __init__(self, module: GraphModule) -> None:
@@ -32,10 +32,10 @@ class Stretch:
             at: memory_order(x) for at, x in enumerate(examples) if isinstance(x, torch.Tensor)
         }
         self._types = {at: self._symbols.type(examples[at], o) for at, o in self._orders.items()}
-        learnt = {size for type in self._types.values() for size in type.shape}
+        bound = {size for type in self._types.values() for size in type.shape}
         foundation = lect.IrContext.instance().foundation
         for at, name in enumerate(map(symbol_name, examples)):
-            if name and lect.sizes.symbol(name) not in learnt:
+            if name and lect.sizes.symbol(name) not in bound:
                 self._types[at] = foundation.tensor_type([0, name], np.uint8)
         self.passed = sorted(self._types)
         self._output_orders = [memory_order(example(node)) for node in self._outputs]
