@@ -184,6 +184,25 @@ def test_a_layer_agrees_with_onnx_runtime(model, target):
     assert_agree(outputs.values(), onnx_runtime.run(model, inputs))
 
 
+@pytest.mark.parametrize(
+    ("mask", "attributes"),
+    [
+        (None, {"is_causal": 1}),
+        (weight(9, 12), {"is_causal": 1}),
+        ((weight(9, 12) > -0.2) & (np.arange(12) < 9), {}),
+    ],
+)
+def test_hidden_keys_have_no_effect_on_fused_attention(mask, attributes):
+    shapes = [1, 2, 9, 8], [1, 2, 12, 8], [1, 2, 12, 8]
+    (model,) = layer("Attention", *shapes, mask, opset=23, **attributes).values
+    inputs, program = random_inputs(model), lect_onnx.from_model(model)
+    expected = onnx_runtime.run(model, inputs)
+    inputs["x1"][:, :, 9:] = floats(np.nan, np.inf, -np.inf)[:, None]
+    assert_agree(lect.compile(program, "cpu").run(inputs).values(), expected)
+    lect.apply_passes(program, ["canonicalize", "optimize"])
+    assert "nn.attention" in [op.name for op in program]
+
+
 @pytest.mark.parametrize("model", LAYERS)
 def test_a_layer_keeps_its_meaning_through_export(model, tmp_path):
     inputs = random_inputs(model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -25,7 +26,7 @@ def _by_position(x: Tensor) -> Any:
     return x.transpose(0, 2, 1, 3).reshape(batch, positions, heads * width)
 
 
-def _shared_among(x: Tensor, heads: Size) -> Any:
+def _repeat_heads(x: Tensor, heads: Size) -> Any:
     """Repeats each head of keys or values for the group of query heads that shares it."""
     batch, groups, *rest = x.shape
     if groups in (1, heads):
@@ -78,41 +79,44 @@ def attention(
         conditions.append(columns <= (rows if is_causal else rows + right_window_size))
     if left_window_size >= 0:
         conditions.append(columns >= rows - left_window_size)
-    wide = element.carrier
-    bias = _bias(mask, conditions, k.shape[2], wide)
+    wide, bias = element.carrier, None
+    if mask is not None and mask.element_type.kind == "b":
+        conditions.append(_padded_mask(mask, k.shape[2], lect.constant(False)))
+    elif mask is not None:
+        bias = _padded_mask(mask.astype(wide), k.shape[2], lect.constant(-math.inf, wide))
+        if mask.ndim and mask.shape[-1] != k.shape[2]:
+            conditions.append(columns < mask.shape[-1])
 
     if scale is None and isinstance(width, int):
         scale = max(width, 1) ** -0.5
     factor = lect.constant(width, wide) ** -0.5 if scale is None else scale
-    keys, values = (_shared_among(x.astype(wide), heads) for x in (k, v))
+    keys, values = (_repeat_heads(x.astype(wide), heads) for x in (k, v))
     product = nn.matmul(q.astype(wide), keys.mT) * factor
     capped = nn.tanh(product / softcap) * softcap if softcap > 0 else product
     scores = capped if bias is None else capped + bias
+    if conditions:  # Adding -inf would let a NaN or an infinity in a hidden key through.
+        scores = nn.select(functools.reduce(nn.bitwise_and, conditions), scores, -math.inf)
     precision = wide if softmax_precision is None else node.element_type(softmax_precision).carrier
     weights = nn.softmax(scores.astype(precision)).astype(wide)
     y = nn.matmul(weights, values)
     if mask is not None or lengths is not None or left_window_size >= 0:
-        is_blind = nn.reduce_max(bias, axes=[-1], keepdims=True) == -math.inf
-        y, weights = nn.select(is_blind, 0, y), nn.select(is_blind, 0, weights)
+        unmasked = conditions if bias is None else [*conditions, bias != -math.inf]
+        sees_any = nn.reduce_max(
+            functools.reduce(nn.bitwise_and, unmasked), axes=[-1], keepdims=True
+        )
+        y, weights = nn.select(sees_any, y, 0), nn.select(sees_any, weights, 0)
     y = (_by_position(y) if query.ndim == 3 else y).astype(element)
     return y, k, v, (product, capped, scores, weights)[qk_matmul_output_mode].astype(element)
 
 
-def _bias(mask: Any, conditions: list[Any], keys: Size, element: lect.ElementType) -> Any:
-    """What is added to the scores. A mask that is too short hides the last keys."""
-    hidden, bias = lect.constant(-math.inf, element), None
-    if mask is not None:
-        if mask.element_type.kind == "b":
-            mask = nn.select(mask, 0, hidden)
-        bias = mask.astype(element)
-        bias = bias if bias.ndim else nn.broadcast_to(bias, shape=[keys])
-        if bias.shape[-1] != keys:
-            missing = keys - bias.shape[-1]
-            lect.require(missing, "the mask is longer than the keys")
-            bias = nn.pad(bias, hidden, pads=[*[0] * (2 * bias.ndim - 1), missing])
-    for allowed in conditions:
-        bias = nn.select(allowed, 0 if bias is None else bias, hidden)
-    return bias
+def _padded_mask(mask: Any, keys: Size, hidden: Tensor) -> Any:
+    """A mask that is too short hides the last keys."""
+    mask = mask if mask.ndim else nn.broadcast_to(mask, shape=[keys])
+    if mask.shape[-1] == keys:
+        return mask
+    missing = keys - mask.shape[-1]
+    lect.require(missing, "the mask is longer than the keys")
+    return nn.pad(mask, hidden, pads=[*[0] * (2 * mask.ndim - 1), missing])
 
 
 @converter("RotaryEmbedding")
