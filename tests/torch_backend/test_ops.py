@@ -186,3 +186,42 @@ def test_torchs_own_encoder_layer(compiled, activation, norm_first):
     ours = compiled(function)
     torch.testing.assert_close(ours(x), function(x))
     assert ours.report.fallbacks == []
+
+
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_attention_beside_half_queries_is_computed_in_f32(compiled, dynamic):
+    q, k, v = (floats(1, 2, n, 12).bfloat16() for n in (9, 11, 11))
+    bias = floats(9, 11) + 1000
+    expected = F.scaled_dot_product_attention(*(x.double() for x in (q, k, v, bias)))
+    ours = compiled(lambda *xs: F.scaled_dot_product_attention(*xs), dynamic=dynamic)
+    torch.testing.assert_close(ours(q, k, v, bias).double(), expected, rtol=2**-8, atol=2e-4)
+    assert ours.report.fallbacks == []
+
+
+@pytest.mark.parametrize("queries", [3, 9])
+def test_hidden_keys_have_no_effect_on_attention(compiled, queries):
+    def function(q, k, v, keep):
+        attend = F.scaled_dot_product_attention
+        return attend(q, k, v, is_causal=True), attend(q, k, v, keep)
+
+    q, k, v = floats(1, 2, queries, 8), floats(1, 2, 12, 8), floats(1, 2, 12, 8).flip(2)
+    keep = (floats(queries, 12) > 0) & (torch.arange(12) < 9)
+    keep[1] = False
+    expected, ours = function(q, k, v, keep), compiled(function)
+    k[:, :, 9:] = torch.tensor([math.nan, math.inf, -math.inf])[:, None]
+    torch.testing.assert_close(ours(q, k, v, keep), expected)
+    assert [op.name for op in ours.report.programs[0]].count("nn.attention") == 2
+
+
+def test_a_half_matmul_rounds_after_its_scale_and_bias(compiled):
+    def function(a, bias):
+        return torch.addmm(bias, a, a.T, beta=0, alpha=2**-4), torch.addmm(bias, a, a.T)
+
+    a, bias = torch.tensor([[256.0, 1.0]]).half(), torch.tensor([-65504.0]).half()
+    assert [x.item() for x in compiled(function)(a, bias)] == [4096, 33]
+
+
+def test_log10_is_exact_at_powers_of_ten(compiled):
+    x = torch.tensor([10.0**k for k in range(11)])
+    for y in compiled(lambda x: (x.log10(), x.double().log10()))(x):
+        assert y.tolist() == list(range(11))

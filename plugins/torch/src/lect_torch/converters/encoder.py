@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 import lect_nn_ops as nn
 from lect import Tensor
-from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
+from lect_torch.converters.registry import ResultType, aten, converts
 
 _MASK_OF_KEYS = 1  # The other kinds of mask broadcast against the scores as they are.
 
@@ -39,14 +38,14 @@ def encoder_layer(
     mask_type: int | None = None,
 ) -> Any:
     batch, length, depth = *x.shape[:2], width // heads
+    visible = None
     if mask is not None:  # Whatever its dtype, it hides where it is not zero.
-        hidden = (mask[:, None, None] if mask_type == _MASK_OF_KEYS else mask).astype(np.bool_)
-        mask = nn.select(hidden, -math.inf, as_dtype(0, x.dtype))
+        visible = ~(mask[:, None, None] if mask_type == _MASK_OF_KEYS else mask).astype(np.bool_)
 
     def attend(x: Tensor) -> Any:
         parts = (x @ qkv_weight.T + qkv_bias).reshape(batch, length, 3, heads, depth)
-        q, k, v = parts.transpose(2, 0, 3, 1, 4)
-        attended = nn.attention(q, k, v, mask, scale=depth**-0.5)
+        query, key, value = parts.transpose(2, 0, 3, 1, 4)
+        attended = nn.attention(query, key, value, None, visible, scale=depth**-0.5)
         return attended.swapaxes(1, 2).reshape(x.shape) @ out_weight.T + out_bias
 
     def feed_forward(x: Tensor) -> Any:

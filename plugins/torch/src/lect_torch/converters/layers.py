@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +24,8 @@ def matmul(result: ResultType, a: Tensor, b: Tensor) -> Any:
 def addmm(
     result: ResultType, bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
 ) -> Any:
-    product = scaled(nn.matmul(a, b), alpha, result.opmath)
+    # torch rounds once, after the bias: a half product alone may overflow, or cancel against it.
+    product = scaled(nn.matmul(*_to_opmath(result, a, b)), alpha, result.opmath)
     return product if beta == 0 else product + scaled(bias, beta, result.opmath)
 
 
@@ -42,20 +44,37 @@ def attention(
     if dropout:
         raise LectError("it has dropout")
     _, heads, queries, depth = query.shape
-    mask: Any = None if attn_mask is None else attn_mask.astype(query.dtype)
+    query, key, value, bias = _to_opmath(result, query, key, value, attn_mask)
+    visible = None if attn_mask is None else _boolean_mask(attn_mask)
+    bias = bias if visible is None else None
     if is_causal:
-        is_seen = nn.iota(count=key.shape[2]) <= nn.iota(count=queries)[:, None]
-        mask = nn.select(is_seen, as_dtype(0, query.dtype) if mask is None else mask, -math.inf)
+        causal = nn.iota(count=key.shape[2]) <= nn.iota(count=queries)[:, None]
+        visible = causal if visible is None else visible & causal
     if scale is None and isinstance(depth, int):
         scale = 1 / math.sqrt(max(depth, 1))
     elif scale is None:
         query, scale = query / nn.sqrt(as_dtype(depth, query.dtype)), 1.0
     key, value = (_repeat_heads(heads, x) for x in (key, value))
-    attended = nn.attention(query, key, value, mask, scale=scale)
+    attended = nn.attention(query, key, value, bias, visible, scale=scale)
     if attn_mask is not None:  # Where a query may see no key, torch gives zeros and not NaN.
-        sees_none = nn.reduce_max(mask, axes=[-1], keepdims=True) == -math.inf
-        attended = nn.select(sees_none, 0, attended)
+        unmasked = [
+            x for x in (visible, None if bias is None else bias != -math.inf) if x is not None
+        ]
+        sees_any = nn.reduce_max(
+            functools.reduce(nn.bitwise_and, unmasked), axes=[-1], keepdims=True
+        )
+        attended = nn.select(sees_any, attended, 0)
     return attended, None
+
+
+def _boolean_mask(mask: Tensor) -> Tensor | None:
+    """The bools that torch has turned into an additive mask, as `where(bools, 0, -inf)`."""
+    op = mask.value.op
+    if op is None or op.definition is not nn.select:
+        return None
+    condition, *sides = op.operands
+    numbers = [side.constant if Tensor(side).shape == () else None for side in sides]
+    return Tensor(condition) if numbers == [0, -math.inf] else None
 
 
 def _repeat_heads(heads: Size, x: Any) -> Any:
