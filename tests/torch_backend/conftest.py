@@ -1,4 +1,8 @@
+import weakref
+
 import pytest
+
+import lect
 
 
 @pytest.fixture
@@ -21,3 +25,16 @@ def compiled():
     torch.compiler.reset()
     with torch.no_grad():
         yield compile
+
+
+@pytest.fixture
+def executables(monkeypatch):
+    """A weak reference to each executable that gets compiled."""
+    made, compile = [], lect.compile
+
+    def watched(*arguments, **options):
+        made.append(weakref.ref(executable := compile(*arguments, **options)))
+        return executable
+
+    monkeypatch.setattr(lect, "compile", watched)
+    return made

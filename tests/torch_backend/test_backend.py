@@ -1,10 +1,10 @@
 """`torch.compile(model, backend="lect")`: sizes, memory, weights, and what stays with torch."""
 
 import copy
+import functools
 import gc
 import subprocess
 import sys
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,19 +16,6 @@ torch = pytest.importorskip("torch")
 F, assert_close = torch.nn.functional, torch.testing.assert_close
 
 pytestmark = pytest.mark.xdist_group("torch")
-
-
-@pytest.fixture
-def executables(monkeypatch):
-    """A weak reference to each executable that gets compiled."""
-    made, compile = [], lect.compile
-
-    def watched(*arguments, **options):
-        made.append(weakref.ref(executable := compile(*arguments, **options)))
-        return executable
-
-    monkeypatch.setattr(lect, "compile", watched)
-    return made
 
 
 class Layer(torch.nn.Module):
@@ -51,6 +38,13 @@ print("lect_cpu.executable" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.splitlines() == ["[1.0, 3.0]", "True"], done.stderr
+
+
+def test_the_backend_takes_the_name_that_newer_torch_passes():
+    from lect_torch.backend import compile_graph
+
+    named = torch.compile(lambda x: x + 1, backend=functools.partial(compile_graph, name="add"))
+    assert named(torch.ones(2)).tolist() == [2, 2]
 
 
 def test_one_compilation_serves_every_size(compiled, executables):

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
+from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
 from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
@@ -18,12 +19,14 @@ from lect_torch.conversion import example, location_of
 from lect_torch.converters import converter_for
 from lect_torch.partitioning import Partitioner
 from lect_torch.report import Fallback, Report, record
+from lect_torch.storage import as_strided_of_written_input
 from lect_torch.subgraph import Subgraph
 from lect_torch.weights import CompiledSubgraph
 
 aten = torch.ops.aten
 
 _OPTIONS = ("precision", "report", "target", "threads")
+_LOOKUPS = (aten.embedding.default, aten.index_select.default, aten.index.Tensor)
 _NEEDS_GRADIENTS = "it needs gradients; for inference, call it under torch.no_grad()"
 
 
@@ -33,12 +36,20 @@ def compile_graph(
     *,
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
+    name: str | None = None,
 ) -> Any:
+    """torch passes the keywords that its caller gave. `name` only labels a graph in profiles."""
     report, compile = _read_options(options or {}, mode)
-    for node in module.graph.output_node().all_input_nodes:
-        if getattr(node.meta.get("example_value"), "grad_fn", None) is not None:
-            record(report, Fallback("graph", _NEEDS_GRADIENTS, location_of(node)), logging.WARNING)
+    for output in module.graph.output_node().all_input_nodes:
+        if getattr(output.meta.get("example_value"), "grad_fn", None) is not None:
+            record(
+                report, Fallback("graph", _NEEDS_GRADIENTS, location_of(output)), logging.WARNING
+            )
             return module.forward
+    if node := as_strided_of_written_input(module.graph):
+        reason = "it calls as_strided on an argument that it writes"
+        record(report, Fallback("graph", reason, location_of(node)), logging.WARNING)
+        return module.forward
 
     def for_inference(graph: GraphModule, inputs: Sequence[Any]) -> Any:
         return make_boxed_func(_compile_aten(graph, compile, report).forward)
@@ -90,7 +101,7 @@ def _compile_aten(
     graph: GraphModule, compile: Callable[[lect.Program], lect.Executable], report: Report | None
 ) -> GraphModule:
     weights = _weights(graph)
-    partitioner = Partitioner(graph)
+    partitioner = Partitioner(graph, _escaping_outputs(graph))
     for node, reason in partitioner.unsupported.items():
         record(report, Fallback(str(node.target), reason, location_of(node)))
 
@@ -109,16 +120,38 @@ def _compile_aten(
     return partitioner.replace_subgraphs(compile_subgraph)
 
 
+def _aliasing_metadata() -> ViewAndMutationMeta:
+    metadata = TracingContext.get().fw_metadata
+    assert metadata is not None
+    return metadata
+
+
+def _escaping_outputs(graph: GraphModule) -> list[Node]:
+    """The outputs but for the new values of written inputs, which torch copies back."""
+    metadata = _aliasing_metadata()
+    first = len(metadata.tokens) + metadata.num_mutated_inp_runtime_indices
+    inputs = {
+        first + at
+        for at, output in enumerate(metadata.output_info)
+        if output.output_type is OutputType.is_input
+    }
+    outputs = enumerate(graph.graph.output_node().args[0])
+    return [x for at, x in outputs if isinstance(x, Node) and at >= first and at not in inputs]
+
+
 def _weights(graph: GraphModule) -> set[Node]:
-    """The constants, parameters and buffers of fixed shape that the graph does not write to."""
+    """The constants, parameters and buffers of fixed shape that the graph does not write to.
+
+    A table that is only indexed gains nothing from packing. As an input, it cannot go stale.
+    """
     inputs = graph.graph.find_nodes(op="placeholder")
-    facts = TracingContext.get().fw_metadata
-    assert facts is not None
-    written = {at for at, use in enumerate(facts.input_info) if use.mutates_data}
-    static = [inputs[at] for at in facts.static_input_indices if at not in written]
+    metadata = _aliasing_metadata()
+    written = {at for at, use in enumerate(metadata.input_info) if use.mutates_data}
+    static = [inputs[at] for at in metadata.static_input_indices if at not in written]
     return {
         node
         for node in (*static, *graph.graph.find_nodes(op="get_attr"))
         if isinstance(example(node), torch.Tensor)
         and all(isinstance(size, int) for size in example(node).shape)
+        and not all(user.target in _LOOKUPS and user.args[0] is node for user in node.users)
     }

@@ -14,6 +14,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from lect_torch.conversion import example, is_number, unsupported_reason
+from lect_torch.storage import is_view, layout_sensitive_nodes
 from lect_torch.symbols import Symbols, symbol_name
 
 aten = torch.ops.aten
@@ -25,7 +26,7 @@ _VIEWS_THAT_CHECK_STRIDES = (aten.view.default, aten._unsafe_view.default)
 class Partitioner:
     """Groups consecutive supported nodes. `unsupported` says why each other op stays with torch."""
 
-    def __init__(self, module: GraphModule) -> None:
+    def __init__(self, module: GraphModule, escaping: Iterable[Node]) -> None:
         self._module = module
         self._order = {node: at for at, node in enumerate(module.graph.nodes)}
         inputs = module.graph.find_nodes(op="placeholder")
@@ -33,6 +34,7 @@ class Partitioner:
         self._rematerialized: set[Node] = set()
         self._partitions: list[Node | list[Node]] = []
         self.unsupported: dict[Node, str] = {}
+        self._layout_sensitive = layout_sensitive_nodes(module.graph, escaping)
         symbols = Symbols(map(example, self._symbol_inputs))
         for node in self._order:
             # Constants are fetched where needed, and tracing has made the checks of metadata.
@@ -50,15 +52,20 @@ class Partitioner:
                 (last if isinstance(last, list) else self._partitions).append(node)
         elif _is_size_arithmetic(node):
             self._rematerialized.add(node)
-        elif reason := unsupported_reason(node, symbols):
+        elif reason := self._unsupported_reason(node, symbols):
             self.unsupported[node] = reason
             self._partitions.append(node)
-        elif getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default:
+        elif is_view(node):
             self._rematerialized.add(node)
         elif isinstance(last, list):
             last.append(node)
         else:
             self._partitions.append([node])
+
+    def _unsupported_reason(self, node: Node, symbols: Symbols) -> str | None:
+        if node in self._layout_sensitive:
+            return "its result must keep a storage offset or gaps"
+        return unsupported_reason(node, symbols)
 
     def replace_subgraphs(self, compile: Callable[[GraphModule, list[Node]], Any]) -> GraphModule:
         """The graph with a call of `compile(subgraph, its input nodes)` for each subgraph."""

@@ -39,8 +39,9 @@ def _normalize_index(position: Size | None, extent: Size) -> Size:
         return 0
     if sizes.nonnegative(position):
         return position
-    if sizes.nonnegative(-position):  # torch has guarded that a size it subtracts is not 0.
-        return sizes.maximum(position + extent, 0)
+    if sizes.nonnegative(-position):
+        # A negated size may be 0, which counts from the front: `x[-(n % 4):]` is then all of x.
+        return sizes.maximum(position + extent, 0) * sizes.minimum(-position, 1)
     raise LectError(f"cannot tell whether the position {position} counts from the end")
 
 
