@@ -139,7 +139,7 @@ def where(result: ResultType, condition: Tensor, a: Any, b: Any) -> Any:
 
 
 @converts(aten.gelu.default)
-def gelu(result: ResultType, x: Tensor, *, approximate: str = "none") -> Any:
+def gelu(result: ResultType, x: Tensor, *, approximate: Any = "none") -> Any:
     return nn.gelu(x, approximate=approximate)
 
 

@@ -101,7 +101,7 @@ def convolution(
     groups: int,
 ) -> Any:
     rank = w.ndim - 2
-    window = {
+    window: dict[str, Any] = {
         "strides": _per_axis(strides, rank),
         "pads": _per_axis(padding, rank) * 2,
         "dilations": _per_axis(dilations, rank),
