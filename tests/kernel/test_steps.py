@@ -44,7 +44,7 @@ def test_costs_follow_the_sizes_of_the_call():
 
 def test_an_op_of_several_steps_counts_once():
     x, w = random_tensor((64, 64)), random_tensor((64, 64))
-    packing, product = lect.compile(lect.trace(np.matmul, x, w)).profile([x, w]).values()
+    packing, product = lect.compile(lect.trace(lambda x, w: x @ w.T, x, w)).profile([x, w]).values()
     assert (packing.flops, product.flops) == (0, 2 * 64**3)
 
 

@@ -18,6 +18,7 @@ PUBLIC_MODULES = {
     "lect.files",
     "lect.sizes",
     "lect.testing",
+    "lect_kernel.contraction",
     "lect_kernel.experimental",
 }
 

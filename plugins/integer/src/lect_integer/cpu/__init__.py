@@ -1,10 +1,10 @@
 """Loop kernels for the `cpu` target."""
 
 import lect
-from lect_integer.cpu import integer_product, packed_product, value_range
+from lect_integer.cpu import dequantize_matmul, matmul, value_range
 
 KERNELS: list[lect.Kernel] = [
-    *integer_product.KERNELS,
-    *packed_product.KERNELS,
+    *matmul.KERNELS,
+    *dequantize_matmul.KERNELS,
     *value_range.KERNELS,
 ]

@@ -14,10 +14,10 @@ import lect
 import lect_nn_ops as nn
 from lect import Tensor, sizes
 from lect_builtin import Float32Type
-from lect_integer.cpu.panels import pieces
 from lect_integer.ops import quantization
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_kernel.contraction import ceil_div
 
 _TASK_ELEMENTS = 8192
 
@@ -26,8 +26,11 @@ _TASK_ELEMENTS = 8192
 def value_range(x: Tensor) -> Any:
     *outer, length = x.shape or [1]
     rows = sizes.product(outer)
-    matrix, task_rows = x.reshape(rows, length), pieces(_TASK_ELEMENTS, max(kx.typical(length), 1))
-    count, lanes = pieces(rows, task_rows), kx.machine().vector_bytes  # Four registers.
+    matrix, task_rows = (
+        x.reshape(rows, length),
+        ceil_div(_TASK_ELEMENTS, max(kx.typical(length), 1)),
+    )
+    count, lanes = ceil_div(rows, task_rows), kx.machine().vector_bytes  # Four registers.
 
     def task(negative: kx.Memory, positive: kx.Memory, part: Scalar) -> None:
         lowest, highest = kx.Variable(0, np.uint32, lanes), kx.Variable(0, np.int32, lanes)

@@ -11,7 +11,7 @@ import lect
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.tiles import ceil_div
+from lect_kernel.contraction import ceil_div
 from lect_nn_ops.ops.channel_shuffle import channel_shuffle, row_count, row_span, shuffle_rows
 
 _BYTES_A_TASK = 16 * 1024

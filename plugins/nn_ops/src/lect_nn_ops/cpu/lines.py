@@ -10,7 +10,7 @@ import lect
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.tiles import ceil_div
+from lect_kernel.contraction import ceil_div
 from lect_nn_ops.ops import sorting, sums
 from lect_nn_ops.shapes import normalize_axis
 

@@ -1,4 +1,4 @@
-"""Recurrent layers: the inputs' share of every step as one product, then a native loop over time.
+"""Recurrent layers: the input projections of all steps as one matmul, then a native loop over time.
 
 A task runs one sequence in one direction. Its state stays in scratch memory, and the recurrent
 weights, packed so that the gates of one vector of units lie together, stay in the cache.
@@ -16,7 +16,7 @@ import lect_kernel as kernel
 from lect import Operation, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.tiles import ceil_div, column_mask, cycles
+from lect_kernel.contraction import Dot, Tile, ceil_div, tail_mask
 from lect_nn_ops.ops.recurrent import GATES, Activation, Cell, gate_functions, recurrent
 
 _SUMS_IN_FLIGHT = 8  # Two multiply-adds start in each cycle, and each takes four.
@@ -52,77 +52,82 @@ def _recurrent(
 ) -> tuple[Tensor, ...]:
     element, dtype, gates = x.element_type, x.element_type.carrier.dtype, GATES[cell]
     (steps, batch, inputs), (directions, _, width) = x.shape, r.shape
-    lanes = kx.machine().vector_bytes // dtype.itemsize * (_SUMS_IN_FLIGHT // gates // 2 * 2)
+    tile = Tile(kx.machine(), Dot.fma(dtype), gates, _SUMS_IN_FLIGHT // gates // 2 * 2)
+    lanes = tile.width
     panels, weights = ceil_div(width, lanes), _packed(r.astype(dtype), gates, lanes)
-    fed = x.astype(dtype) @ w.astype(dtype).reshape(directions * gates * width, inputs).mT
-    fed = fed.reshape(steps, batch, directions, gates, width)
+    projections = x.astype(dtype) @ w.astype(dtype).reshape(directions * gates * width, inputs).mT
+    projections = projections.reshape(steps, batch, directions, gates, width)
     biases = None if bias is None else bias.astype(dtype).reshape(directions, 2, gates, width)
-    spies = None if peepholes is None else peepholes.astype(dtype).reshape(directions, 3, width)
+    peephole_weights = (
+        None if peepholes is None else peepholes.astype(dtype).reshape(directions, 3, width)
+    )
     f, *others = gate_functions(cell, activations, 0, clip)
 
     def task(history: kx.Memory, *rest: Any) -> None:
         *finals, d, item = rest
         # Every unit reads the whole hidden state, so a step writes the next one beside it.
-        h, c, following, updates = (kx.scratch([panels * lanes], dtype) for _ in range(4))
+        h, c, next_h, updates = (kx.scratch([panels * lanes], dtype) for _ in range(4))
 
         def each_panel() -> Any:
             for panel in kx.loop(panels):
                 yield (
                     panel,
                     panel * lanes + kx.lanes(lanes),
-                    column_mask(panel * lanes, width, lanes),
+                    tail_mask(panel * lanes, width, lanes),
                 )
 
         def read(source: Tensor | None, *at: Any, mask: Scalar | None) -> Any:
             return 0 if source is None else kx.memory(source).read(at, mask)
 
-        def echoes(state: kx.Memory, panel: Scalar, chosen: Sequence[int]) -> list[Any]:
-            """The recurrent share of some gates, with its bias."""
-            unit, mask = panel * lanes + kx.lanes(lanes), column_mask(panel * lanes, width, lanes)
-            sums = [
-                kx.Variable(read(biases, d, 1, g, unit, mask=mask), dtype, lanes) for g in chosen
-            ]
-            for k in kx.loop(width):
-                for g, total in zip(chosen, sums, strict=True):
-                    column = kx.memory(weights)[d, panel, k, g, kx.lanes(lanes)]
-                    total.value = kernel.fma(state[k], column, total.value)
-            return [total.value for total in sums]
+        def from_state(state: kx.Memory, panel: Scalar, chosen: Sequence[int]) -> list[Any]:
+            """The recurrent projection of some gates, with its bias. Each is a row of the tile."""
+            unit, mask = panel * lanes + kx.lanes(lanes), tail_mask(panel * lanes, width, lanes)
+            sums = tile.contract(
+                chosen,
+                ([k] for k in kx.loop(width)),
+                lambda g, k: kx.memory(weights)[d, panel, k, g, kx.lanes(lanes)],
+                lambda k: state[k],
+            )
+            pairs = zip(chosen, sums, strict=True)
+            return [total + read(biases, d, 1, g, unit, mask=mask) for g, total in pairs]
 
-        def share(t: Scalar, g: int, unit: Scalar, mask: Scalar | None) -> Any:
-            """The input's share of a gate, with its bias."""
-            return read(fed, t, item, d, g, unit, mask=mask) + read(
+        def from_input(t: Scalar, g: int, unit: Scalar, mask: Scalar | None) -> Any:
+            """The input projection of a gate, with its bias."""
+            return read(projections, t, item, d, g, unit, mask=mask) + read(
                 biases, d, 0, g, unit, mask=mask
             )
 
         def rnn(t: Scalar) -> None:
             for panel, unit, mask in each_panel():
-                following[unit] = f(echoes(h, panel, [0])[0] + share(t, 0, unit, mask))
+                next_h[unit] = f(from_state(h, panel, [0])[0] + from_input(t, 0, unit, mask))
 
         def gru(t: Scalar) -> None:
             resets = c  # A GRU has no memory to keep there.
             for panel, unit, mask in each_panel():
-                update, reset = echoes(h, panel, [0, 1])
-                updates[unit] = f(update + share(t, 0, unit, mask))
-                opening = f(reset + share(t, 1, unit, mask))
-                resets[unit] = opening if linear_before_reset else opening * h[unit]
+                update, reset = from_state(h, panel, [0, 1])
+                updates[unit] = f(update + from_input(t, 0, unit, mask))
+                reset_gate = f(reset + from_input(t, 1, unit, mask))
+                resets[unit] = reset_gate if linear_before_reset else reset_gate * h[unit]
             for panel, unit, mask in each_panel():
-                (echo,) = echoes(h if linear_before_reset else resets, panel, [2])
-                echo = echo * resets[unit] if linear_before_reset else echo
-                new = others[0](echo + share(t, 2, unit, mask))
-                following[unit] = (1 - updates[unit]) * new + updates[unit] * h[unit]
+                (projected,) = from_state(h if linear_before_reset else resets, panel, [2])
+                projected = projected * resets[unit] if linear_before_reset else projected
+                new = others[0](projected + from_input(t, 2, unit, mask))
+                next_h[unit] = (1 - updates[unit]) * new + updates[unit] * h[unit]
 
         def lstm(t: Scalar) -> None:
             for panel, unit, mask in each_panel():
-                sums = enumerate(echoes(h, panel, range(4)))
-                write, show, keep, new = (echo + share(t, g, unit, mask) for g, echo in sums)
-                if spies is not None:
-                    write += read(spies, d, 0, unit, mask=mask) * c[unit]
-                    keep += read(spies, d, 2, unit, mask=mask) * c[unit]
-                kept = (1 - f(write) if coupled_gates else f(keep)) * c[unit]
-                c[unit] = kept + f(write) * others[0](new)
-                if spies is not None:
-                    show += read(spies, d, 1, unit, mask=mask) * c[unit]
-                following[unit] = f(show) * others[1](c[unit])
+                sums = enumerate(from_state(h, panel, range(4)))
+                input_gate, output_gate, forget_gate, new = (
+                    projected + from_input(t, g, unit, mask) for g, projected in sums
+                )
+                if peephole_weights is not None:
+                    input_gate += read(peephole_weights, d, 0, unit, mask=mask) * c[unit]
+                    forget_gate += read(peephole_weights, d, 2, unit, mask=mask) * c[unit]
+                kept = (1 - f(input_gate) if coupled_gates else f(forget_gate)) * c[unit]
+                c[unit] = kept + f(input_gate) * others[0](new)
+                if peephole_weights is not None:
+                    output_gate += read(peephole_weights, d, 1, unit, mask=mask) * c[unit]
+                next_h[unit] = f(output_gate) * others[1](c[unit])
 
         for _, unit, mask in each_panel():
             h[unit] = read(hidden, d, item, unit, mask=mask)
@@ -134,7 +139,7 @@ def _recurrent(
             for _ in kx.when(running):
                 {"rnn": rnn, "gru": gru, "lstm": lstm}[cell](t)
                 for _, unit, _ in each_panel():
-                    h[unit] = following[unit]
+                    h[unit] = next_h[unit]
             for _, unit, mask in each_panel():
                 value = h[unit] if lengths is None else kx.where(running, h[unit], 0)
                 history.write([t, d, item, unit], value, mask)
@@ -142,13 +147,13 @@ def _recurrent(
             for final, state in zip(finals, (h, c), strict=False):
                 final.write([d, item, unit], state[unit], mask)
 
-    state = fed.type.with_shape([directions, batch, width])
+    state = projections.type.with_shape([directions, batch, width])
     results = kx.launch(
         task,
         state.with_shape([steps, *state.shape]),
         *[state] * (2 if cell == "lstm" else 1),
         tasks=[directions, batch],
-        work=cycles(4 * steps * batch * r.size, dtype),
+        work=tile.cycles(4 * steps * batch * r.size),
     )
     return tuple(result.astype(element) for result in results)
 

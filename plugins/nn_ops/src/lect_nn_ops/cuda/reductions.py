@@ -9,7 +9,7 @@ import lect
 import lect_kernel as kernel
 from lect import Operation, Tensor, sizes
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.tiles import ceil_div
+from lect_kernel.contraction import ceil_div
 from lect_nn_ops.ops import reductions
 from lect_nn_ops.shapes import normalize_axes
 

@@ -1,4 +1,4 @@
-"""Direct convolution: a matrix product whose left operand is never built.
+"""Direct convolution: an implicit GEMM, whose LHS is never built.
 
 A row of it is one window, whose elements lie at the window's start plus offsets that all windows
 share. A task takes a band of rows and a chunk of the filters that stays in the cache. Each tile of
@@ -10,24 +10,32 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.convolution.panels import evenly, fetch_ahead, pinned, snug_tile
-from lect_nn_ops.cpu.tiles import Tile, ceil_div, cycles, grid, packed
+from lect_kernel.contraction import (
+    Dot,
+    Tile,
+    ceil_div,
+    even_split,
+    grid,
+    pack_panels,
+    pinned,
+    prefetch_share,
+)
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.windows import Slide
 
 _CHUNKS_IN_CACHE = 8
 _ROWS_A_BAND = 256  # Enough to pay for fetching a chunk.
 _LONGEST_RUN = 8  # Steps that are written out in the code.
-_MOST_REPEATED_ROWS = 1 / 40
 
 
 def convolve(
+    machine: kx.Machine,
     x: Tensor,
     w: Tensor,
     slides: Sequence[Slide],
@@ -36,45 +44,48 @@ def convolve(
     shuffle_groups: int,
 ) -> Tensor:
     outputs, depth = map(int, w.shape[:2])
-    tile = snug_tile(outputs // groups, x.element_type.carrier.dtype)
-    if depth % tile.group or shuffle_groups > 1 or not is_channels_last:
-        tile = dataclasses.replace(tile, group=1)  # A pair must be neighbours in memory.
-    source = kx.materialize(tile.left_operand(_padded(x, slides, is_channels_last)))
-    steps = depth // tile.group
+    dot = Dot.for_floats(machine, x.element_type.carrier.dtype)
+    if depth % dot.depth or shuffle_groups > 1 or not is_channels_last:
+        dot = Dot.fma(dot.accumulator)  # The values of a word must be neighbours in memory.
+    tile = Tile.tightest(machine, dot, outputs // groups)
+    source = kx.materialize(dot.lhs_operand(_padded(x, slides, is_channels_last)))
+    steps = depth // dot.depth
     windows = _Windows(source, tile, slides, groups, steps, is_channels_last, shuffle_groups)
     filters = _Filters(w, tile, groups)
     places = [x.shape[0], *(slide.places() for slide in slides)]
     rows = sizes.product(places)
-    all_tiles, cache = ceil_div(rows, tile.height), kx.machine().l2_bytes
+    all_tiles, cache = ceil_div(rows, tile.height), machine.l2_bytes
     chunk, tiles = filters.count, 1
     # Filters that fit are not split: from layer to layer, each thread then keeps its own rows.
     if filters.count * filters.panel_bytes > cache // 2:
-        chunk = evenly(filters.count, cache // _CHUNKS_IN_CACHE // filters.panel_bytes)
-        tiles = evenly(all_tiles, _ROWS_A_BAND // tile.height)
+        chunk = even_split(filters.count, cache // _CHUNKS_IN_CACHE // filters.panel_bytes)
+        tiles = even_split(all_tiles, _ROWS_A_BAND // tile.height)
     chunks = ceil_div(filters.count, chunk)
 
     def multiply(result: kx.Memory, pixels: Sequence[Size], panel: Scalar, turn: Scalar) -> None:
         keys = [kernel.unflatten(pixel, places) for pixel in pixels]
-        sums = [[kx.Variable(0, tile.dtype, len(part)) for part in filters.parts] for _ in pixels]
-        for taps, members in windows.runs(len(pixels)):
-            steps = [sizes.flat_index([*taps, m], windows.extents) for m in members]
-            if chunks > 1:
-                fetch_ahead(filters.panels, panel + chunk, steps, turn, tiles)
-            for step, member in zip(steps, members, strict=True):
-                weights = filters.read(panel, step)
-                channel = windows.channel(panel // filters.a_group, member)
-                for key, row in zip(keys, sums, strict=True):
-                    factor = windows.read(key, taps, channel)
-                    for total, vector in zip(row, weights, strict=True):
-                        tile.accumulate([total], [factor], vector)
-        for key, row in zip(keys, sums, strict=True):
-            for total, channels in zip(row, filters.channels(panel), strict=True):
-                result.write([*key, channels], total.value, filters.mask())
+
+        def lhs(key: Sequence[Size], step: _Step) -> Scalar:
+            return windows.read(
+                key, step.taps, windows.channel(panel // filters.a_group, step.member)
+            )
+
+        def rhs(step: _Step) -> Scalar:
+            return kx.memory(filters.panels)[panel, step.number, kx.lanes(tile.width)]
+
+        def prefetch(run: Sequence[_Step]) -> None:
+            prefetch_share(filters.panels, [panel + chunk], [s.number for s in run], turn, tiles)
+
+        runs = windows.runs(len(keys))
+        sums = tile.contract(keys, runs, lhs, rhs, prefetch if chunks > 1 else None)
+        for key, total in zip(keys, sums, strict=True):
+            for part, channels in zip(filters.parts, filters.channels(panel), strict=True):
+                result.write([*key, channels], kx.shuffle([total], part), filters.mask())
 
     def task(result: kx.Memory, band: Scalar, part: Scalar) -> None:
         first_tile, first_panel = pinned(band * tiles), pinned(part * chunk)
         for t in kx.loop(kx.minimum(all_tiles - first_tile, tiles)):
-            for pixels in _tile_rows((first_tile + t) * tile.height, rows, tile.height):
+            for pixels in tile.rows((first_tile + t) * tile.height, rows):
                 for p in kx.loop(kx.minimum(filters.count - first_panel, chunk)):
                     multiply(result, pixels, first_panel + p, t)
 
@@ -82,7 +93,7 @@ def convolve(
         task,
         x.ir_context.foundation.tensor_type([*places, outputs], tile.dtype),
         tasks=[ceil_div(all_tiles, tiles), chunks],
-        work=cycles(rows * filters.panels.size, tile.dtype),
+        work=tile.cycles(rows * filters.panels.size),
     )
 
 
@@ -92,20 +103,12 @@ def _padded(x: Tensor, slides: Sequence[Slide], is_channels_last: bool) -> Tenso
     return x if all(n == 0 for n in pads) else pad(x, pads=pads)
 
 
-def _tile_rows(first: Scalar, rows: Size, height: int) -> Iterator[list[Size]]:
-    """The rows of a tile. The last one repeats a few, unless they are worth code of their own."""
-    if not isinstance(rows, int):
-        yield [pinned(kx.minimum(first + r, rows - 1)) for r in range(height)]
-    elif rows < height:
-        yield list(range(rows))
-    elif -rows % height <= rows * _MOST_REPEATED_ROWS:
-        start = pinned(kx.minimum(first, rows - height))
-        yield [start + r for r in range(height)]
-    else:
-        for _ in kx.when(first + height <= rows):
-            yield [kx.as_size(first + r) for r in range(height)]
-        for _ in kx.when(first + height > rows):
-            yield list(range(rows - rows % height, rows))
+class _Step(NamedTuple):
+    """A step of the sum: a tap for each axis and a member of the group, and its row in a panel."""
+
+    taps: Sequence[Size]
+    member: Size
+    number: Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,12 +127,13 @@ class _Windows:
     def extents(self) -> list[int]:
         return [*(int(slide.taps) for slide in self.slides), self.depth]
 
-    def runs(self, height: int) -> Iterator[tuple[list[Size], list[Size]]]:
+    def runs(self, height: int) -> Iterator[list[_Step]]:
         """Loops over the sum: a tap for each axis, and a few members of the group at a time."""
         for indices in grid(self.extents[:-1]):
             taps = [kx.as_size(index) for index in indices]
             for run in self._members(height):
-                yield taps, [kx.as_size(member) for member in run]
+                members = map(kx.as_size, run)
+                yield [_Step(taps, m, sizes.flat_index([*taps, m], self.extents)) for m in members]
 
     def _members(self, height: int) -> Iterator[Sequence[Any]]:
         depth, period = self.depth, self.shuffle_groups
@@ -141,7 +145,7 @@ class _Windows:
             if depth % period:
                 yield range(depth - depth % period, depth)
         else:
-            yield from self.tile.runs(depth, height)
+            yield from self.tile.unrolled(depth, height)
 
     def channel(self, group: Scalar, member: Size) -> Scalar:
         """Where a channel was before the shuffle."""
@@ -153,7 +157,7 @@ class _Windows:
         moves = zip(self.slides, places, taps, strict=True)
         at = [place * slide.stride + tap * slide.dilation for slide, place, tap in moves]
         if self.is_channels_last:
-            return self.tile.step_of(self.source, [image, *at], channel)
+            return self.tile.dot.lhs_word(self.source, [image, *at], channel)
         return kx.memory(self.source)[image, channel, *at]
 
 
@@ -166,7 +170,7 @@ class _Filters:
 
     def __init__(self, w: Tensor, tile: Tile, groups: int) -> None:
         self._tile, self._columns = tile, int(w.shape[0]) // groups
-        self._lanes = kx.machine().vector_bytes // tile.dtype.itemsize
+        self._lanes = tile.lanes
         self.a_group = ceil_div(self._columns, tile.width)
         self.count = groups * self.a_group
         split = w.reshape(groups, self._columns, w.shape[1], -1)
@@ -176,11 +180,11 @@ class _Filters:
         if self._overlaps:
             self._unmoved = self._columns % tile.width // self._lanes * self._lanes
             matrices = self._overlapped(matrices)
-        # The lanes of a panel that make one vector. LLVM is clumsy unless they are a power of two.
+        # The lanes of a panel that one write takes. LLVM is clumsy unless they are a power of two.
         whole = 1 << self._unmoved.bit_length() >> 1
         ends = sorted({0, *range(whole, tile.width, self._lanes), tile.width})
         self.parts = [range(*pair) for pair in itertools.pairwise(ends)]
-        self.panels = packed(matrices, tile).reshape(self.count, -1, tile.width)
+        self.panels = pack_panels(tile, matrices).reshape(self.count, -1, tile.width)
         self.panel_bytes = int(self.panels.size) // self.count * self.panels.dtype.itemsize
 
     def _start(self, column: Any) -> Any:
@@ -192,10 +196,6 @@ class _Filters:
             return matrices[group, step, self._start(vector * self._lanes) + lane]
 
         return kernel.compute([*matrices.shape[:2], self.a_group * self._tile.width], element)
-
-    def read(self, panel: Scalar, step: Size) -> list[Scalar]:
-        panels = kx.memory(self.panels)
-        return [panels[panel, step, part.start + kx.lanes(len(part))] for part in self.parts]
 
     def channels(self, panel: Scalar) -> Iterator[Scalar]:
         """The output channels of each of the parts."""

@@ -6,17 +6,18 @@ from typing import Any
 
 import lect
 from lect import Tensor, sizes
+from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.convolution import direct, sliding, transposed, winograd
 from lect_nn_ops.ops import activations, channels_last, convolution, elementwise
 from lect_nn_ops.ops.channels_last import to_first, to_last
 from lect_nn_ops.ops.windows import slides
 
-# With fewer channels a vector along them is mostly empty, so the input is best read as it lies.
-_LEAST_CHANNELS = 8
+# With fewer channels a vector along them is mostly empty, so the input is best left as NCHW.
+_MIN_CHANNELS = 8
 # Each tap of a sliding window is written out in the code. Larger pools do well as formulas, but a
 # larger depthwise convolution would fill one lane of each vector.
-_MOST_POOLED_TAPS = 25
-_MOST_DEPTHWISE_TAPS = 49
+_MAX_POOLED_TAPS = 25
+_MAX_DEPTHWISE_TAPS = 49
 
 
 @lect.traced
@@ -30,23 +31,23 @@ def conv_channels_last(
     shuffle_groups: int,
     **geometry: Any,
 ) -> Tensor:
-    is_last = input_layout == "NHWC"
+    machine, is_last = kx.machine(), input_layout == "NHWC"
     window = slides(to_first(x) if is_last else x, w.shape[2:], **geometry)
     is_plain = is_last and shuffle_groups == 1
     is_depthwise = groups > 1 and w.shape[:2] == (groups, 1)
-    if is_plain and is_depthwise and int(sizes.product(w.shape[2:])) <= _MOST_DEPTHWISE_TAPS:
-        sums = sliding.depthwise(x, w, window)
-    elif is_plain and groups == 1 and (side := winograd.best_side(x, w, window)):
-        sums = winograd.convolve(x, w, window, side)
+    if is_plain and is_depthwise and int(sizes.product(w.shape[2:])) <= _MAX_DEPTHWISE_TAPS:
+        sums = sliding.depthwise(machine, x, w, window)
+    elif is_plain and groups == 1 and (side := winograd.best_side(machine, x, w, window)):
+        sums = winograd.convolve(machine, x, w, window, side)
     else:
-        sums = direct.convolve(x, w, window, groups, is_last, shuffle_groups)
+        sums = direct.convolve(machine, x, w, window, groups, is_last, shuffle_groups)
     return (sums if bias is None else sums + bias.astype(sums.dtype)).astype(x.element_type)
 
 
 @lect.traced
 def conv(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     """For a convolution in the body of another op, where no pass sees it."""
-    layout: Any = "NCHW" if is_best_as_it_lies(w, attributes["groups"]) else "NHWC"
+    layout: Any = "NCHW" if prefers_nchw(w, attributes["groups"]) else "NHWC"
     source = x if layout == "NCHW" else to_last(x)
     return to_first(
         channels_last.conv_channels_last(source, w, bias, input_layout=layout, **attributes)
@@ -61,7 +62,7 @@ def conv_transpose(x: Tensor, w: Tensor, bias: Tensor | None = None, **attribute
 @lect.traced
 def max_pool(x: Tensor, *, kernel: Any, ceil_mode: bool, **geometry: Any) -> Tensor:
     window = slides(to_first(x), kernel, **geometry)
-    return sliding.maxima(x, window, ceil_mode).astype(x.element_type)
+    return sliding.maxima(kx.machine(), x, window, ceil_mode).astype(x.element_type)
 
 
 @lect.traced
@@ -69,7 +70,8 @@ def avg_pool(
     x: Tensor, *, kernel: Any, ceil_mode: bool, count_include_pad: bool, **geometry: Any
 ) -> Tensor:
     window = slides(to_first(x), kernel, **geometry)
-    return sliding.means(x, window, ceil_mode, count_include_pad).astype(x.element_type)
+    means = sliding.means(kx.machine(), x, window, ceil_mode, count_include_pad)
+    return means.astype(x.element_type)
 
 
 @lect.traced
@@ -78,8 +80,8 @@ def relu(x: Tensor) -> Any:
     return elementwise.select(x <= 0, 0, x)
 
 
-def is_best_as_it_lies(w: Tensor, groups: int) -> bool:
-    return int(w.shape[1]) * groups < _LEAST_CHANNELS
+def prefers_nchw(w: Tensor, groups: int) -> bool:
+    return int(w.shape[1]) * groups < _MIN_CHANNELS
 
 
 def has_known_filters(op: lect.Operation) -> bool:
@@ -94,7 +96,7 @@ def splits_into_phases(op: lect.Operation) -> bool:
 
 def has_small_window(op: lect.Operation) -> bool:
     taps = sizes.product(op.attribute("kernel"))
-    return isinstance(taps, int) and taps <= _MOST_POOLED_TAPS
+    return isinstance(taps, int) and taps <= _MAX_POOLED_TAPS
 
 
 KERNELS = [

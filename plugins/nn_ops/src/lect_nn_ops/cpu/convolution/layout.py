@@ -104,7 +104,7 @@ def _by_axis(values: Sequence[Any]) -> list[Any]:
 
 
 def _conv(op: Operation, x: Tensor, w: Tensor, bias: Tensor | None, **attributes: Any) -> Any:
-    if not _is_last(x) and kernels.is_best_as_it_lies(w, attributes["groups"]):
+    if not _is_last(x) and kernels.prefers_nchw(w, attributes["groups"]):
         return channels_last.conv_channels_last(x, w, bias, input_layout="NCHW", **attributes)
     return neighbours.convolved(_last(x), _is_private(x, op), w, bias, **attributes)
 

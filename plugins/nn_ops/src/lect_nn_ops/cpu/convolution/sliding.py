@@ -19,12 +19,11 @@ import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.convolution.panels import evenly, pinned
-from lect_nn_ops.cpu.tiles import ceil_div
+from lect_kernel.contraction import ceil_div, even_split, pinned
 from lect_nn_ops.ops.pooling import counted_taps
 from lect_nn_ops.ops.windows import Slide, positions
 
-_FEWEST_PLACES, _MOST_PLACES = 8, 64
+_MIN_PLACES, _MAX_PLACES = 8, 64
 _CACHE_WAY_BYTES = 4096
 
 Read: TypeAlias = Callable[[Sequence[Any], Scalar | None], Scalar]
@@ -32,7 +31,7 @@ Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
 """From a window's result so far, one more column of it, and which that is, to the new result."""
 
 
-def depthwise(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
+def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
     filters = kx.materialize(w.reshape(w.shape[0], -1, w.shape[-1]).transpose())
     columns, rows = map(int, filters.shape[:2])
 
@@ -46,16 +45,24 @@ def depthwise(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
 
         return absorb
 
-    return _slide(x, slides, weighing, channels=w.shape[0], registers=1)
+    return _slide(machine, x, slides, weighing, channels=w.shape[0], registers=1)
 
 
-def maxima(x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
+def maxima(machine: kx.Machine, x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
     lowest = -math.inf if x.element_type.kind == "f" else int(np.iinfo(x.dtype).min)
-    return _slide(x, slides, lambda *_: _reducing(kx.maximum), ceil_mode=ceil_mode, fill=lowest)
+    return _slide(
+        machine, x, slides, lambda *_: _reducing(kx.maximum), ceil_mode=ceil_mode, fill=lowest
+    )
 
 
-def means(x: Tensor, slides: Sequence[Slide], ceil_mode: bool, count_include_pad: bool) -> Tensor:
-    sums = _slide(x, slides, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
+def means(
+    machine: kx.Machine,
+    x: Tensor,
+    slides: Sequence[Slide],
+    ceil_mode: bool,
+    count_include_pad: bool,
+) -> Tensor:
+    sums = _slide(machine, x, slides, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
 
     def mean(*at: Scalar) -> Any:
         return sums[at] / counted_taps(slides, at[1:-1], count_include_pad).astype(sums.dtype)
@@ -72,6 +79,7 @@ def _reducing(function: Callable[[Scalar, Scalar], Scalar]) -> Absorb:
 
 
 def _slide(
+    machine: kx.Machine,
     x: Tensor,
     slides: Sequence[Slide],
     absorber: Callable[[Scalar, Scalar | None], Absorb],
@@ -86,16 +94,16 @@ def _slide(
     *outer_places, length = [slide.places(ceil_mode) for slide in slides]
     images, element = x.shape[0], x.element_type.carrier
     channels = x.shape[-1] if channels is None else channels  # Filters may know what x leaves open.
-    lanes, taps = kx.machine().vector_bytes // element.dtype.itemsize, int(last.taps)
+    lanes, taps = machine.vector_bytes // element.dtype.itemsize, int(last.taps)
     rows = list(itertools.product(*(range(int(slide.taps)) for slide in outer)))
     # The next window has each column so many taps earlier, and has already seen so many.
     shift = taps if last.stride % last.dilation else last.stride // last.dilation
     seen = max(taps - shift, 0)
-    stretch = _stretch(length, kx.typical(channels) * x.dtype.itemsize, len(rows))
+    span = _places_a_task(machine, length, kx.typical(channels) * x.dtype.itemsize, len(rows))
 
     def run(result: kx.Memory, at: Sequence[Any], channel: Scalar, mask: Scalar | None) -> None:
         image, *places, part = at
-        first, absorb = part * stretch, absorber(channel, mask)
+        first, absorb = part * span, absorber(channel, mask)
 
         def advanced(partial: Sequence[Scalar], place: Any, new: range, read: Read) -> list[Scalar]:
             totals = dict(enumerate(partial))
@@ -116,7 +124,7 @@ def _slide(
 
         checked = functools.partial(read_padded, x, fill=fill)
         kept = [kx.Variable(total) for total in advanced([], first, range(seen), checked)]
-        count = kx.minimum(length - first, stretch)
+        count = kx.minimum(length - first, span)
         # Most windows meet no padding, and have a loop without tests.
         is_clear = kernel.scalar(last.position(first, seen)) >= 0
         for slide, place in zip(outer, places, strict=True):
@@ -134,17 +142,17 @@ def _slide(
     return kx.launch(  # type: ignore[no-any-return]
         task,
         x.ir_context.foundation.tensor_type(shape, element),
-        tasks=[images, *outer_places, ceil_div(length, stretch)],
+        tasks=[images, *outer_places, ceil_div(length, span)],
         work=sizes.product(shape) * len(rows) * taps // lanes,
     )
 
 
-def _stretch(length: Size, pixel_bytes: int, rows: int) -> int:
+def _places_a_task(machine: kx.Machine, length: Size, pixel_bytes: int, rows: int) -> int:
     """How many places a task takes. Their cache lines should last until the next channels' turn,
     but pixels that are a large power of two apart compete for a few of the cache's sets.
     """
-    lines = kx.machine().l1_bytes // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
-    return evenly(length, min(max(lines // (rows + 1), _FEWEST_PLACES), _MOST_PLACES))
+    lines = machine.l1_bytes // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
+    return even_split(length, min(max(lines // (rows + 1), _MIN_PLACES), _MAX_PLACES))
 
 
 def channel_vectors(

@@ -19,7 +19,7 @@ import lect
 from lect import Size, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.tiles import grid
+from lect_kernel.contraction import grid
 from lect_nn_ops.ops.channels_last import conv_channels_last, to_first
 from lect_nn_ops.ops.convolution import candidate_taps, source_of
 from lect_nn_ops.ops.indexing import concat

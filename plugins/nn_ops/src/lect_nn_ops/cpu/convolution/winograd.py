@@ -1,7 +1,7 @@
 """Winograd convolution for 3 by 3 filters, which takes up to four times fewer multiplications.
 
 Patches of the input and the filters are evaluated at a few points, as polynomials. There, the
-convolution is one matrix product for each pair of points, and interpolation gives the result.
+convolution is one matmul for each pair of points, and interpolation gives the result.
 """
 
 from __future__ import annotations
@@ -20,18 +20,26 @@ import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_nn_ops.cpu.convolution.panels import evenly, fetch_ahead, pinned
+from lect_kernel.contraction import (
+    Dot,
+    Tile,
+    ceil_div,
+    even_split,
+    grid,
+    pack_panels,
+    pinned,
+    prefetch_share,
+)
 from lect_nn_ops.cpu.convolution.sliding import channel_vectors, read_padded
-from lect_nn_ops.cpu.tiles import Tile, ceil_div, cycles, packed
 from lect_nn_ops.ops.windows import Slide
 
 _TAPS = 3
 # By the side of a patch's result: with their negatives, zero and infinity, these are the points.
 # Near 1 and exact in binary, they lose less to rounding than the usual 1 and 2.
 _POINTS = {2: (1.0,), 4: (0.625, 1.5)}
-_LEAST_CHANNELS = 16
+_MIN_CHANNELS = 16
 _PATCHES_A_BLOCK = 18
-_LEAST_BLOCKS_TO_FUSE = 3
+_MIN_BLOCKS_TO_FUSE = 3
 
 # For the choice of an algorithm, in cycles.
 _CYCLES_A_TRANSFORMED_VECTOR = 3
@@ -83,23 +91,23 @@ def _dot(factors: Any, values: Sequence[Scalar]) -> Scalar:
     return functools.reduce(operator.add, scaled)
 
 
-def best_side(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
+def best_side(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
     """The side of a patch's result that is fastest, or None if direct convolution is."""
     outputs, channels = map(int, w.shape[:2])
     is_plain = all((s.taps, s.stride, s.dilation) == (_TAPS, 1, 1) for s in slides)
-    if len(slides) != 2 or not is_plain or min(channels, outputs) < _LEAST_CHANNELS:
+    if len(slides) != 2 or not is_plain or min(channels, outputs) < _MIN_CHANNELS:
         return None
-    tile = Tile.fitting(outputs, x.element_type.carrier.dtype)
+    tile = Tile.fitting(machine, Dot.for_floats(machine, x.element_type.carrier.dtype), outputs)
     images = x.shape[0] if isinstance(x.shape[0], int) else 1
     places = [kx.typical(slide.places()) for slide in slides]
-    vectors = (channels + outputs) * tile.dtype.itemsize // kx.machine().vector_bytes
+    vectors = (channels + outputs) // tile.lanes
 
     def cost(side: int | None) -> float:
         step = side or 1
         points = (step + _TAPS - 1) ** 2
         patches = images * ceil_div(places[0], step) * ceil_div(places[1], step)
-        weights = points * channels * outputs // (1 if side else tile.group)
-        multiplying = kx.typical(cycles(patches * weights, tile.dtype))
+        weights = points * channels * outputs // (1 if side else tile.dot.depth)
+        multiplying = kx.typical(tile.cycles(patches * weights))
         transforming = patches * points * vectors * _CYCLES_A_TRANSFORMED_VECTOR if side else 0
         fetching = weights * tile.dtype.itemsize / _BYTES_A_CYCLE
         return math.hypot(multiplying, fetching) + transforming  # The two overlap only in part.
@@ -107,25 +115,29 @@ def best_side(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
     return min([None, *_POINTS], key=cost)
 
 
-def convolve(x: Tensor, w: Tensor, slides: Sequence[Slide], side: int) -> Tensor:
-    return _Convolution(x, w, slides, side).launch()
+def convolve(
+    machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide], side: int
+) -> Tensor:
+    return _Convolution(machine, x, w, slides, side).launch()
 
 
 class _Convolution:
     """A task takes a block of patches, whose evaluations and products fit into the cache."""
 
-    def __init__(self, x: Tensor, w: Tensor, slides: Sequence[Slide], side: int) -> None:
+    def __init__(
+        self, machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide], side: int
+    ) -> None:
         self.x, self.slides, self.side = x, slides, side
         self.transforms, self.points = Transforms.of(side), side + _TAPS - 1
         self.outputs, self.channels = map(int, w.shape[:2])
-        tile = Tile.fitting(self.outputs, x.element_type.carrier.dtype)
-        self.tile = dataclasses.replace(tile, group=1)  # Interpolation would amplify bf16's error.
-        self.lanes = 2 * kx.machine().vector_bytes // tile.dtype.itemsize
+        dot = Dot.fma(x.element_type.carrier.dtype)  # Interpolation would amplify bf16's error.
+        self.tile = tile = Tile.fitting(machine, dot, self.outputs)
+        self.lanes = 2 * tile.lanes
         self.places = [slide.places() for slide in slides]
         self.grid = [x.shape[0], *(ceil_div(extent, side) for extent in self.places)]
         self.patches = sizes.product(self.grid)
         all_tiles = ceil_div(self.patches, tile.height)
-        self.tiles = evenly(all_tiles, ceil_div(_PATCHES_A_BLOCK, tile.height))
+        self.tiles = even_split(all_tiles, ceil_div(_PATCHES_A_BLOCK, tile.height))
         self.block = self.tiles * tile.height
         self.panel_count = ceil_div(self.outputs, tile.width)
         self.panels = self._evaluated_filters(w)
@@ -138,7 +150,7 @@ class _Convolution:
             [self.points**2, self.channels, self.outputs],
             lambda p, c, o: kernel.sum(_TAPS**2, lambda t: factors[p, t] * taps[t, c, o]),
         )
-        panels = packed(kx.materialize(evaluated).reshape(-1, self.outputs), self.tile)
+        panels = pack_panels(self.tile, kx.materialize(evaluated).reshape(-1, self.outputs))
         return panels.reshape(-1, self.channels, self.tile.width)
 
     def launch(self) -> Tensor:
@@ -146,7 +158,7 @@ class _Convolution:
         blocks = ceil_div(self.patches, self.block)
         result = tensor_type([self.grid[0], *self.places, self.outputs], dtype)
         shape = [self.points**2, self.block, self.channels]
-        work = cycles(self.patches * self.panels.size, dtype)
+        work = self.tile.cycles(self.patches * self.panels.size)
 
         def whole(result: kx.Memory, block: Scalar) -> None:
             evaluated = kx.scratch([1, *shape], dtype)
@@ -155,7 +167,7 @@ class _Convolution:
             for panel in kx.loop(self.panel_count):
                 self._finish(result, block, panel, evaluated, 0)
 
-        if not isinstance(blocks, int) or blocks >= _LEAST_BLOCKS_TO_FUSE:
+        if not isinstance(blocks, int) or blocks >= _MIN_BLOCKS_TO_FUSE:
             return kx.launch(whole, result, tasks=[blocks], work=work)  # type: ignore[no-any-return]
 
         # Too few blocks to go round: threads share the evaluations, and then take a panel each.
@@ -216,19 +228,24 @@ class _Convolution:
     ) -> None:
         tile, count, lane = self.tile, self._count(block), kx.lanes(self.tile.width)
         sums = kx.scratch([self.block, self.points**2, tile.width], tile.dtype)
-        for point in kx.loop(self.points**2):
-            for t in kx.loop(ceil_div(count, tile.height)):
-                first = t * tile.height
+
+        def multiply(point: Scalar, t: Scalar, rows: Sequence[Scalar]) -> list[Scalar]:
+            at = panel * self.points**2 + point
+            return tile.contract(
+                rows,
+                self.channels,
+                lambda row, k: evaluated[slot, point, row, k],
+                lambda k: kx.memory(self.panels)[at, k, lane],
+                lambda run: prefetch_share(self.panels, [at + 1], run, t, self.tiles),
+            )
+
+        for point, t in grid([self.points**2, ceil_div(count, tile.height)]):
+            first = t * tile.height
+            for patches in tile.rows(block * self.block + first, self.patches, may_be_few=True):
                 # A row past the last patch is still inside the block, and is never interpolated.
-                for height in tile.heights(kx.minimum(count - first, tile.height), self.patches):
-                    at, totals = panel * self.points**2 + point, tile.zeros(height)
-                    for run in tile.runs(self.channels, height):
-                        fetch_ahead(self.panels, at + 1, run, t, self.tiles)
-                        for k in run:
-                            factors = [evaluated[slot, point, first + r, k] for r in range(height)]
-                            tile.accumulate(totals, factors, kx.memory(self.panels)[at, k, lane])
-                    for r, total in enumerate(totals):
-                        sums[first + r, point, lane] = total.value
+                rows = [first + r for r in range(len(patches))]
+                for row, total in zip(rows, multiply(point, t, rows), strict=True):
+                    sums[row, point, lane] = total
         for patch in kx.loop(count):
             self._interpolate(result, self._corner(block, patch), panel, sums, patch)
 

@@ -1,0 +1,32 @@
+"""The register-tiled contraction behind every matmul-like loop kernel on a CPU.
+
+A `Tile` is the microkernel: it takes a `Dot` instruction and a loader for each operand, and leaves
+the sums in registers for the caller's epilogue. `gemm` puts cache blocking and threads around it.
+Like the loop kernels that it is written in, this may change between releases.
+"""
+
+from lect_kernel.contraction.blocking import Blocking
+from lect_kernel.contraction.dots import MAX_SMALL_RHS, Dot
+from lect_kernel.contraction.gemm import Block, Microkernel, gemm
+from lect_kernel.contraction.indexing import ceil_div, even_split, grid, pinned, tail_mask
+from lect_kernel.contraction.packing import matmul, pack_panels
+from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
+
+__all__ = [
+    "CACHE_LINE",
+    "MAX_SMALL_RHS",
+    "Block",
+    "Blocking",
+    "Dot",
+    "Microkernel",
+    "Tile",
+    "ceil_div",
+    "even_split",
+    "gemm",
+    "grid",
+    "matmul",
+    "pack_panels",
+    "pinned",
+    "prefetch_share",
+    "tail_mask",
+]
