@@ -41,7 +41,7 @@ INTERNAL = {
     "Plugin": "() hooks",
     "Printer": "() dialects resources text",
     "Rewrite": "() depth propose starts_at",
-    "RewritePass": "tidying",
+    "RewritePass": "cleanup",
     "Scalar": "() emitter literal value",
     "Value": "other_user",
     "Variable": "()",

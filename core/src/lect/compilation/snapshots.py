@@ -32,12 +32,12 @@ def snapshot(value: Any) -> Hashable:
     if type(value) in _SCALARS:
         return exact_key(value)
     try:
-        return _Snapshot().key(value, True)
+        return _StateKey().key(value, True)
     except RecursionError:
         raise LectError("a static argument of jit is nested too deeply to compare") from None
 
 
-class _Snapshot:
+class _StateKey:
     def __init__(self) -> None:
         # Each object's number. It is kept alive, so that no temporary takes over its id.
         self._seen: dict[int, tuple[int, Any]] = {}

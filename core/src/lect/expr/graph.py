@@ -44,34 +44,38 @@ class Settings:
         return cls(**merged)
 
 
-class Node:
-    """One tensor. With neither a `step` nor `is_constant`, it is an input.
+class LazyTensor:
+    """One tensor. With neither a `producer` nor `is_constant`, it is an input.
 
     `type` is None after a resize upstream, and `array` while it is stale or not yet written.
     """
 
     def __init__(
-        self, settings: Settings, type: ShapedType, layout: Layout, step: Step | None = None
+        self,
+        settings: Settings,
+        type: ShapedType,
+        layout: Layout,
+        producer: DeferredCall | None = None,
     ) -> None:
         self.settings = settings
         self.type: ShapedType | None = type
         self.layout: Layout = layout
-        self.step = step
+        self.producer = producer
         self.is_constant = False
         self.array: Array | None = None
         self.name: str | None = None
         self.location = caller_location()
-        self.users: WeakSet[Step] = WeakSet()
+        self.users: WeakSet[DeferredCall] = WeakSet()
 
     def __str__(self) -> str:
-        role = "computed variable" if self.step else "constant" if self.is_constant else "input"
+        role = "computed variable" if self.producer else "constant" if self.is_constant else "input"
         return f"the {role} " + (repr(self.name) if self.name else f"made at {self.location}")
 
     def current_type(self) -> ShapedType:
         if self.type is None:
-            assert self.step is not None
-            for step in self.step.ancestry(lambda node: node.type is None):
-                step.retype()
+            assert self.producer is not None
+            for call in self.producer.topological_order(lambda node: node.type is None):
+                call.retype()
         assert self.type is not None
         return self.type
 
@@ -82,31 +86,31 @@ class Node:
 
     def read(self) -> Array:
         if self.array is None:
-            if self.step is None:
+            if self.producer is None:
                 raise InputError(f"{self} has not been written", caller_location())
             self.current_type()  # After a resize, shapes that no longer fit are reported first.
-            self.step.compute()
+            self.producer.compute()
         assert self.array is not None
         return self.array
 
-    def dependants(self) -> Iterator[Step]:
+    def dependants(self) -> Iterator[DeferredCall]:
         seen, pending = set(self.users), list(self.users)
         while pending:
-            step = pending.pop()
-            yield step
-            fresh = {user for node in step.results.values() for user in node.users} - seen
+            call = pending.pop()
+            yield call
+            fresh = {user for node in call.results.values() for user in node.users} - seen
             seen |= fresh
             pending += fresh
 
     def values_changed(self) -> None:
-        for step in self.dependants():
-            for node in step.results.values():
+        for call in self.dependants():
+            for node in call.results.values():
                 node.array = None
 
     def shape_changed(self) -> None:
-        for step in self.dependants():
-            step.executable = None
-            for node in step.results.values():
+        for call in self.dependants():
+            call.executable = None
+            for node in call.results.values():
                 node.array = node.type = None
 
     def fix(self) -> None:
@@ -115,57 +119,63 @@ class Node:
             info.shape, self.current_type().element_type
         )
         self.array = frozen_copy(array)
-        if step := self.step:
-            step.results = {at: node for at, node in step.results.items() if node is not self}
-            step.executable = None
-        self.step, self.is_constant = None, True
+        if call := self.producer:
+            call.results = {at: node for at, node in call.results.items() if node is not self}
+            call.executable = None
+        self.producer, self.is_constant = None, True
         for dependant in self.dependants():
             dependant.executable = None
 
 
-class Step:
+class DeferredCall:
     """One call of an op or a NumPy function: `function` takes a traced tensor for each operand."""
 
-    def __init__(self, function: Callable[..., Any], operands: Sequence[Node]) -> None:
+    def __init__(self, function: Callable[..., Any], operands: Sequence[LazyTensor]) -> None:
         self.function = function
         self.operands = operands
         self.settings = Settings.common([node.settings for node in operands])
         self.location: Location = caller_location()
-        self.results: dict[int, Node] = {}
+        self.results: dict[int, LazyTensor] = {}
         self.executable: Executable | None = None
-        self._inputs: list[Node] = []
+        self._inputs: list[LazyTensor] = []
 
-    def rehearse(self) -> Any:
+    def abstract_eval(self) -> Any:
         """What the function gives in a program of its own, which is good for types alone."""
         returned: list[Any] = []
         types = [node.current_type() for node in self.operands]
         trace(lambda *tensors: returned.append(self._build(tensors)), *types, ctx=self.settings.ctx)
         return returned[0]
 
-    def add_results(self, types: Sequence[ShapedType], layout: Layout | None) -> list[Node]:
+    def add_results(self, types: Sequence[ShapedType], layout: Layout | None) -> list[LazyTensor]:
         for node in self.operands:
             node.users.add(self)
         for at, type in enumerate(types):
-            self.results[at] = Node(self.settings, type, layout or self._layout_for(type), self)
+            self.results[at] = LazyTensor(
+                self.settings, type, layout or self._layout_for(type), self
+            )
         return list(self.results.values())
 
     def retype(self) -> None:
-        tensors = tensors_in(self.rehearse())
+        tensors = tensors_in(self.abstract_eval())
         for at, node in self.results.items():
             node.type = tensors[at].type
 
-    def ancestry(self, follow: Callable[[Node], bool] = lambda node: True) -> list[Step]:
-        """The steps that this one needs, each after its own, and then this one."""
-        order: list[Step] = []
+    def topological_order(
+        self, follow: Callable[[LazyTensor], bool] = lambda node: True
+    ) -> list[DeferredCall]:
+        """The calls that this one needs, each after its own, and then this one."""
+        order: list[DeferredCall] = []
         seen, stack = {self}, [(self, iter(self.operands))]
         while stack:
-            step, operands = stack[-1]
-            earlier = (n.step for n in operands if n.step and n.step not in seen and follow(n))
+            call, operands = stack[-1]
+            earlier = (
+                n.producer for n in operands if n.producer and n.producer not in seen and follow(n)
+            )
             if found := next(earlier, None):
                 seen.add(found)
                 stack.append((found, iter(found.operands)))
             else:
-                order.append(step)
+                order.append(call)
                 stack.pop()
         return order
 
@@ -179,17 +189,17 @@ class Step:
             node.array = array
 
     def _compile(self) -> Executable:
-        steps, settings = self.ancestry(), self.settings
-        leaves = {node: None for step in steps for node in step.operands if node.step is None}
+        calls, settings = self.topological_order(), self.settings
+        leaves = {node: None for call in calls for node in call.operands if node.producer is None}
         self._inputs = [node for node in leaves if not node.is_constant]
 
         def program(*inputs: Tensor) -> list[Tensor]:
             stored = dict(zip(self._inputs, inputs, strict=True))
             stored |= {node: constant(node.array) for node in leaves if node.is_constant}
             tensors = {node: _unpacked(node, tensor) for node, tensor in stored.items()}
-            for step in steps:
-                built = tensors_in(step._build([tensors[node] for node in step.operands]))
-                tensors.update({node: built[at] for at, node in step.results.items()})
+            for call in calls:
+                built = tensors_in(call._build([tensors[node] for node in call.operands]))
+                tensors.update({node: built[at] for at, node in call.results.items()})
             return [
                 convert_layout(tensors[node], source=unblocked(node.layout), to=node.layout)
                 for node in self.results.values()
@@ -224,7 +234,7 @@ def _is_static(type: ShapedType) -> bool:
     return all(isinstance(extent, int) for extent in type.shape)
 
 
-def _unpacked(node: Node, stored: Tensor) -> Any:
+def _unpacked(node: LazyTensor, stored: Tensor) -> Any:
     if node.layout != "NC4HW4":
         return stored
     channels = node.current_type().shape[1]

@@ -13,7 +13,7 @@ import numpy as np
 from lect.arrays.conversion import Array, as_array
 from lect.errors import InputError, LectError
 from lect.execution.target import CompileOptions
-from lect.expr.graph import Node, Settings, Step, frozen_copy, tensors_in
+from lect.expr.graph import DeferredCall, LazyTensor, Settings, frozen_copy, tensors_in
 from lect.expr.layouts import Info, Layout, check_layout, convert_layout, unblocked
 from lect.foundation import Foundation
 from lect.ir.context import IrContext
@@ -33,7 +33,7 @@ class Variable(Tensor):
 
     __slots__ = ("_node",)
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: LazyTensor) -> None:
         self._node = node
 
     @property
@@ -101,8 +101,8 @@ class Variable(Tensor):
         self._node.name = name
         return self
 
-    def _input(self, action: str) -> Node:
-        if self._node.step or self._node.is_constant:
+    def _input(self, action: str) -> LazyTensor:
+        if self._node.producer or self._node.is_constant:
             raise LectError(f"cannot {action} {self._node}", caller_location())
         return self._node
 
@@ -183,7 +183,7 @@ def input(
     CompileOptions("full" if precision is None else precision, threads)
     if target is not None:
         settings.ctx.find_target(target)
-    node = Node(settings, _tensor_type(settings.ctx, shape, dtype, layout), layout)
+    node = LazyTensor(settings, _tensor_type(settings.ctx, shape, dtype, layout), layout)
     node.name = name
     return Variable(node)
 
@@ -205,7 +205,7 @@ def _deferred(
     layout: Layout | None = None,
 ) -> Any:
     """Records a call on variables, and gives variables in place of the tensors that it returns."""
-    operands: dict[Node, None] = {}
+    operands: dict[LazyTensor, None] = {}
 
     def record(item: Any) -> Any:
         if isinstance(item, Variable):
@@ -217,14 +217,16 @@ def _deferred(
 
     recorded = _mapped(record, (tuple(arguments), keywords))
 
-    def replay(*tensors: Tensor) -> Any:
+    def on_tensors(*tensors: Tensor) -> Any:
         given = dict(zip(operands, tensors, strict=True))
-        positional, named = _mapped(lambda x: given[x] if isinstance(x, Node) else x, recorded)
+        positional, named = _mapped(
+            lambda x: given[x] if isinstance(x, LazyTensor) else x, recorded
+        )
         return function(*positional, **named)
 
-    step = Step(replay, list(operands))
-    returned = step.rehearse()
-    nodes = iter(step.add_results([tensor.type for tensor in tensors_in(returned)], layout))
+    call = DeferredCall(on_tensors, list(operands))
+    returned = call.abstract_eval()
+    nodes = iter(call.add_results([tensor.type for tensor in tensors_in(returned)], layout))
     return _mapped(lambda x: Variable(next(nodes)) if isinstance(x, Tensor) else x, returned)
 
 
@@ -252,7 +254,7 @@ def _tensor_type(
     return ctx.foundation.tensor_type(extents, dtype)
 
 
-def _as_elements(values: Any, node: Node) -> Array:
+def _as_elements(values: Any, node: LazyTensor) -> Array:
     """`values` in the node's dtype. Only Python's numbers are converted, and only if they fit."""
     element, array = node.current_type().element_type, as_array(values, node.name or "values")
     if type(values) in (list, tuple, range, bool, int, float, complex) and (

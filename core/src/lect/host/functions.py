@@ -66,12 +66,14 @@ class Function:
         in order, to the inputs that are left. On traced tensors it builds its body in their place.
         """
         types = self.program.inputs
-        given = self._by_name(types, [_held(a) for a in arguments], named)
+        given = self._by_name(types, [_unwrapped(a) for a in arguments], named)
         if any(isinstance(argument, Tensor) for argument in given.values()):
             return self._traced([wrap(given[name]).value for name in types])
         executable = self.executable
-        inputs = {name: _suited(name, executable.inputs[name], given[name]) for name in given}
-        results = tuple(_handed(result) for result in executable.run(inputs).values())
+        inputs = {
+            name: _checked_argument(name, executable.inputs[name], given[name]) for name in given
+        }
+        results = tuple(_as_handles(result) for result in executable.run(inputs).values())
         return results[0] if len(results) == 1 else results
 
     def _traced(self, arguments: Sequence[Any]) -> Any:
@@ -92,7 +94,7 @@ class Function:
         for name, argument in named.items():
             if name not in inputs:
                 raise InputError(f"@{self.name} has no input {name!r}{suggestion(name, inputs)}")
-            given[name] = _held(argument)
+            given[name] = _unwrapped(argument)
         rest = [argument for argument in arguments if not isinstance(argument, TensorMap)]
         left = [name for name in inputs if name not in given]
         if len(rest) != len(left):
@@ -103,13 +105,13 @@ class Function:
         return f"<Function @{self.name} : {self.type}>"
 
 
-def _held(argument: Any) -> Any:
+def _unwrapped(argument: Any) -> Any:
     if isinstance(argument, (Value, ValueRef)):
         return argument.get() if argument.valid else None
     return argument
 
 
-def _suited(name: str, type: Any, given: Any) -> Any:
+def _checked_argument(name: str, type: Any, given: Any) -> Any:
     """An argument as an executable takes it. That checks tensors itself."""
     if given is None:
         raise InputError(f"the input {name!r} is empty")
@@ -131,25 +133,25 @@ def _is_function_of(given: Any, type: Any) -> bool:
         return callable(given)
     mine: Any = given.type
     return all(
-        list(map(_outline, ours)) == list(map(_outline, theirs))
+        list(map(_without_sizes, ours)) == list(map(_without_sizes, theirs))
         for ours, theirs in ((mine.inputs, type.inputs), (mine.results, type.results))
     )
 
 
-def _outline(type: Any) -> Any:
+def _without_sizes(type: Any) -> Any:
     if isinstance(type, ShapedType):
         return len(type.shape), str(type.element_type)
     return "function" if hasattr(type, "inputs") else str(type)
 
 
-def _handed(result: Any) -> Any:
+def _as_handles(result: Any) -> Any:
     """A result as the host gets it. A tuple of the IR becomes a tuple of handles."""
-    return tuple(map(_handed, result)) if type(result) is tuple else ValueRef(result)
+    return tuple(map(_as_handles, result)) if type(result) is tuple else ValueRef(result)
 
 
 def call(function: Any, arguments: Sequence[Any]) -> list[Any]:
     """Calls a function value from inside a running program, on and for what kernels work with."""
-    function = _held(function)
+    function = _unwrapped(function)
     if isinstance(function, Function):
         return list(function.executable.execute(arguments))
     if not callable(function):
@@ -157,6 +159,6 @@ def call(function: Any, arguments: Sequence[Any]) -> list[Any]:
     returned = function(*arguments)
     results = returned if type(returned) is tuple else () if returned is None else (returned,)
     # A Python function may keep, and later change, an array that it gives.
-    held = [_held(result) for result in results]
+    held = [_unwrapped(result) for result in results]
     check_unmasked(held, "the result of its callee")
     return [np.array(r) if isinstance(r, (np.ndarray, DenseHostTensor)) else r for r in held]

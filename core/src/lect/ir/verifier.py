@@ -109,7 +109,7 @@ class _Verifier:
         op = block.first
         while op is not None:
             if not visible.issuperset(op.operands):
-                raise _invisible(op, next(v for v in op.operands if v not in visible))
+                raise _dominance_error(op, next(v for v in op.operands if v not in visible))
             if op.next is not None and (op.successors or Terminator in op.kind.interfaces):
                 raise op.error("must be the last op of its block")
             if op.regions:
@@ -156,7 +156,7 @@ def _values(block: Block) -> list[Value]:
     return [*block.arguments, *[result for op in block for result in op.results]]
 
 
-def _invisible(op: Operation, value: Value) -> LectError:
+def _dominance_error(op: Operation, value: Value) -> LectError:
     block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     what = f"its operand {op.operands.index(value)}"
     if value.type.ir_context is not op.ir_context:

@@ -84,7 +84,7 @@ class OpDefinition(TensorFunction[P, R]):
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
         builder = active_builder.get()
-        if builder and not keywords and (op := self._build_again(builder, arguments)):
+        if builder and not keywords and (op := self._build_from_cache(builder, arguments)):
             return self._returned(op)
         flat, segments = self._flatten(arguments, keywords)
         for operand in flat:
@@ -97,7 +97,7 @@ class OpDefinition(TensorFunction[P, R]):
     if not TYPE_CHECKING:  # Type checkers read the overloads of the base class.
         __call__ = _call
 
-    def _build_again(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
+    def _build_from_cache(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
         """The short way, for a plain op on operands of types that it has already accepted."""
         if not self.signature.is_plain:
             return None
@@ -133,11 +133,11 @@ class OpDefinition(TensorFunction[P, R]):
         declared = self.signature.operands
         for operand in declared[: len(arguments)] if keywords else ():
             if operand.name in keywords:
-                raise self._refusal(f"got the operand {operand.name!r} twice")
+                raise self._call_error(f"got the operand {operand.name!r} twice")
         if not self.signature.flexible and len(arguments) == len(declared):
             return arguments, (1,) * len(declared)
         if len(arguments) > len(declared) and not (declared and declared[-1].is_starred):
-            raise self._refusal(
+            raise self._call_error(
                 f"takes the operands ({self.signature.describe_operands()}), but got "
                 f"{len(arguments)}; attributes are passed by keyword"
             )
@@ -148,10 +148,10 @@ class OpDefinition(TensorFunction[P, R]):
             if operand.is_starred:
                 group = list(arguments[at:])
             elif given is None and operand.arity == "one":
-                raise self._refusal(f"needs the operand {operand.name!r}")
+                raise self._call_error(f"needs the operand {operand.name!r}")
             elif operand.arity == "many":
                 if not isinstance(given, Sequence | None):
-                    raise self._refusal(f"the operand {operand.name!r} must be a list")
+                    raise self._call_error(f"the operand {operand.name!r} must be a list")
                 group = list(given or ())
             else:
                 group = [] if given is None else [given]
@@ -159,7 +159,7 @@ class OpDefinition(TensorFunction[P, R]):
             segments.append(len(group))
         return flat, segments
 
-    def _refusal(self, message: str) -> LectError:
+    def _call_error(self, message: str) -> LectError:
         return VerificationError(f"{self.name}: {message}", caller_location())
 
     def build(

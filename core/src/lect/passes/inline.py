@@ -17,7 +17,7 @@ from lect.passes.cleanup import remove_unused_functions
 from lect.program import ENTRY, Program
 from lect.rewriting.editing import editable_ops, erase_unused, ops_between
 
-_MOST_ADDED_OPS = 1_000_000
+_MAX_ADDED_OPS = 1_000_000
 
 
 class Inline(Pass):
@@ -48,9 +48,9 @@ def _check_growth(callers: Sequence[FunctionLike], functions: Mapping[str, Funct
         elif name not in counts:
             counts[name] = 0  # So it stays within a cycle, which is another error.
             pending += [(name, True), *[(n, False) for n in named[name] if n and n in named]]
-    if sum(counts[c.name] - len(named[c.name]) for c in callers) > _MOST_ADDED_OPS:
+    if sum(counts[c.name] - len(named[c.name]) for c in callers) > _MAX_ADDED_OPS:
         largest = max(callers, key=lambda caller: counts[caller.name])
-        message = f"inlining the calls of @{largest.name} would add over {_MOST_ADDED_OPS:,} ops"
+        message = f"inlining the calls of @{largest.name} would add over {_MAX_ADDED_OPS:,} ops"
         raise LectError(message, largest.subject.location)
 
 

@@ -15,13 +15,13 @@ from lect.program import Program
 from lect.rewriting.driver import Driver
 
 # Each round is linear in the program and leaves it valid, so stopping early is safe.
-_MOST_ROUNDS = 16
+_MAX_ROUNDS = 16
 
 
 class RewritePass(Pass):
     """Applies the rewrites that have this pass's name as their phase, until none applies."""
 
-    tidying: ClassVar[tuple[Pass, ...]] = ()
+    cleanup: ClassVar[tuple[Pass, ...]] = ()
     """What runs before each round."""
 
     def run(self, program: Program, target: str | None) -> bool:
@@ -32,8 +32,8 @@ class RewritePass(Pass):
             if self.name in rewrite.options.phases and rewrite.options.target in (None, target)
         ]
         driver, changed = Driver(program, rewrites), False
-        for _ in range(_MOST_ROUNDS):
-            for step in self.tidying:
+        for _ in range(_MAX_ROUNDS):
+            for step in self.cleanup:
                 changed |= step.run(program, target)
             if not driver.sweep():
                 break
@@ -42,7 +42,7 @@ class RewritePass(Pass):
 
 
 class _Phase(RewritePass):
-    tidying = (Fold(), CommonSubexpressions(), DeadCode())
+    cleanup = (Fold(), CommonSubexpressions(), DeadCode())
 
     def steps(self, ctx: IrContext) -> list[Pass]:
         """Its passes by priority, with its rewrites ahead of priority 0, and again at the end."""
@@ -53,13 +53,13 @@ class _Phase(RewritePass):
 
 
 class Canonicalize(_Phase):
-    """Brings a program to its simplest form: rewrites and passes of this phase, and tidying."""
+    """Brings a program to its simplest form: rewrites and passes of this phase, and cleanup."""
 
     name = "canonicalize"
 
 
 class Optimize(_Phase):
-    """Makes a program faster: rewrites and passes of this phase, and tidying."""
+    """Makes a program faster: rewrites and passes of this phase, and cleanup."""
 
     name = "optimize"
 

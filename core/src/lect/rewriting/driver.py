@@ -31,12 +31,12 @@ class Driver:
     def __init__(self, program: Program, rewrites: Iterable[Rewrite]) -> None:
         self._module = program.module
         self._rewrites = sorted(rewrites, key=lambda r: (-r.options.benefit, r.name))
-        self._reach = max((rewrite.depth for rewrite in self._rewrites), default=0)
+        self._max_depth = max((rewrite.depth for rewrite in self._rewrites), default=0)
         self._matcher = Matcher(program.ir_context)
         self._folder = Folder(program)
         self._by_kind: dict[OpKind, list[Rewrite]] = {}
         self._applied: Counter[str] = Counter()
-        self._left: int | None = None
+        self._budget: int | None = None
         self._pending: dict[Operation, bool] = {}
         """The ops to visit, last first, and whether each is new or has new operands."""
         self._blocks: set[Block | None] = set()
@@ -47,9 +47,9 @@ class Driver:
         if not self._rewrites:
             return False
         ops = editable_ops(self._module)
-        if self._left is None:
-            self._left = _BASE_LIMIT + _LIMIT_PER_OP * len(ops)
-        before = self._left
+        if self._budget is None:
+            self._budget = _BASE_LIMIT + _LIMIT_PER_OP * len(ops)
+        before = self._budget
         self._blocks = {op.parent for op in ops}
         self._pending = pending = dict.fromkeys(ops, False)
         while pending:
@@ -60,10 +60,10 @@ class Driver:
             replacement = replacement or self._propose(op)
             if replacement and not self._postpone(replacement):
                 self._commit(replacement)
-                self._left -= 1
-                if self._left < 0:
-                    raise self._endless(op)
-        return self._left != before
+                self._budget -= 1
+                if self._budget < 0:
+                    raise self._divergence_error(op)
+        return self._budget != before
 
     def _propose(self, op: Operation) -> Replacement | None:
         rewrites = self._by_kind.get(op.kind)
@@ -100,7 +100,7 @@ class Driver:
         replacement.commit()
         # The last one in is visited first: new ops in their order, then users from near to far.
         levels = [users]
-        for _ in range(self._reach - 1):
+        for _ in range(self._max_depth - 1):
             fresh = [near for near in levels[-1] if near not in pending]
             levels.append(list({u: 0 for near in fresh for r in near.results for u in r.users}))
         for level in reversed(levels[1:]):
@@ -113,6 +113,6 @@ class Driver:
                 self._blocks.update([inner.parent for inner in inside])
                 pending.update(dict.fromkeys([new, *inside[::-1]], True))
 
-    def _endless(self, op: Operation) -> LectError:
+    def _divergence_error(self, op: Operation) -> LectError:
         counts = [f"{name} applied {n} times" for name, n in self._applied.most_common(3)]
         return LectError("rewriting does not come to an end", op.location, counts)

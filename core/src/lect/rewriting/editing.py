@@ -135,7 +135,7 @@ def _retyped(op: Operation, values: list[Value], created: list[Operation]) -> li
     given, wanted = [value.type for value in values], [result.type for result in op.results]
     if given == wanted:
         return values
-    old, new = _learned([op]), _learned(created)
+    old, new = _data_dependent_sizes([op]), _data_dependent_sizes(created)
     renamed = {
         n: size
         for n, size in bind_symbols(given, wanted).items()
@@ -151,7 +151,7 @@ def _retyped(op: Operation, values: list[Value], created: list[Operation]) -> li
     return [cloner.values.get(value, value) for value in values]
 
 
-def _learned(ops: Iterable[Operation]) -> dict[str, Size]:
+def _data_dependent_sizes(ops: Iterable[Operation]) -> dict[str, Size]:
     """The sizes that these ops learn from their data."""
     own = [op.definition.instance(op).symbols_of(op) for op in ops if op.definition]
     return {str(size): size for symbols in own for size in symbols.values()}

@@ -1,6 +1,6 @@
 """Finds out which ops a NumPy function of a pattern stands for, by tracing it.
 
-Traced on sample types it gives an outline, which says where the operands are. Traced again on
+Traced on sample types it gives a skeleton, which says where the operands are. Traced again on
 the types that were found there, it gives the exact ops, attributes and constants to expect.
 """
 
@@ -18,10 +18,10 @@ from lect.ir.op_interfaces import ConstantLike, Pure
 from lect.ir.operation import Block, Value
 from lect.ir.types import Type
 from lect.location import UNKNOWN
-from lect.rewriting.patterns import ArrayCall, Literal, Node, OpCall, Variable
+from lect.rewriting.patterns import ArrayCall, OpCall, PatternConstant, PatternNode, PatternVariable
 from lect.tracing.tensor import Tensor
 
-# The dtypes of the first operand and of the others, and the ranks, that outlines are traced on.
+# The dtypes of the first operand and of the others, and the ranks, that skeletons are traced on.
 _SAMPLE_DTYPES = [
     (np.float32, np.float32),
     (np.int64, np.int64),
@@ -31,8 +31,8 @@ _SAMPLE_DTYPES = [
 ]
 _SAMPLE_RANKS = (2, 3, 4, 5, 1)
 
-# An outline holds nothing of a context, so all contexts with the same plugin share it.
-_outlines: dict[Hashable, list[OpCall]] = {}
+# A skeleton holds nothing of a context, so all contexts with the same plugin share it.
+_skeletons: dict[Hashable, list[OpCall]] = {}
 
 
 class Expansion(NamedTuple):
@@ -41,13 +41,13 @@ class Expansion(NamedTuple):
     op_count: int
 
 
-def outlines(ctx: IrContext, call: ArrayCall) -> list[OpCall]:
+def skeletons(ctx: IrContext, call: ArrayCall) -> list[OpCall]:
     """The shortest forms of `call`, without their attributes and the values of their constants."""
     implementation = ctx.array_functions.get(call.function)
     if implementation is None:
         return []
     key = implementation, repr(call.arguments), repr(call.keywords)
-    if key not in _outlines:
+    if key not in _skeletons:
         found = list(_samples(ctx, call))
         if not found:
             raise LectError(
@@ -56,8 +56,8 @@ def outlines(ctx: IrContext, call: ArrayCall) -> list[OpCall]:
             )
         fewest = min(sample.op_count for sample in found)
         shortest = {repr(s.root): s.root for s in found if s.op_count == fewest}
-        _outlines[key] = list(shortest.values())
-    return _outlines[key]
+        _skeletons[key] = list(shortest.values())
+    return _skeletons[key]
 
 
 def _samples(ctx: IrContext, call: ArrayCall) -> Iterator[Expansion]:
@@ -79,11 +79,13 @@ def expand(
     block = Block(types)
 
     def filled(item: Any) -> Any:
-        if isinstance(item, Variable):
+        if isinstance(item, PatternVariable):
             return Tensor(block.arguments[int(item.name)])
         return type(item)(map(filled, item)) if type(item) in (list, tuple) else item
 
-    nodes: dict[Value, Node] = {v: Variable(str(at)) for at, v in enumerate(block.arguments)}
+    nodes: dict[Value, PatternNode] = {
+        v: PatternVariable(str(at)) for at, v in enumerate(block.arguments)
+    }
     with Builder(ctx, block, location=UNKNOWN):
         try:
             keywords = {name: filled(item) for name, item in call.keywords.items()}
@@ -93,7 +95,7 @@ def expand(
     count = 0
     for op in block:
         if op.has(ConstantLike):
-            nodes[op.result] = Literal(op.result.constant if exact else None)
+            nodes[op.result] = PatternConstant(op.result.constant if exact else None)
         elif op.results:
             if op.regions or op.definition is None or not op.has(Pure):
                 return None

@@ -60,17 +60,17 @@ class Folder:
                     computed.update(zip(op.results, arrays, strict=True))
                     for value in operands:
                         if not value.is_used:
-                            _settle(value, computed)
+                            _materialize(value, computed)
                     changed = True
                     continue
                 for value in op.operands if computed else ():
-                    _settle(value, computed)
+                    _materialize(value, computed)
                 if replacement := self._by_folders(op):
                     replacement.commit()
                     changed = True
         finally:
             for value in list(computed):
-                _settle(value, computed)
+                _materialize(value, computed)
         return changed
 
     def _by_folders(self, op: Operation) -> Replacement | None:
@@ -121,7 +121,7 @@ def _constant(op: Operation, result: Value[Any], array: Array) -> Value:
     return value
 
 
-def _settle(value: Value, computed: dict[Value, Array]) -> None:
+def _materialize(value: Value, computed: dict[Value, Array]) -> None:
     """Puts a constant in the place of a computed value, and erases what is left without a use."""
     op = value.owner
     if not isinstance(op, Operation) or op.parent is None:

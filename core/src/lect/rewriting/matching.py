@@ -15,8 +15,8 @@ from lect.ir.operation import Operation, Value
 from lect.ir.storage import exact_key
 from lect.ir.type_interfaces import ShapedType
 from lect.rewriting.editing import is_constant
-from lect.rewriting.expansion import Expansion, expand, outlines
-from lect.rewriting.patterns import ArrayCall, Literal, Node, OpCall, Variable
+from lect.rewriting.expansion import Expansion, expand, skeletons
+from lect.rewriting.patterns import ArrayCall, OpCall, PatternConstant, PatternNode, PatternVariable
 
 _COMPLETE = 1 << 20
 
@@ -38,7 +38,7 @@ class Matcher:
 
     def __init__(self, ctx: IrContext) -> None:
         self._ctx = ctx
-        self._outlines: dict[ArrayCall, list[OpCall]] = {}
+        self._skeletons: dict[ArrayCall, list[OpCall]] = {}
         self._expansions: dict[Hashable, Expansion | None] = {}
         self.forget_failure()
 
@@ -52,17 +52,19 @@ class Matcher:
         if progress > self.progress:
             self.progress, self.reason = progress, reason
 
-    def forms(self, node: Node) -> Sequence[OpCall]:
+    def forms(self, node: PatternNode) -> Sequence[OpCall]:
         """The op calls that `node` can stand for."""
         if not isinstance(node, ArrayCall):
             return [node] if isinstance(node, OpCall) else []
-        if node not in self._outlines:
-            self._outlines[node] = outlines(self._ctx, node)
-        return self._outlines[node]
+        if node not in self._skeletons:
+            self._skeletons[node] = skeletons(self._ctx, node)
+        return self._skeletons[node]
 
-    def matches(self, node: Node | None, value: Value | None, match: Match) -> Iterator[Match]:
+    def matches(
+        self, node: PatternNode | None, value: Value | None, match: Match
+    ) -> Iterator[Match]:
         """Each extension of `match` under which `node` computes `value`."""
-        if isinstance(node, Variable):
+        if isinstance(node, PatternVariable):
             if bound := self._bind(node.name, value, match):
                 yield bound
         elif node is None or value is None:
@@ -104,7 +106,7 @@ class Matcher:
         if pairs is None:
             self.fail(entered, lambda: f"{op.name} has another number of operands")
             return
-        if _widens(pairs):
+        if _raises_rank(pairs):
             self.fail(entered, lambda: f"a constant operand of {op.name} adds dimensions")
             return
         yield from self._all(pairs, entered)
@@ -115,7 +117,7 @@ class Matcher:
     def _attributes(self, node: OpCall, op: Operation, match: Match) -> Match | None:
         actual = node.definition.keywords(op) if node.attributes else {}
         for name, wanted in node.attributes.items():
-            if isinstance(wanted, Variable):
+            if isinstance(wanted, PatternVariable):
                 bound = self._bind(wanted.name, actual[name], match)
                 if bound is None:
                     return None
@@ -136,10 +138,10 @@ class Matcher:
             yield from self._all(pairs[1:], extended)
 
     def _array_call(self, node: ArrayCall, value: Value, match: Match) -> Iterator[Match]:
-        # An outline has variables of its own, named by number, which no parameter can be.
+        # A skeleton has variables of its own, named by number, which no parameter can be.
         places = [str(at) for at in range(len(node.operands))]
-        for outline in self.forms(node):
-            for found in self._op_call(outline, value, match):
+        for skeleton in self.forms(node):
+            for found in self._op_call(skeleton, value, match):
                 operands = [found.bindings.get(place) for place in places]
                 if None in operands:
                     continue
@@ -167,7 +169,7 @@ def _paired(nodes: Sequence[Any], values: Sequence[Any]) -> list[tuple[Any, Any]
         return None
     pairs: list[tuple[Any, Any]] = []
     for node, value in zip(nodes, values, strict=True):
-        if not isinstance(value, list) or isinstance(node, Variable):
+        if not isinstance(value, list) or isinstance(node, PatternVariable):
             pairs.append((node, value))
         elif isinstance(node, (list, type(None))) and len(node or ()) == len(value):
             pairs += zip(node or (), value, strict=True)
@@ -176,9 +178,9 @@ def _paired(nodes: Sequence[Any], values: Sequence[Any]) -> list[tuple[Any, Any]
     return pairs
 
 
-def _widens(pairs: Sequence[tuple[Any, Any]]) -> bool:
+def _raises_rank(pairs: Sequence[tuple[Any, Any]]) -> bool:
     """Whether a number of the pattern could only be a constant that raises the result's rank."""
-    numbers = [n for n, _ in pairs if isinstance(n, Literal) and np.ndim(n.value) == 0]
+    numbers = [n for n, _ in pairs if isinstance(n, PatternConstant) and np.ndim(n.value) == 0]
     if not numbers:
         return False
     values = [v for _, v in pairs if isinstance(v, Value) and isinstance(v.type, ShapedType)]

@@ -27,7 +27,7 @@ from lect.rewriting.phases import check_pass_name
 from lect.tracing.tensor import Tensor
 
 MATCH = "match"
-_UNSUITED = object()
+_MISMATCH = object()
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Rewrite:
             matcher.fail(match, lambda: reason, complete=True)
         return replacement
 
-    def _mistake(self, message: str) -> DeclarationError:
+    def _declaration_error(self, message: str) -> DeclarationError:
         return DeclarationError(f"{self}: {message}", self.location)
 
 
@@ -144,7 +144,9 @@ class OpRewrite(Rewrite):
             elif isinstance(root, type) and issubclass(root, Interface):
                 self._traits.append(root)
             else:
-                raise self._mistake(f"it must be for a pattern, ops or traits, not {root!r:.60}")
+                raise self._declaration_error(
+                    f"it must be for a pattern, ops or traits, not {root!r:.60}"
+                )
         check_parameters(function, str(self), ["op"])
         if options.when:
             check_parameters(options.when, f"the condition of {self}", ["op"])
@@ -171,7 +173,7 @@ class PatternRewrite(Rewrite):
         try:
             self._hints = typing.get_type_hints(function)
         except (TypeError, NameError) as error:
-            raise self._mistake(str(error)) from None
+            raise self._declaration_error(str(error)) from None
         self.depth = self._pattern.depth
         self._parameters = {
             f: list(inspect.signature(f).parameters) for f in (function, options.when) if f
@@ -179,13 +181,15 @@ class PatternRewrite(Rewrite):
         known = [*self._pattern.names, MATCH]
         for name in (name for names in self._parameters.values() for name in names):
             if name not in known:
-                raise self._mistake(f"its pattern has no {name!r}{suggestion(name, known)}")
+                raise self._declaration_error(
+                    f"its pattern has no {name!r}{suggestion(name, known)}"
+                )
 
     def starts_at(self, op: Operation, matcher: Matcher) -> bool:
         try:
             forms = matcher.forms(self._pattern.root)
         except LectError as error:
-            raise self._mistake(error.message) from None
+            raise self._declaration_error(error.message) from None
         return any(form.definition is op.definition for form in forms)
 
     def propose(self, op: Operation, matcher: Matcher) -> Replacement | None:
@@ -194,7 +198,9 @@ class PatternRewrite(Rewrite):
         while found := self._next(matches):
             match = Match(tuple(dict.fromkeys(found.ops)), found.bindings)
             arguments = self._arguments(match, matcher)
-            if arguments is None or not (self.options.shared or _is_private(match, matcher)):
+            if arguments is None or not (
+                self.options.shared or _has_no_outside_uses(match, matcher)
+            ):
                 continue
             call = functools.partial(self._call, arguments)
             if replacement := self._attempt(match, matcher, call):
@@ -205,7 +211,7 @@ class PatternRewrite(Rewrite):
         try:
             return next(matches, None)
         except (LectError, TypeError) as error:  # What only a context can show about a pattern.
-            raise self._mistake(getattr(error, "message", str(error))) from error
+            raise self._declaration_error(getattr(error, "message", str(error))) from error
 
     def _call(self, arguments: dict[str, Any], function: Callable[..., Any]) -> Any:
         return function(**{name: arguments[name] for name in self._parameters[function]})
@@ -215,7 +221,7 @@ class PatternRewrite(Rewrite):
         for name, found in match.bindings.items():
             hint = self._hints.get(name, Any)
             arguments[name] = _as_annotated(found, hint)
-            if arguments[name] is _UNSUITED:
+            if arguments[name] is _MISMATCH:
                 wanted = _WANTED.get(hint, hint)
                 reason = f"{name!r} must be {wanted}, not {describe(found)}"
                 matcher.fail(match, reason.__str__, complete=True)
@@ -236,26 +242,26 @@ def _as_annotated(found: Any, hint: Any) -> Any:
     origin, options = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, UnionType):
         forms = (_as_annotated(found, option) for option in options)
-        return next((form for form in forms if form is not _UNSUITED), _UNSUITED)
+        return next((form for form in forms if form is not _MISMATCH), _MISMATCH)
     if isinstance(found, list):
         items = [_as_annotated(item, options[0] if options else Any) for item in found]
-        return _UNSUITED if any(item is _UNSUITED for item in items) else items
+        return _MISMATCH if any(item is _MISMATCH for item in items) else items
     if found is None:
-        return None if hint in (NoneType, Any) else _UNSUITED
+        return None if hint in (NoneType, Any) else _MISMATCH
     if not isinstance(found, Value):
         return found
     if hint is NoneType or not isinstance(found.type, ShapedType) or (origin or hint) is Value:
-        return _UNSUITED if hint in (NoneType, *_WANTED) else found
+        return _MISMATCH if hint in (NoneType, *_WANTED) else found
     if (origin or hint) not in (np.ndarray, float, int):
         return Tensor(found)
     if hint not in (float, int):
-        return _UNSUITED if (array := found.constant) is None else array
+        return _MISMATCH if (array := found.constant) is None else array
     if is_single(found) and found.type.element_type.kind in ("fiu" if hint is float else "iu"):
         return hint(found.constant.item())
-    return _UNSUITED
+    return _MISMATCH
 
 
-def _is_private(match: Match, matcher: Matcher) -> bool:
+def _has_no_outside_uses(match: Match, matcher: Matcher) -> bool:
     """Whether the inner ops die with the root, so that the replacement repeats no work."""
     kept: Sequence[Any] = list(match.bindings.values())
     for result in (result for op in match.ops[1:] for result in op.results):

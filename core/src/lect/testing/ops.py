@@ -88,7 +88,7 @@ def check_op(
     special = _special_case(program, arrays, random)
     checker.check(program, [given, special])
     cases = [given]
-    for shapes in _awkward_shapes([array.shape for array in arrays], random):
+    for shapes in _edge_case_shapes([array.shape for array in arrays], random):
         if reshaped := _retrace(call, program, shapes):
             fresh = [resample(a, shape, random) for a, shape in zip(arrays, shapes, strict=True)]
             cases.append(_Case("random values", fresh))
@@ -198,7 +198,7 @@ def _special_case(program: Program, arrays: Sequence[Array], random: np.random.G
     return _Case("special values", [with_special_values(array, random) for array in arrays])
 
 
-def _awkward_shapes(
+def _edge_case_shapes(
     shapes: Sequence[tuple[int, ...]], random: np.random.Generator
 ) -> Iterator[list[tuple[int, ...]]]:
     """Other shapes for the operands, in which extents that were equal, or 1, still are."""

@@ -217,11 +217,11 @@ class LiteralParser(Scanner):
             elif piece.startswith("//") and not comments:
                 cursor = found.start() + 2
             elif piece.startswith("//") or piece in self.aliases:
-                pieces += self.text[copied : found.start()], self._written_out(piece)
+                pieces += self.text[copied : found.start()], self._expand_alias(piece)
                 copied = cursor
         raise self.error("this bracket is never closed", start)
 
-    def _written_out(self, piece: str) -> str:
+    def _expand_alias(self, piece: str) -> str:
         if piece not in self.aliases:
             return ""
         self._grow(self.aliases[piece].length)

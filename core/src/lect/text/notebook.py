@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from html import escape
 
-_MOST_LINES, _LONGEST_LINE = 1000, 400
+_MAX_LINES, _MAX_LINE_LENGTH = 1000, 400
 
 # Notebooks strip style sheets, so styles are inline. These colours read on light and on dark.
 _STYLES = {
@@ -27,9 +27,9 @@ _TOKEN = re.compile(
 def as_html(text: str, title: str, subtitle: str) -> str:
     heading = f"<b>{escape(title)}</b>" + (f": {escape(subtitle)}" if subtitle else "")
     lines = text.splitlines()
-    shown = [_coloured(line) for line in lines[:_MOST_LINES]]
-    if len(lines) > _MOST_LINES:
-        shown.append(f"… and {len(lines) - _MOST_LINES:,} more lines, which print(program) shows")
+    shown = [_coloured(line) for line in lines[:_MAX_LINES]]
+    if len(lines) > _MAX_LINES:
+        shown.append(f"… and {len(lines) - _MAX_LINES:,} more lines, which print(program) shows")
     text = "\n".join(shown)
     return (
         '<div style="border:1px solid #8884;border-radius:8px">'
@@ -44,4 +44,4 @@ def _coloured(line: str) -> str:
         style, text = _STYLES.get(token.lastgroup or ""), escape(token[0])
         return f'<span style="{style}">{text}</span>' if style else text
 
-    return _TOKEN.sub(spell, line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE)
+    return _TOKEN.sub(spell, line[:_MAX_LINE_LENGTH]) + "…" * (len(line) > _MAX_LINE_LENGTH)

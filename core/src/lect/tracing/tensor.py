@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from lect.ir.operation import Value
 from lect.ir.type_interfaces import ElementType, ShapedType
 from lect.location import caller_location
 from lect.sizes import Dim, Size
+
+_BasicIndex: TypeAlias = Size | slice | EllipsisType | None
 
 _PLAIN_OPERANDS = (bool, int, float, complex, np.ndarray, np.generic, list, tuple, range, Dim)
 _IN_PLACE_METHODS = ("fill", "partition", "put", "resize", "setfield", "sort")
@@ -120,6 +123,11 @@ class Tensor:
             return NotImplemented
         return self.apply(function, *arguments, **keywords)
 
+    @overload
+    def __getitem__(self, key: _BasicIndex | tuple[_BasicIndex, ...]) -> Self: ...
+    @overload
+    def __getitem__(self, key: Any) -> Any: ...
+
     def __getitem__(self, key: Any) -> Any:
         for part in key if isinstance(key, tuple) else (key,):
             if hasattr(part, "__lect_index__"):
@@ -220,6 +228,9 @@ class Tensor:
         return self.apply(np.transpose, self, None if is_reversal else _one_tuple(axes))  # type: ignore[no-any-return]
 
 
+_NEED_NO_CHECK = frozenset({Tensor, np.ndarray, bool, int, float})
+
+
 def _one_tuple(items: tuple[Any, ...]) -> Sequence[Any]:
     only = items[0] if len(items) == 1 else None
     if isinstance(only, np.ndarray):
@@ -238,7 +249,7 @@ def _call_array_function(
     builder.location = location  # The ops belong to the user's line, not to the plugin's.
     try:
         for argument in (*arguments, *keywords.values()) if keywords else arguments:
-            if type(argument) is not Tensor:
+            if type(argument) not in _NEED_NO_CHECK:
                 check_arithmetic(argument, "an operand")
         return implementation(*arguments, **keywords)
     except LectError as error:

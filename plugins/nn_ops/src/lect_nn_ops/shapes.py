@@ -13,7 +13,7 @@ from lect import LectError, Size, Tensor
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
-    """NumPy's rule. Only a constant 1 stretches: sizes that are not known must turn out equal."""
+    """NumPy's rule. Only a constant 1 broadcasts: sizes that are not known must turn out equal."""
     message = f"cannot broadcast the shapes {' and '.join(str(list(shape)) for shape in shapes)}"
     result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
@@ -34,7 +34,7 @@ def require_shape(shape: Sequence[Size], wanted: Sequence[Size], name: str) -> N
 
 
 def require_broadcast(shape: Sequence[Size], to: Sequence[Size]) -> None:
-    """States that `shape` stretches to the other, which itself stays as it is."""
+    """States that `shape` broadcasts to the other, which itself stays as it is."""
     message = f"cannot broadcast {list(shape)} to {list(to)}"
     lect.require(len(to) - len(shape), message)
     for extent, wanted in zip(shape[::-1], to[::-1], strict=False):

@@ -23,7 +23,7 @@ from lect_nn_ops.array_functions import (
 _FIRST_PARAMETERS = ("a", "A", "arr", "array", "arrays", "ary", "m", "prototype", "tup")
 
 
-def _refusing_the_rest(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
+def _with_argument_checks(name: str, implementation: Callable[..., Any]) -> Callable[..., Any]:
     code = implementation.__code__
     positional = code.co_varnames[: code.co_argcount]
     out_at = positional.index("out") if "out" in positional else None
@@ -54,6 +54,6 @@ _FUNCTIONS = {
     for key, implementation in module.FUNCTIONS.items()
 }
 ARRAY_FUNCTIONS = {
-    key: _refusing_the_rest(key.__name__, implementation)
+    key: _with_argument_checks(key.__name__, implementation)
     for key, implementation in (_FUNCTIONS | ufunc_methods.of(_FUNCTIONS)).items()
 }

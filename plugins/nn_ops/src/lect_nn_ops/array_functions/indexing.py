@@ -20,16 +20,16 @@ def _getitem(x: Tensor, key: Any) -> Any:
     ellipses = [k for k, part in enumerate(parts) if part is Ellipsis]
     if missing < 0 or len(ellipses) > 1:
         raise LectError(f"too many indices for {x.type}")
-    picking = [k for k, part in enumerate(parts) if isinstance(part, (int, Dim, Tensor))]
-    adjacent = not picking or picking[-1] - picking[0] < len(picking)
+    advanced = [k for k, part in enumerate(parts) if isinstance(part, (int, Dim, Tensor))]
+    adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
     at = ellipses[0] if ellipses else len(parts)
     parts[at : at + 1] = [slice(None)] * missing
     if not any(isinstance(part, Tensor) for part in parts):
         return _sliced(x, parts)
     # Beside an array, an integer counts as one too.
-    picks = {k: asarray(p) for k, p in enumerate(parts) if isinstance(p, (int, Dim, Tensor))}
-    x = _sliced(x, [slice(None) if k in picks else part for k, part in enumerate(parts)])
-    return _picked(x, picks, min(picks) if adjacent else 0)
+    index_arrays = {k: asarray(p) for k, p in enumerate(parts) if isinstance(p, (int, Dim, Tensor))}
+    x = _sliced(x, [slice(None) if k in index_arrays else part for k, part in enumerate(parts)])
+    return _advanced_index(x, index_arrays, min(index_arrays) if adjacent else 0)
 
 
 def _index(part: Any) -> Any:
@@ -70,14 +70,14 @@ def _sliced(x: Tensor, parts: Sequence[Any]) -> Tensor:
     return x.reshape(shape)
 
 
-def _picked(x: Any, picks: dict[int, Tensor], place: int) -> Any:
+def _advanced_index(x: Any, index_arrays: dict[int, Tensor], place: int) -> Any:
     """x at the indices for some axes, which broadcast. Their shape comes after `place` axes."""
-    if list(picks) == [place]:
-        return indexing.gather(x, picks[place], axis=place)
-    shape = broadcast_shapes(*(indices.shape for indices in picks.values()))
-    columns = [views.broadcast_to(astype(i, np.int64), shape=shape) for i in picks.values()]
+    if list(index_arrays) == [place]:
+        return indexing.gather(x, index_arrays[place], axis=place)
+    shape = broadcast_shapes(*(indices.shape for indices in index_arrays.values()))
+    columns = [views.broadcast_to(astype(i, np.int64), shape=shape) for i in index_arrays.values()]
     rows: Any = np.stack(columns, axis=-1)
-    found = indexing.gather_nd(np.moveaxis(x, list(picks), range(len(picks))), rows)
+    found = indexing.gather_nd(np.moveaxis(x, list(index_arrays), range(len(index_arrays))), rows)
     return np.moveaxis(found, range(len(shape)), range(place, place + len(shape)))
 
 

@@ -69,6 +69,8 @@ def promote(*operands: Any) -> list[Tensor]:
     """The operands as tensors of one element type."""
     items = [value if is_weak(value) else asarray(value) for value in operands]
     elements = list(dict.fromkeys(x.element_type for x in items if isinstance(x, Tensor)))
+    if len(elements) == 1 and all(isinstance(x, Tensor) for x in items):
+        return items
     weak = [0 if isinstance(value, Dim) else value for value in items if is_weak(value)]
     # A lone type that holds the Python numbers stays, even if NumPy knows nothing of it.
     carrier = elements[0].carrier.dtype if len(elements) == 1 else None

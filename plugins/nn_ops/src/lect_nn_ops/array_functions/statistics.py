@@ -107,7 +107,7 @@ def _along(op: Any, x: Tensor, axis: int | None) -> Any:
     return op(x.ravel()) if axis is None else op(x, axis=axis)
 
 
-def _spread(finish: Callable[[Tensor], Any]) -> Callable[..., Any]:
+def _dispersion(finish: Callable[[Tensor], Any]) -> Callable[..., Any]:
     def function(
         x: Any,
         axis: Any = None,
@@ -139,7 +139,7 @@ def _spread(finish: Callable[[Tensor], Any]) -> Callable[..., Any]:
     return function
 
 
-def _searching(op: Any) -> Callable[..., Any]:
+def _arg_reduction(op: Any) -> Callable[..., Any]:
     def function(
         x: Tensor, axis: int | None = None, out: None = None, *, keepdims: bool = False
     ) -> Any:
@@ -182,14 +182,14 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amax: _without_dtype(_REDUCERS[np.max]),
     np.amin: _without_dtype(_REDUCERS[np.min]),
     np.mean: _mean,
-    np.var: _spread(lambda variance: variance),
-    np.std: _spread(np.sqrt),
+    np.var: _dispersion(lambda variance: variance),
+    np.std: _dispersion(np.sqrt),
     np.cumsum: _scanning(sums.cumsum),
     np.cumprod: _scanning(sums.cumprod),
     np.add.accumulate: _scanning(sums.cumsum, 0),
     np.multiply.accumulate: _scanning(sums.cumprod, 0),
-    np.argmax: _searching(reductions.argmax),
-    np.argmin: _searching(reductions.argmin),
+    np.argmax: _arg_reduction(reductions.argmax),
+    np.argmin: _arg_reduction(reductions.argmin),
     np.sort: _sorting(sorting.sort),
     np.argsort: _sorting(sorting.argsort),
 }

@@ -12,7 +12,7 @@ from lect_nn_ops.shapes import divide_exactly, normalize_axis, replaced
 
 @NnDialect.op
 def channel_shuffle(x: Tensor, *, groups: int, axis: int = 1) -> Tensor:
-    """Interleaves `groups` runs of channels: member c of group g goes to `c * groups + g`.
+    """Interleaves `groups` runs of channels: channel c of group g goes to `c * groups + g`.
 
     The channels lie along `axis`: 1 for NCHW, and -1 for NHWC. Exact to the bit.
     """

@@ -21,10 +21,10 @@ def if_(condition: Tensor, *, then: Region, otherwise: Region) -> tuple[lect.Typ
     _require_scalar(condition.type, np.bool_, "the condition")
     if then.block.arguments or otherwise.block.arguments:
         raise LectError("the branches take no arguments")
-    first, second = _given(then), _given(otherwise)
-    _require_alike(first, second, "the branches")
+    first, second = _yielded_types(then), _yielded_types(otherwise)
+    _require_compatible(first, second, "the branches")
     outer = _outer_symbols([], then, otherwise)
-    return tuple(_covering(a, b, outer) for a, b in zip(first, second, strict=True))
+    return tuple(_joined_type(a, b, outer) for a, b in zip(first, second, strict=True))
 
 
 @NnDialect.op
@@ -37,11 +37,13 @@ def loop(count: Tensor, condition: Tensor, *state: Tensor, body: Region) -> tupl
     """
     _require_scalar(count.type, np.int64, "the count")
     _require_scalar(condition.type, np.bool_, "the condition")
-    taken, given = _tensors(body.block.arguments), _given(body)
+    taken, given = _tensors(body.block.arguments), _yielded_types(body)
     initial = [x.type for x in state]
-    _require_alike([count.type, *initial], taken, "the operands and the body's arguments")
+    _require_compatible([count.type, *initial], taken, "the operands and the body's arguments")
     following, rows = given[: len(taken)], given[len(taken) :]
-    _require_alike([condition.type, *initial], following, "the operands and the body's results")
+    _require_compatible(
+        [condition.type, *initial], following, "the operands and the body's results"
+    )
     outer = _outer_symbols(initial, body)
     for types in zip(taken[1:], initial, following[1:], strict=True):
         for own, *others in zip(*(type.shape for type in types), strict=True):
@@ -50,8 +52,8 @@ def loop(count: Tensor, condition: Tensor, *state: Tensor, body: Region) -> tupl
                 raise LectError(f"the body takes {types[0]}, but gets {types[1]} and {types[2]}")
     iterations = sizes.fresh()
     return (
-        *(_covering(a, b, outer) for a, b in zip(initial, taken[1:], strict=True)),
-        *(_shaped(row, [iterations, *_covering(row, row, outer).shape]) for row in rows),
+        *(_joined_type(a, b, outer) for a, b in zip(initial, taken[1:], strict=True)),
+        *(_shaped(row, [iterations, *_joined_type(row, row, outer).shape]) for row in rows),
     )
 
 
@@ -62,7 +64,7 @@ def _tensors(values: Sequence[lect.Value[Any]]) -> list[ShapedType]:
     return [value.type for value in values]
 
 
-def _given(region: Region) -> list[ShapedType]:
+def _yielded_types(region: Region) -> list[ShapedType]:
     terminator = region.block.terminator
     return _tensors(terminator.operands if terminator else ())
 
@@ -72,7 +74,9 @@ def _require_scalar(type: ShapedType, dtype: Any, what: str) -> None:
         raise LectError(f"{what} must be a {np.dtype(dtype)} of rank 0, not {type}")
 
 
-def _require_alike(first: Sequence[ShapedType], second: Sequence[ShapedType], what: str) -> None:
+def _require_compatible(
+    first: Sequence[ShapedType], second: Sequence[ShapedType], what: str
+) -> None:
     if len(first) != len(second):
         raise LectError(f"{what} differ in number: {len(first)} and {len(second)}")
     for a, b in zip(first, second, strict=True):
@@ -85,7 +89,7 @@ def _outer_symbols(operands: Sequence[ShapedType], *regions: Region) -> frozense
     return sizes.symbols(*(n for t in types if isinstance(t, ShapedType) for n in t.shape))
 
 
-def _covering(a: ShapedType, b: ShapedType, outer: frozenset[str]) -> ShapedType:
+def _joined_type(a: ShapedType, b: ShapedType, outer: frozenset[str]) -> ShapedType:
     """A type for values of either, with new symbols for sizes that differ or are a region's own."""
     pairs = zip(a.shape, b.shape, strict=True)
     return _shaped(

@@ -110,17 +110,17 @@ def conv_transpose(
 
 
 def candidate_taps(slide: Slide) -> Size:
-    """How many taps may reach one result. Without dilation, only one in each stride does."""
+    """How many taps may padded_at one result. Without dilation, only one in each stride does."""
     return (slide.taps + slide.stride - 1) // slide.stride if slide.dilation == 1 else slide.taps
 
 
 def source_of(slide: Slide, at: Any, candidate: Any) -> tuple[Any, Any, Any]:
     """The tap and the input of a candidate, and whether their product lands on `at`."""
-    reach = at + slide.before
+    padded_at = at + slide.before
     if slide.dilation == 1:
-        tap = reach % slide.stride + candidate * slide.stride
-        place, hit = reach // slide.stride - candidate, tap < slide.taps
+        tap = padded_at % slide.stride + candidate * slide.stride
+        place, hit = padded_at // slide.stride - candidate, tap < slide.taps
     else:
-        tap, start = candidate, reach - candidate * slide.dilation
+        tap, start = candidate, padded_at - candidate * slide.dilation
         place, hit = start // slide.stride, start % slide.stride < 1
     return tap, place, hit & (place >= 0) & (place < slide.extent)

@@ -1,4 +1,4 @@
-"""Einstein's summation, as transposes and matrix products."""
+"""Einstein's summation, as transposes and matmuls."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ class _Term:
     tensor: Any
     labels: list[str]
 
-    def arranged(self, *groups: Sequence[str]) -> Any:
+    def grouped(self, *groups: Sequence[str]) -> Any:
         """The tensor with one axis for each group of labels. A missing label has the size 1."""
         extents = dict(zip(self.labels, self.tensor.shape, strict=True))
         order = [self.labels.index(label) for g in groups for label in g if label in extents]
         ordered = self.tensor if order == sorted(order) else self.tensor.transpose(order)
         return ordered.reshape([math.prod(extents.get(label, 1) for label in g) for g in groups])
 
-    def keeping(self, needed: Collection[str]) -> _Term:
+    def summed_to(self, needed: Collection[str]) -> _Term:
         """The sum over the other labels."""
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
         if not axes:
@@ -52,11 +52,11 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     for term in terms:
         for label, extent in zip(term.labels, term.tensor.shape, strict=True):
             (extents[label],) = broadcast_shapes([extents.get(label, 1)], [extent])
-    result, *rest = map(_without_units, terms)
+    result, *rest = map(_squeezed, terms)
     for k, term in enumerate(rest):
         needed = {*output, *(label for later in rest[k + 1 :] for label in later.labels)}
         result = _contract(result, term, needed, extents)
-    return result.keeping(output).arranged(*[[label] for label in output])  # type: ignore[no-any-return]
+    return result.summed_to(output).grouped(*[[label] for label in output])  # type: ignore[no-any-return]
 
 
 def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
@@ -103,20 +103,20 @@ def _diagonal(x: Any, labels: list[str]) -> _Term:
     return _Term(x, labels)
 
 
-def _without_units(term: _Term) -> _Term:
+def _squeezed(term: _Term) -> _Term:
     """Drops the axes of size 1, which broadcast."""
     labels = [label for label, n in zip(term.labels, term.tensor.shape, strict=True) if n != 1]
-    return _Term(term.arranged(*[[label] for label in labels]), labels)
+    return _Term(term.grouped(*[[label] for label in labels]), labels)
 
 
 def _contract(a: _Term, b: _Term, needed: set[str], extents: dict[str, Size]) -> _Term:
-    a, b = a.keeping({*needed, *b.labels}), b.keeping({*needed, *a.labels})
+    a, b = a.summed_to({*needed, *b.labels}), b.summed_to({*needed, *a.labels})
     batch = [label for label in a.labels if label in b.labels and label in needed]
     summed = [label for label in a.labels if label not in needed]
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
     outer = [[label] for label in batch]
-    left, right = a.arranged(*outer, rows, summed), b.arranged(*outer, summed, columns)
+    left, right = a.grouped(*outer, rows, summed), b.grouped(*outer, summed, columns)
     product = matmul(left, right) if summed else left * right
     labels = batch + rows + columns
     return _Term(product.reshape([extents[label] for label in labels]), labels)

@@ -9,7 +9,7 @@ from lect import LectError, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.elementwise import select
-from lect_nn_ops.ops.normalization import ChannelLayout, batch_axes, by_channel, inverse_root
+from lect_nn_ops.ops.normalization import ChannelLayout, batch_axes, by_channel, rsqrt_with_eps
 from lect_nn_ops.ops.reductions import reduce_sum
 from lect_nn_ops.ops.sums import aligned_shapes
 from lect_nn_ops.ops.views import slice_
@@ -59,7 +59,7 @@ def batch_norm_grad(
     axes = batch_axes(x, layout)
     count = math.prod(x.shape[axis] for axis in axes)
     scale, mean, variance = (by_channel(v, x, layout) for v in (scale, mean, variance))
-    inverse = inverse_root(variance, eps)
+    inverse = rsqrt_with_eps(variance, eps)
     normal = (x - mean) * inverse
     dscale, dbias = reduce_sum(dy * normal, axes=axes), reduce_sum(dy, axes=axes)
     drift = normal * by_channel(dscale / count, x, layout) + by_channel(dbias / count, x, layout)
@@ -84,7 +84,7 @@ def conv2d_grad(
     batch, depth = x.shape[0], divide_exactly(x.shape[1], groups, "channels")
     require_shape(w.shape, [w.shape[0], depth, *w.shape[2:]], "w")
     require_shape(dy.shape, [batch, w.shape[0], *(slide.places() for slide in window)], "dy")
-    unreached = [slide.room - slide.room // slide.stride * slide.stride for slide in window]
+    remainders = [slide.room - slide.room // slide.stride * slide.stride for slide in window]
     dx = conv_transpose(
         dy,
         w,
@@ -92,7 +92,7 @@ def conv2d_grad(
         pads=pads,
         dilations=dilations,
         groups=groups,
-        output_padding=unreached,
+        output_padding=remainders,
     )
     # With batch and channel swapped, dy is a filter whose taps lie one stride apart.
     images = x.reshape(batch, groups, depth, *x.shape[2:]).transpose(2, 1, 0, 3, 4)

@@ -43,7 +43,7 @@ def log_softmax(x: Tensor, *, axes: Sequence[int] = (-1,)) -> Tensor:
 @computed_wide
 def norm(x: Tensor, *, axes: Sequence[int] = (-1,), eps: float = 1e-5) -> Tensor:
     """x / sqrt(sum of squares over `axes` + eps)."""
-    return x * inverse_root(reduce_sum(x * x, axes=axes, keepdims=True), eps)
+    return x * rsqrt_with_eps(reduce_sum(x * x, axes=axes, keepdims=True), eps)
 
 
 @NnDialect.op
@@ -58,7 +58,7 @@ def layer_norm(
 ) -> Tensor:
     """x with mean 0 and variance 1 over `axes`, times a scale, plus a bias. Those broadcast."""
     centred = x - reduce_mean(x, axes=axes, keepdims=True)
-    return _affine(_by_root_mean_square(centred, axes, eps), scale, bias)
+    return _affine(_rms_normalized(centred, axes, eps), scale, bias)
 
 
 @NnDialect.op
@@ -67,7 +67,7 @@ def rms_norm(
     x: Tensor, scale: Tensor | None = None, *, axes: Sequence[int] = (-1,), eps: float = 1e-5
 ) -> Tensor:
     """x / sqrt(mean of squares over `axes` + eps), times a scale that broadcasts."""
-    return _affine(_by_root_mean_square(x, axes, eps), scale, None)
+    return _affine(_rms_normalized(x, axes, eps), scale, None)
 
 
 @NnDialect.op
@@ -114,7 +114,7 @@ def batch_norm(
     At any rank, the channels are the second axis in "NCHW" and the last in "NHWC".
     """
     scale, bias, mean, variance = (by_channel(v, x, layout) for v in (scale, bias, mean, variance))
-    return (x - mean) * (scale * inverse_root(variance, eps)) + bias
+    return (x - mean) * (scale * rsqrt_with_eps(variance, eps)) + bias
 
 
 @NnDialect.op
@@ -162,7 +162,7 @@ def lrn(
     return x * (mean.reshape(x.shape) * alpha + bias) ** -beta
 
 
-def inverse_root(squares: Tensor, eps: float) -> Tensor:
+def rsqrt_with_eps(squares: Tensor, eps: float) -> Tensor:
     if not eps >= 0:
         raise LectError(f"eps must not be negative, but is {eps}")
     return 1 / sqrt(squares + eps)
@@ -182,8 +182,8 @@ def by_channel(vector: Tensor, x: Tensor, layout: ChannelLayout = "NCHW") -> Ten
     return vector.reshape(channels, *[1] * len(inner))
 
 
-def _by_root_mean_square(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
-    return x * inverse_root(reduce_mean(x * x, axes=axes, keepdims=True), eps)
+def _rms_normalized(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+    return x * rsqrt_with_eps(reduce_mean(x * x, axes=axes, keepdims=True), eps)
 
 
 def _affine(x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:

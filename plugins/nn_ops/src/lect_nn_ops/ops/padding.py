@@ -77,7 +77,7 @@ def trilu(x: Tensor, *, k: Size = 0, upper: bool = True) -> Tensor:
     """The upper or lower triangle of each matrix, from diagonal k on, and zeros elsewhere."""
     require_rank(x, 2)
     diagonal = iota(count=x.shape[-1]) - iota(count=x.shape[-2])[:, None]
-    return select(diagonal >= k if upper else diagonal <= k, x, lect.constant(0, x.element_type))  # type: ignore[no-any-return]
+    return select(diagonal >= k if upper else diagonal <= k, x, lect.constant(0, x.element_type))
 
 
 @NnDialect.op

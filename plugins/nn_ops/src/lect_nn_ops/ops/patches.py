@@ -23,15 +23,15 @@ from lect_nn_ops.ops.windows import Slide, per_axis, slides
 from lect_nn_ops.shapes import common_element, divide_exactly, require_rank, require_shape
 
 
-def _covered(window: Sequence[Slide], places: Sequence[Size]) -> list[Any]:
+def _input_indices(window: Sequence[Slide], places: Sequence[Size]) -> list[Any]:
     """For each axis, the index [taps, places] that each tap reads in each place."""
     shape = [*(slide.taps for slide in window), *places]
     rank = len(window)
 
-    def counting(axis: int) -> Any:
+    def arange(axis: int) -> Any:
         return iota(count=shape[axis]).reshape(shape[axis], *[1] * (2 * rank - 1 - axis))
 
-    grids = [s.position(counting(rank + k), counting(k)) for k, s in enumerate(window)]
+    grids = [s.position(arange(rank + k), arange(k)) for k, s in enumerate(window)]
     flat = (math.prod(shape[:rank]), math.prod(places))
     return [np.broadcast_to(grid, shape).reshape(flat) for grid in grids]  # type: ignore[arg-type]
 
@@ -40,7 +40,7 @@ def _flat_positions(window: Sequence[Slide], places: Sequence[Size]) -> tuple[An
     """The row-major position [taps, places] in one image, and whether that is inside it."""
     flat: Any = 0
     inside: Any = True
-    for slide, index in zip(window, _covered(window, places), strict=True):
+    for slide, index in zip(window, _input_indices(window, places), strict=True):
         flat = flat * slide.extent + index
         inside = inside & (index >= 0) & (index < slide.extent)
     return flat, inside
@@ -138,7 +138,8 @@ def deform_conv(
     images, count = batch * offset_groups, math.prod(places)
     moves = offsets.reshape(images, taps, rank, count)
     at = [
-        moves[:, :, k] + index.astype(x.dtype) for k, index in enumerate(_covered(window, places))
+        moves[:, :, k] + index.astype(x.dtype)
+        for k, index in enumerate(_input_indices(window, places))
     ]
     depth = divide_exactly(channels, offset_groups, "channels")
     columns = sample(x.reshape(images, depth, *extents), *at)

@@ -17,7 +17,11 @@ Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 Activation: TypeAlias = tuple[str, float, float]
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
-_USUAL = {"rnn": ["tanh"], "gru": ["sigmoid", "tanh"], "lstm": ["sigmoid", "tanh", "tanh"]}
+_DEFAULT_ACTIVATIONS = {
+    "rnn": ["tanh"],
+    "gru": ["sigmoid", "tanh"],
+    "lstm": ["sigmoid", "tanh", "tanh"],
+}
 
 # In NumPy's terms, so that they serve arrays and the scalars of a kernel alike.
 _FUNCTIONS: dict[str, Callable[[Any, float, float], Any]] = {
@@ -39,7 +43,7 @@ def gate_functions(
     cell: Cell, activations: Sequence[Activation] | None, direction: int, clip: float | None
 ) -> list[Callable[[Any], Any]]:
     """The activations of one direction. All but that of an LSTM's output clip their input."""
-    count = len(_USUAL[cell])
+    count = len(_DEFAULT_ACTIVATIONS[cell])
     chosen = activations[direction * count :][:count] if activations else None
 
     def function(at: int, name: str, alpha: float, beta: float) -> Callable[[Any], Any]:
@@ -47,8 +51,8 @@ def gate_functions(
             return lambda x: _FUNCTIONS[name](x, alpha, beta)
         return lambda x: _FUNCTIONS[name](np.clip(x, -clip, clip), alpha, beta)
 
-    usual = [(name, 0.0, 0.0) for name in _USUAL[cell]]
-    return [function(at, *activation) for at, activation in enumerate(chosen or usual)]
+    defaults = [(name, 0.0, 0.0) for name in _DEFAULT_ACTIVATIONS[cell]]
+    return [function(at, *activation) for at, activation in enumerate(chosen or defaults)]
 
 
 @NnDialect.op(traits=[lect.Pure])
@@ -96,8 +100,8 @@ def recurrent(
             require_shape(operand.shape, shape, name)
     if lengths is not None:
         common_element(lengths, kinds="i")
-    if activations is not None and len(activations) != directions * len(_USUAL[cell]):
-        raise LectError(f"needs {len(_USUAL[cell])} activations for each direction")
+    if activations is not None and len(activations) != directions * len(_DEFAULT_ACTIVATIONS[cell]):
+        raise LectError(f"needs {len(_DEFAULT_ACTIVATIONS[cell])} activations for each direction")
     for name, _, _ in activations or ():
         if name not in _FUNCTIONS:
             raise LectError(f"has no activation {name!r}, only {', '.join(_FUNCTIONS)}")

@@ -128,4 +128,4 @@ def grid_sample(
     for axis, extent in enumerate(extents):
         at = grid[..., len(extents) - 1 - axis].astype(interpolated_dtype(grid)) + 1
         positions.append(at / 2 * (extent - 1) if align_corners else (at * extent - 1) / 2)
-    return sample(x, *positions, mode=mode, padding=padding, align_corners=align_corners)  # type: ignore[no-any-return]
+    return sample(x, *positions, mode=mode, padding=padding, align_corners=align_corners)

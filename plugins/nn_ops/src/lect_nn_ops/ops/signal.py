@@ -44,4 +44,4 @@ def stft(
         common_element(x, window)
         lect.require_equal(window.size, length, "the window must be as long as a frame")
         frames = frames * window.reshape(length, 1)
-    return dft(frames, length=length, onesided=onesided)  # type: ignore[no-any-return]
+    return dft(frames, length=length, onesided=onesided)
