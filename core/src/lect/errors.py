@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from lect.location import Location
+if TYPE_CHECKING:  # `import lect` needs no location yet.
+    from lect.location import Location
 
 
 class LectError(Exception):

@@ -47,15 +47,17 @@ def is_library(frame: FrameType) -> bool:
     return _MARK in scope or scope.get("__name__", "").startswith(_LIBRARIES)
 
 
-def caller_frame(skip: int = 0) -> FrameType | None:
-    """The innermost frame of the user's code. `skip` more frames are known to be lect's."""
-    frame: FrameType | None = sys._getframe(2 + skip)
+def caller_frame() -> FrameType | None:
+    """The innermost frame of the user's code."""
+    frame: FrameType | None = sys._getframe(2)
     while frame and is_library(frame):
         frame = frame.f_back
     return frame
 
 
 def caller_location(skip: int = 0) -> Location:
-    """The line of the user's code that called into lect."""
-    frame = caller_frame(skip)
+    """The line of the user's code that called into lect. `skip` more frames are lect's."""
+    frame: FrameType | None = sys._getframe(1 + skip)
+    while frame and is_library(frame):  # As in `caller_frame`, but this runs for every op.
+        frame = frame.f_back
     return _line(frame.f_code.co_filename, frame.f_lineno) if frame else UNKNOWN
