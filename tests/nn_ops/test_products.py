@@ -1,15 +1,18 @@
 """The CPU's matmul and attention kernels against NumPy in float64, around the edges of tiles."""
 
 import re
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
+from cpu.guard_pages import guard_pages
 
 import lect
 import lect_nn_ops as nn
 from lect.testing import assert_relative_error, random_tensor
 from lect_cpu.processor import Processor
+from lect_nn_ops.cpu import matvec
 
 
 @pytest.fixture(params=["host", "avx2", "sse2"])
@@ -52,6 +55,38 @@ def test_fixed_shapes_and_other_floats(left, right, dtype, tolerance):
     product = lect.jit(lambda a: a @ b, target="cpu")(a)
     assert product.dtype == dtype
     assert_relative_error(product.astype(float), a.astype(float) @ b.astype(float), tolerance)
+
+
+MATVECS = {
+    "x @ w": lambda w, x: x[: w.shape[0]] @ w,
+    "w @ x": lambda w, x: w @ x[: w.shape[1]],
+    "x @ w.T": lambda w, x: x[: w.shape[1]] @ w.T,
+    "w.T @ x": lambda w, x: w.T @ x[: w.shape[0]],
+}
+
+
+@pytest.mark.parametrize("is_constant", [False, True], ids=["fed", "constant"])
+@pytest.mark.parametrize("name", MATVECS)
+def test_a_large_matrix_times_a_vector(name, is_constant):
+    w, x = values(259, 301), values(301)
+    program = lect.trace(lambda fed, x: MATVECS[name](w if is_constant else fed, x) + 1, w, x)
+    with guard_pages(), mock.patch.object(matvec, "Tile", wraps=matvec.Tile) as tile:
+        executable = lect.compile(program, "cpu")
+    assert tile.called
+    assert_relative_error(executable(w, x), MATVECS[name](w.astype(float), x) + 1, 1e-6)
+
+
+@pytest.mark.slow
+def test_one_matvec_serves_every_size(level):
+    types = typed("m", "n"), typed("m"), typed("n")
+    with guard_pages():
+        both = lect.compile(lect.trace(lambda w, x, y: (x @ w, w @ y), *types), "cpu")
+    for m, n in ((0, 3), (3, 0), (1, 1), (5, 64), (35, 17), (515, 4133)):
+        w, x, y = values(m, n), values(m), values(n)
+        for actual, expected in zip(
+            both(w, x, y), (x @ w.astype(float), w.astype(float) @ y), strict=True
+        ):
+            np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("depth", [1, 31, 64])
