@@ -1,5 +1,6 @@
 """NumPy's functions on traced tensors give NumPy's own values, shapes and dtypes."""
 
+import inspect
 import itertools
 import operator
 
@@ -123,6 +124,8 @@ np.multiply(x, 2.5, dtype="i4", casting="unsafe"), np.matmul(x, x.mT, dtype="f8"
 np.concatenate([x, x], dtype="f8"), np.stack([x, x], dtype="f8"), np.vstack(tup=[x], dtype="f8")
 np.einsum("abc->a", x, dtype="f8"), x.clip(0, 1, dtype="f8"), x.astype("f8", "C", "safe")
 np.zeros_like(x, order="F", subok=False), x.astype(int) * np.size(x, 1), x.cumsum(0, None, None)
+np.pad(x, (1, 5), "symmetric"), np.pad(x, (1, 2), constant_values=[(0, 1), (1, 0), (1, 1)])
+np.triu(x[0, 0]), np.tril(x[0, 0], 1), np.where(x > 0, [x[0, 0, 0], 1, 2, x[1, 1, 1]], x)
 """.strip().splitlines()
 
 
@@ -186,6 +189,7 @@ def test_what_cannot_be_traced_is_refused(function, message):
         (lambda x: round(x), TypeError, "round"),
         (lambda x: f"{x.sum():.2f}", TypeError, "formatted"),
         (lambda x: x + None, TypeError, "add cannot take a tensor and a NoneType"),
+        (lambda x: np.add(x, "1"), TypeError, "add cannot take a tensor and a str"),
         (lambda x: x.sum("rows"), TypeError, "sum cannot take these arguments"),
         (lambda x: np.roll(x, (1, 2, 3), (0, 1)), ValueError, "roll cannot take these arguments"),
     ],
@@ -207,3 +211,14 @@ def test_every_attribute_of_an_array_is_there_or_is_refused():
                 getattr(x, name)
 
     lect.trace(probe, np.zeros((2, 3)))
+
+
+def test_pad_takes_widths_by_axis():
+    x = random_tensor((2, 3), "float32")
+    padded = lect.jit(lambda x: np.pad(x, {-1: (1, 2)}), target="reference")(x)
+    np.testing.assert_array_equal(padded, np.pad(x, [(0, 0), (1, 2)]))
+
+
+def test_the_default_that_numpy_gives_a_keyword_may_be_passed():
+    default = inspect.signature(np.sum).parameters["keepdims"].default
+    agree(lambda x: np.sum(x, keepdims=default, initial=default), small("float32"))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.program import Program
 from lect.text.scanner import LFS_POINTER, NOT_PULLED
 
@@ -38,9 +38,7 @@ def load_formats(ctx: IrContext) -> dict[str, Format]:
 
 def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
     """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
-    path, ctx = _as_path(path, "load"), IrContext.instance() if ctx is None else ctx
-    if not isinstance(ctx, IrContext):
-        raise LectError(f"ctx must be an IrContext, not {type(ctx).__name__}")
+    path, ctx = _as_path(path, "load"), context_or_default(ctx)
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
         with path.open("rb") as file:

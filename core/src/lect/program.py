@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from lect.errors import LectError, suggestion
+from lect.errors import LectError, also_catchable_as, suggestion
 from lect.foundation import Foundation
 from lect.ir.builder import Builder
 from lect.ir.cloning import Cloner
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.ir.function_interfaces import FunctionLike
 from lect.ir.operation import Operation, Value
 from lect.ir.storage import DialectBase
@@ -38,6 +38,7 @@ class Program:
     @classmethod
     def create(cls, ctx: IrContext, inputs: dict[str, Type] | None = None) -> Self:
         """An empty program. Fill it through `builder()`, then call `set_outputs`."""
+        ctx = context_or_default(ctx)
         module = ctx.foundation.module()
         module.regions[0].block.insert(ctx.foundation.function(ENTRY, inputs or {}))
         return cls(module)
@@ -140,7 +141,11 @@ class Program:
         return len(block) - (block.terminator is not None)
 
     def __getitem__(self, index: int) -> Operation:
-        return list(self)[index]
+        try:
+            return list(self)[index]
+        except (IndexError, TypeError) as error:
+            message = f"a program of {len(self)} ops has no op {index!r:.60}"
+            raise also_catchable_as(error)(message) from None
 
 
 def parse(
@@ -159,7 +164,7 @@ def parse(
     """
     parser = Parser(
         text,
-        ctx or IrContext.instance(),
+        context_or_default(ctx),
         filename,
         allow_unregistered=allow_unregistered,
         resources=resources,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, overload
 
 import numpy as np
@@ -15,7 +16,7 @@ from lect.compilation.compiler import compile
 from lect.compilation.snapshots import snapshot
 from lect.errors import LectTypeError
 from lect.ir.builder import active_builder
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.tracing.call_types import TensorFunction
 from lect.tracing.trace import trace
 
@@ -72,14 +73,18 @@ def jit(
     }
     if function is None:
         return functools.partial(jit, ctx=ctx, **options)
+    if not callable(function):
+        raise LectTypeError(f"jit takes a function, not {type(function).__name__}")
     compiled: dict[Hashable, Callable[..., Any]] = {}
     captures = Captures()
 
     def adopt(argument: Any, at: int) -> Any:
         check_arithmetic(argument, f"argument {at}")
-        return (ctx or IrContext.instance()).find_target(target).adopt(argument, f"argument {at}")
+        return context_or_default(ctx).find_target(target).adopt(argument, f"argument {at}")
 
     def specialise(arguments: list[Any], keywords: dict[str, Any]) -> Callable[..., Any]:
+        with suppress(ValueError):  # Some built-in functions do not tell their parameters.
+            _bound(function, arguments, keywords, follow_wrapped=False)
         returned, restored = None, captures.restored(function)
 
         @functools.wraps(function)
@@ -91,7 +96,7 @@ def jit(
             captures.save(restored)
             return returned
 
-        type_of = (ctx or IrContext.instance()).foundation.tensor_type
+        type_of = context_or_default(ctx).foundation.tensor_type
         tensors = [a for a in arguments if not _is_static(a)]
         examples = [a if type(a) is np.ndarray else type_of(a.shape, a.dtype) for a in tensors]
         executable = compile(trace(traced, *examples, ctx=ctx), **options)
@@ -106,10 +111,7 @@ def jit(
         if active_builder.get() is not None:
             return function(*given, **keywords)
         if keywords:
-            try:
-                bound = inspect.signature(function).bind(*given, **keywords)
-            except TypeError as error:
-                raise LectTypeError(f"the function cannot take these arguments: {error}") from None
+            bound = _bound(function, given, keywords)
             given, keywords = bound.args, bound.kwargs
         arguments = [
             a if type(a) is np.ndarray or _is_static(a) else adopt(a, at)
@@ -131,6 +133,19 @@ def jit(
 
     transparent_wrappers.add(call)
     return call
+
+
+def _bound(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+    follow_wrapped: bool = True,
+) -> inspect.BoundArguments:
+    try:
+        signature = inspect.signature(function, follow_wrapped=follow_wrapped)
+        return signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise LectTypeError(f"the function cannot take these arguments: {error}") from None
 
 
 def _is_static(argument: Any) -> bool:

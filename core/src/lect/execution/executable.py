@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lect.arrays.conversion import Array, as_array, check_values, match_shapes
-from lect.errors import InputError, LectError, suggestion
+from lect.errors import InputError, LectError, LectTypeError, suggestion
 from lect.execution.steps import Step, StepCost
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
@@ -133,6 +133,8 @@ def _in_order(
 ) -> Sequence[Any]:
     expected = f"the {role}s are {', '.join(types) or 'none'}"
     if not isinstance(given, Mapping):
+        if not hasattr(given, "__len__"):
+            raise LectTypeError(f"the {role}s are a list or a dict, not {type(given).__name__}")
         if len(given) != len(types):
             raise InputError(f"expected {len(types)} {role}s, but got {len(given)}; {expected}")
         return given

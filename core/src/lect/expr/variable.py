@@ -6,21 +6,23 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from lect.arrays.conversion import Array, as_array
-from lect.errors import InputError, LectError
+from lect.errors import InputError, LectError, LectTypeError, also_catchable_as
 from lect.execution.target import CompileOptions
 from lect.expr.graph import DeferredCall, LazyTensor, Settings, frozen_copy, tensors_in
 from lect.expr.layouts import Info, Layout, check_layout, convert_layout, unblocked
 from lect.foundation import Foundation
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.ir.type_interfaces import ShapedType
 from lect.location import caller_location
 from lect.ops.definition import OpDefinition
 from lect.tracing.tensor import Tensor
+
+T = TypeVar("T")
 
 _KINDS_THAT_HOLD = {"b": "biufc", "i": "biufc", "u": "iufc", "f": "fc", "c": "c"}
 
@@ -149,16 +151,26 @@ class Variable(Tensor):
         return np.asarray(self.read(), dtype, copy=copy)
 
     def __bool__(self) -> bool:  # type: ignore[override]
-        return bool(self.read())
+        return self._as_number(bool)
 
     def __int__(self) -> int:  # type: ignore[override]
-        return int(self.read())
+        return self._as_number(int)
 
     def __complex__(self) -> complex:
-        return complex(self.read())
+        return self._as_number(complex)
 
     def __float__(self) -> float:  # type: ignore[override]
-        return float(self.read())
+        return self._as_number(float)
+
+    def _as_number(self, kind: Callable[[Any], T]) -> T:
+        array = self.read()
+        try:
+            return kind(array)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise also_catchable_as(error)(f"{self._node}: {error}", caller_location()) from None
+
+    def __deepcopy__(self, memo: object) -> NoReturn:
+        raise LectTypeError("a lazy variable cannot be copied; see its read()", caller_location())
 
     def __hash__(self) -> int:
         return hash(self._node)
@@ -179,7 +191,7 @@ def input(
     ctx: IrContext | None = None,
 ) -> Variable:
     """A variable to be written. What depends on it is compiled with the options given here."""
-    settings = Settings(ctx or IrContext.instance(), target, precision, threads)
+    settings = Settings(context_or_default(ctx), target, precision, threads)
     CompileOptions("full" if precision is None else precision, threads)
     if target is not None:
         settings.ctx.find_target(target)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from lect import services
-from lect.errors import LectError, suggestion
+from lect.errors import LectError, LectTypeError, suggestion
 from lect.plugins import PluginSet, PluginWarning
 
 # Making a context imports no more of the IR, so that a host pays for it only once it is used.
@@ -75,7 +75,9 @@ class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, For
         return dialects
 
     def get_or_register_dialect(self, dialect: type[DialectT] | str) -> DialectT:
-        name = dialect if isinstance(dialect, str) else dialect.name
+        name = dialect if isinstance(dialect, str) else getattr(dialect, "name", None)
+        if not isinstance(name, str):
+            raise LectTypeError(f"a dialect is given by its class or name, not as {dialect!r:.60}")
         with self._lock:
             found = self._dialects.get(name)
             cls = type(found) if found else self.available_dialects.get(name)
@@ -184,6 +186,8 @@ class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, For
 
     def find_target(self, name: str | None = None) -> TargetT:
         """The target of that name; by default, the available one of highest priority."""
+        if not isinstance(name, str | None):
+            raise LectTypeError(f"a target is given by its name, not as {name!r:.60}")
         target: TargetT = self._target_registry.find(name)
         return target
 
@@ -198,6 +202,15 @@ class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, For
     @cached_property
     def formats(self) -> dict[str, FormatT]:
         return services.format_registry(self)
+
+
+def context_or_default(ctx: object) -> IrContext:
+    """What a public function makes of its parameter `ctx`."""
+    if ctx is None:
+        return IrContext.instance()
+    if not isinstance(ctx, IrContext):
+        raise LectTypeError(f"ctx must be an IrContext, not {type(ctx).__name__}")
+    return ctx
 
 
 def warn_of_unknown_ops(user: str, names: list[str], dialects: Mapping[str, Any]) -> None:

@@ -59,7 +59,9 @@ def _log(when: str, program: Program) -> None:
 
 def _resolve(program: Program, passes: str | Iterable[str | Pass]) -> list[Pass]:
     resolved: list[Pass] = []
-    for item in [passes] if isinstance(passes, (str, Pass)) else passes:
+    for item in (
+        passes if isinstance(passes, Iterable) and not isinstance(passes, str) else [passes]
+    ):
         if not isinstance(item, (str, Pass)):
             raise LectError(f"a pass is given by its name or as an instance, not as {item!r:.60}")
         resolved += parse_pipeline(item, program.ir_context) if isinstance(item, str) else [item]

@@ -6,10 +6,10 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from numbers import Integral
-from typing import Any, Literal, TypeAlias, TypeVar
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
-from lect.errors import LectError
+from lect.errors import LectError, LectTypeError
 from lect.services import Service
 
 T = TypeVar("T")
@@ -169,6 +169,19 @@ class Dim:
 
     def __int__(self) -> int:
         raise LectError(f"the size {self} is not known until the program runs")
+
+    def _not_a_number(self, other: object = 0) -> Any:
+        if not isinstance(other, (Real, Dim)):
+            return NotImplemented  # A tensor can take a size as its operand.
+        raise LectTypeError(
+            f"the size {self} is not known until the program runs, and has only + - * // %; "
+            "lect.constant makes a tensor of it"
+        )
+
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = _not_a_number
+
+    if not TYPE_CHECKING:  # A type checker would let a size stand for an int.
+        __float__ = __index__ = _not_a_number
 
 
 Size: TypeAlias = int | Dim

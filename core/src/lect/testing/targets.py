@@ -12,13 +12,13 @@ from lect.arrays.conversion import Array, as_array
 from lect.compilation.compiler import compile
 from lect.errors import InputError
 from lect.execution.executable import Executable
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.program import Program
 
 
 def available_targets(ctx: IrContext | None = None) -> list[str]:
     """The names of the installed targets that can run on this machine."""
-    targets = (ctx or IrContext.instance()).targets
+    targets = context_or_default(ctx).targets
     return sorted(name for name, target in targets.items() if target.is_available())
 
 
@@ -35,7 +35,7 @@ def copy_to_target(
     """A new tensor of `target`, with `shape` and the values' dtype. A bool takes one byte."""
     array = as_array(values, "values")
     _check_count(array.size, shape)
-    return (ctx or IrContext.instance()).find_target(target).upload(array.reshape(shape))
+    return context_or_default(ctx).find_target(target).upload(array.reshape(shape))
 
 
 def copy_from_target(
@@ -46,7 +46,7 @@ def copy_from_target(
     ctx: IrContext | None = None,
 ) -> Array:
     """The elements of a tensor of `target`: in a new array, or in `out`, which has as many."""
-    array: Array = (ctx or IrContext.instance()).find_target(target).download(tensor)
+    array: Array = context_or_default(ctx).find_target(target).download(tensor)
     if out is None:
         return array
     _check_count(array.size, out.shape)

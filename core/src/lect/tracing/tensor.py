@@ -30,14 +30,20 @@ def _unary(function: Callable[..., Any]) -> Callable[..., Tensor]:
     return lambda self, *arguments, **keywords: self.apply(function, self, *arguments, **keywords)
 
 
+def _defer(function: Callable[..., Any], other: Any) -> Any:
+    """Lets the other operand try, unless it is of a built-in class, which knows no tensors."""
+    if type(other).__module__ != "builtins":
+        return NotImplemented
+    message = f"{function.__name__} cannot take a tensor and a {type(other).__name__}"
+    raise LectTypeError(message, caller_location())
+
+
 def _binary(function: Callable[..., Any], swap: bool = False) -> Callable[[Any, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Any:
         if not isinstance(other, (Tensor, *_PLAIN_OPERANDS)):
-            # A class that is built in knows nothing of tensors, so Python would ask it in vain.
-            if type(other).__module__ == "builtins" and function not in (np.equal, np.not_equal):
-                message = f"{function.__name__} cannot take a tensor and a {type(other).__name__}"
-                raise LectTypeError(message, caller_location())
-            return NotImplemented
+            return (
+                NotImplemented if function in (np.equal, np.not_equal) else _defer(function, other)
+            )
         return self.apply(function, other, self) if swap else self.apply(function, self, other)
 
     return method
@@ -112,8 +118,8 @@ class Tensor:
         return _call_array_function(Builder.current(), function, arguments, keywords)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if not all(isinstance(item, (Tensor, *_PLAIN_OPERANDS)) for item in inputs):
-            return NotImplemented
+        if others := [item for item in inputs if not isinstance(item, (Tensor, *_PLAIN_OPERANDS))]:
+            return _defer(ufunc, others[0])
         return self.apply(
             ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **keywords
         )
@@ -182,6 +188,9 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"<Tensor {self.type}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # Nothing writes to a tensor.
 
     def __hash__(self) -> int:
         return hash(self.value)

@@ -10,10 +10,10 @@ from lect import sizes
 from lect.arrays.conversion import as_array, check_arithmetic
 from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import check_parameters
-from lect.errors import LectError
+from lect.errors import LectError, LectTypeError
 from lect.foundation import Foundation
 from lect.ir.builder import Builder
-from lect.ir.context import IrContext
+from lect.ir.context import IrContext, context_or_default
 from lect.ir.op_interfaces import AssertionLike
 from lect.ir.operation import Block, Region, Value
 from lect.ir.type_interfaces import ShapedType
@@ -30,7 +30,8 @@ def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = 
     An example is an array, of which only the shape and dtype count, or a type. Inputs are named
     after the function's parameters. It may return one tensor, a tuple, or a dict of names.
     """
-    ctx = ctx or next((e.ir_context for e in examples if isinstance(e, Type)), IrContext.instance())
+    of_types = (e.ir_context for e in examples if isinstance(e, Type))
+    ctx = context_or_default(ctx or next(of_types, None))
     names = _parameter_names(function, len(examples))
     check_parameters(function, "what is traced on these examples", names)
     types = [_type_of(example, name, ctx) for name, example in zip(names, examples, strict=True)]
@@ -62,6 +63,8 @@ def trace_region(function: Callable[..., Any], *arguments: Type | Tensor | Value
 
 def require(size: Size, message: str) -> None:
     """States that `size >= 0`. What cannot be decided now is checked when the program is called."""
+    if not isinstance(size, (int, sizes.Dim)):
+        raise LectTypeError(f"require takes a size that must not be negative, not {size!r:.60}")
     if sizes.nonnegative(size):
         return
     if sizes.nonnegative(-size - 1):

@@ -9,6 +9,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lect import LectError
 from lect_nn_ops.array_functions import (
     arrays,
@@ -18,6 +20,8 @@ from lect_nn_ops.array_functions import (
     ufunc_methods,
     ufuncs,
 )
+
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 
 # What NumPy calls the first parameter, in one function or another.
 _FIRST_PARAMETERS = ("a", "A", "arr", "array", "arrays", "ary", "m", "prototype", "tup")
@@ -29,6 +33,8 @@ def _with_argument_checks(name: str, implementation: Callable[..., Any]) -> Call
     out_at = positional.index("out") if "out" in positional else None
 
     def function(*arguments: Any, **keywords: Any) -> Any:
+        if keywords:
+            keywords = {key: value for key, value in keywords.items() if value is not _NOT_GIVEN}
         if not arguments:
             arguments = tuple(keywords.pop(n) for n in _FIRST_PARAMETERS if n in keywords)
         out = keywords.pop("out", None)

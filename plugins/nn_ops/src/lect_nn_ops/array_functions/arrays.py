@@ -134,7 +134,19 @@ def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Any:
     return indexing.gather(x, np.repeat(np.arange(len(counts)), np.array(counts, int)), axis=axis)
 
 
-def _pad(x: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+def _pad(
+    x: Tensor,
+    pad_width: Any,
+    mode: Any = "constant",
+    *,
+    constant_values: Any = None,
+    reflect_type: str = "even",
+) -> Tensor:
+    if reflect_type != "even":
+        raise LectError(f"pad cannot be traced with reflect_type={reflect_type!r}")
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis(axis, x.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(np.array(by_axis.get(k, 0), object), 2) for k in range(x.ndim)]
     try:
         sides = np.broadcast_to(np.array(pad_width, object), (x.ndim, 2))
     except ValueError:
@@ -143,7 +155,27 @@ def _pad(x: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: 
         if isinstance(width, (int, np.integer)) and width < 0:  # `nn.pad` would crop.
             raise LectError(f"cannot pad by the negative width {width}")
     value = None if constant_values is None else asarray(constant_values, x.element_type)
-    return padding.pad(x, value, pads=list(sides.T.flat), mode=mode)
+    if mode == "symmetric" and value is None:
+        for axis, (before, after) in enumerate(sides):
+            extent = x.shape[axis]
+            at = (indexing.iota(count=before + extent + after) - before) % (2 * extent)
+            x = indexing.gather(x, np.minimum(at, 2 * extent - 1 - at), axis=axis)
+        return x
+    if value is None or value.size == 1:
+        return padding.pad(x, value, pads=list(sides.T.flat), mode=mode)
+    values = _broadcast_to(value, sides.shape)
+    for axis, side in np.ndindex(sides.shape):  # As in NumPy, the last axis fills the corners.
+        pads = replaced([0] * sides.size, side * x.ndim + axis, sides[axis, side])
+        x = padding.pad(x, values[axis, side], pads=pads, mode=mode)
+    return x
+
+
+def _triangle(upper: bool) -> Callable[..., Tensor]:
+    def function(x: Tensor, k: int = 0) -> Tensor:
+        rows = _broadcast_to(x, x.shape * 2) if x.ndim == 1 else x
+        return padding.trilu(rows, k=k, upper=upper)
+
+    return function
 
 
 def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
@@ -227,6 +259,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.tile: _tile,
     np.repeat: _repeat,
     np.pad: _pad,
-    np.triu: lambda x, k=0: padding.trilu(x, k=k),
-    np.tril: lambda x, k=0: padding.trilu(x, k=k, upper=False),
+    np.triu: _triangle(upper=True),
+    np.tril: _triangle(upper=False),
 }

@@ -10,7 +10,7 @@ import numpy as np
 import lect
 from lect import Dim, LectError, Tensor
 from lect_nn_ops.ops.elementwise import cast
-from lect_nn_ops.ops.indexing import from_sizes
+from lect_nn_ops.ops.indexing import concat, from_sizes
 from lect_nn_ops.ops.views import broadcast_to, reshape
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -19,11 +19,20 @@ _PYTHON_NUMBERS = (bool, int, float, complex)
 def asarray(value: Any, dtype: Any = None) -> Tensor:
     if isinstance(value, Tensor):
         return value if dtype is None else astype(value, dtype)
+    if _holds_tensors(value):
+        parts = [reshape(x, shape=(1, *x.shape)) for x in promote(*map(asarray, value))]
+        return asarray(concat(*parts), dtype)
     if isinstance(value, (Dim, list, tuple)):
         items = np.array(value, object)
         if any(isinstance(item, Dim) for item in items.flat):
             return asarray(reshape(from_sizes(values=list(items.flat)), shape=items.shape), dtype)
     return lect.constant(value, dtype)
+
+
+def _holds_tensors(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(
+        isinstance(item, Tensor) or _holds_tensors(item) for item in value
+    )
 
 
 def astype(x: Tensor, dtype: Any) -> Tensor:
