@@ -225,3 +225,11 @@ def test_log10_is_exact_at_powers_of_ten(compiled):
     x = torch.tensor([10.0**k for k in range(11)])
     for y in compiled(lambda x: (x.log10(), x.double().log10()))(x):
         assert y.tolist() == list(range(11))
+
+
+def test_a_half_remainder_rounds_its_divisor_as_torch_does(compiled):
+    def function(x):
+        return x % 0.1, x.fmod(0.1)
+
+    x = torch.tensor([1.0, -1.0, 10.0, 1000.0]).half()
+    torch.testing.assert_close(compiled(function)(x), function(x))

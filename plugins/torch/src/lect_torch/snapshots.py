@@ -9,6 +9,7 @@ optimisers, and a sample of the bytes.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from lect_torch.tensors import Array
 
 _MAX_COMPARED_WHOLE = 1024  # Elements. Most biases and normalisation statistics are within it.
-_SAMPLE_SIZE = 64  # Each sampled element costs a cache miss per call.
+_SAMPLE_SIZE = 32  # Each sampled element costs a cache miss per call.
 
 
 class _StepCounter:
@@ -61,14 +62,14 @@ class Snapshot:
     The array keeps the storage alive, so no other tensor can get its address.
     """
 
-    __slots__ = ("_address", "_array", "_counter", "_index", "_sample", "_steps", "_version")
+    __slots__ = ("_address", "_counter", "_read_sample", "_sample", "_steps", "_version")
 
     def __init__(self, weight: torch.Tensor, array: Array) -> None:
         self._version, self._address = weight._version, weight.data_ptr()
         self._counter = _counters.setdefault(weight.untyped_storage(), _StepCounter())
         self._steps = self._counter.steps
-        self._array, self._index = _choose_sample(array)
-        self._sample = self._array[self._index].tobytes()
+        self._read_sample = _sampler(array)
+        self._sample = self._read_sample()
 
     def matches(self, weight: torch.Tensor) -> bool:
         # The address comes before the sample, whose memory is freed if the storage was resized.
@@ -76,18 +77,20 @@ class Snapshot:
             weight._version == self._version
             and weight.data_ptr() == self._address
             and self._counter.steps == self._steps
-            and self._array[self._index].tobytes() == self._sample
+            and self._read_sample() == self._sample
         )
 
 
-def _choose_sample(array: Array) -> tuple[Array, Any]:
-    """A view of the array, and the index of the elements of that view to compare.
+def _sampler(array: Array) -> Callable[[], bytes]:
+    """A function that reads a fixed sample of the array's elements, or all of a small array.
 
     The positions are random, as evenly spaced ones can all fall in one column or on a diagonal.
     """
     if array.size <= _MAX_COMPARED_WHOLE:
-        return array, ...
+        return array.tobytes
     positions = np.sort(np.random.default_rng(0).integers(array.size, size=_SAMPLE_SIZE))
     if array.flags.c_contiguous:  # NumPy is several times faster with one array of indices.
-        return array.reshape(-1), positions
-    return array, np.unravel_index(positions, array.shape)
+        flat = array.reshape(-1)
+        return lambda: flat[positions].tobytes()
+    index = np.unravel_index(positions, array.shape)
+    return lambda: array[index].tobytes()

@@ -90,7 +90,7 @@ def _inherits_layout(node: Node) -> bool:
 def _fills_its_storage(tensor: torch.Tensor) -> bool:
     if tensor.layout != torch.strided or tensor.is_nested:
         return False
-    return statically_known_true(tensor.numel() == 0) or (
+    return bool(statically_known_true(tensor.numel() == 0)) or bool(
         statically_known_true(tensor.storage_offset() == 0)
         and is_non_overlapping_and_dense_or_false(tensor)
         and statically_known_true(

@@ -47,7 +47,7 @@ def _sign(x: Any) -> Any:
 _SAME_NAME = (
     *("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "floor", "ceil", "trunc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
-    *("asinh", "acosh", "atanh", "reciprocal", "copysign", "fmod", "remainder", "floor_divide"),
+    *("asinh", "acosh", "atanh", "reciprocal", "copysign", "floor_divide"),
     *("maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"),
     *("logical_and", "logical_or", "logical_xor", "logical_not"),
 )
@@ -114,6 +114,17 @@ def divide(result: ResultType, a: Any, b: Any, rounding_mode: str | None = None)
     if rounding_mode == "trunc":
         return nn.trunc(a / b) if result.opmath.kind == "f" else nn.trunc_divide(a, b)
     return a // b if rounding_mode == "floor" else a / b
+
+
+@converts(aten.remainder)
+def remainder(result: ResultType, a: Any, b: Any) -> Any:
+    """Here torch rounds a number to the half type first, which can move the result by a period."""
+    return nn.remainder(as_dtype(a, result.dtype), as_dtype(b, result.dtype))
+
+
+@converts(aten.fmod)
+def fmod(result: ResultType, a: Any, b: Any) -> Any:
+    return nn.fmod(as_dtype(a, result.dtype), as_dtype(b, result.dtype))
 
 
 @converts(aten.pow)
