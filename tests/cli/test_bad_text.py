@@ -29,7 +29,7 @@ def doubling_calls(depth):
     return text
 
 
-ROW = "tensor<1x30000xf32>"
+ROW = "tensor<16x30000xf32>"  # Enough rows that the weights are packed.
 PRODUCT = splat("w", "30000x30000") + f"%y = nn.matmul(%x, %w) : {ROW}"
 UNREADABLE = {
     "the file is empty": "",

@@ -269,7 +269,7 @@ class TestPipelines:
     def test_a_pass_is_checked_when_it_is_declared(self):
         assert type("RemoveNoise", (lect.Pass,), {}).name == "remove-noise"
         with pytest.raises(lect.DeclarationError, match="must be one of"):
-            type("Late", (lect.Pass,), {"phase": "lower"})
+            type("Late", (lect.Pass,), {"phase": "link"})
         with pytest.raises(lect.DeclarationError, match="'bits' needs a default"):
             type("Always", (Configured,), {"phase": "optimize"})
 

@@ -18,7 +18,7 @@ import numpy as np
 from lect import sizes
 from lect_cpu import backend
 from lect_cpu.codegen import workspace_bytes
-from lect_cpu.runtime import Frame, Step, StepTable
+from lect_cpu.runtime import Frame, LaunchRow, LaunchTable
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -65,8 +65,8 @@ def survives(function):
 
 
 class _GuardedRunner:
-    def __init__(self, segment, addresses, library, threads):
-        self.segment, self.addresses, self.library = segment, addresses, library
+    def __init__(self, segment, data, addresses, library, threads):
+        self.segment, self.data, self.addresses, self.library = segment, data, addresses, library
 
     def __call__(self, inputs, symbols):
         for guard in self.segment.guards:
@@ -99,15 +99,15 @@ class _GuardedRunner:
         code = launch.code
         for buffer in launch.inputs:
             if buffer not in arrays:
-                arrays[buffer] = guarded_copy(buffer.data, side)
+                arrays[buffer] = guarded_copy(self.data[buffer], side)
         for buffer in launch.outputs:
-            shape = [sizes.evaluate(extent, symbols) for extent in buffer.shape]
-            arrays[buffer] = guarded(shape, buffer.element.dtype, side)
+            shape = [sizes.evaluate(extent, symbols) for extent in buffer.type.shape]
+            arrays[buffer] = guarded(shape, buffer.type.element_type.dtype, side)
         workspace = guarded([sizes.evaluate(workspace_bytes(code), symbols)], np.uint8, side)
         arguments = [arrays[buffer].ctypes.data for buffer in (*launch.inputs, *launch.outputs)]
         arguments += [*(symbols[name] for name in code.symbols), workspace.ctypes.data]
         count = len(arguments)
-        step = Step(self.addresses[code], range(1, count + 1), count + 1, count + 2)
-        frame = Frame(StepTable([step]), count + 3, 0, 1)
+        step = LaunchRow(self.addresses[code], range(1, count + 1), count + 1, count + 2)
+        frame = Frame(LaunchTable([step]), count + 3, 0, 1)
         frame.words[1:] = [*arguments, sizes.evaluate(code.tasks, symbols), 0]
         return frame, workspace

@@ -15,7 +15,7 @@ import pytest
 
 from lect_cpu import jit
 from lect_cpu.processor import Processor
-from lect_cpu.runtime import Frame, Step, StepTable
+from lect_cpu.runtime import Frame, LaunchRow, LaunchTable
 from lect_cpu.runtime.runner import runtime_ir
 
 
@@ -92,7 +92,7 @@ def make_frame(table, arrays, tasks, threads, work=HEAVY):
 
 def visit(library, name, tasks, threads, work=HEAVY):
     """Runs one step; returns each task's visits, worker and thread, and the same one past them."""
-    table = StepTable([Step(library[name], [1, 2], TASKS, WORK)])
+    table = LaunchTable([LaunchRow(library[name], [1, 2], TASKS, WORK)])
     counts, visitors = np.zeros(tasks + 1, np.int64), np.zeros((tasks + 1, 2), np.int64)
     assert make_frame(table, 2, tasks, threads, work).run((counts, visitors)) == 0
     assert counts.tolist() == [1] * tasks + [0]
@@ -100,8 +100,10 @@ def visit(library, name, tasks, threads, work=HEAVY):
 
 
 def chain(library, pairs):
-    there, back = (Step(library["follow"], slots, TASKS, WORK) for slots in ([1, 2, 3], [2, 1, 3]))
-    return StepTable([there, back] * pairs)
+    there, back = (
+        LaunchRow(library["follow"], slots, TASKS, WORK) for slots in ([1, 2, 3], [2, 1, 3])
+    )
+    return LaunchTable([there, back] * pairs)
 
 
 def check_chain(table, threads, runs, tasks=257):
@@ -134,7 +136,7 @@ def test_light_work_stays_on_the_calling_thread(library):
 
 
 def test_workers_of_a_wide_step_stay_out_of_a_narrow_one(library):
-    table = StepTable([Step(library["visit"], [1, 2], TASKS, WORK)])
+    table = LaunchTable([LaunchRow(library["visit"], [1, 2], TASKS, WORK)])
     wide, narrow = (make_frame(table, 2, 512, threads) for threads in (6, 2))
     arrays = np.zeros(512, np.int64), np.zeros((512, 2), np.int64)
     for _ in range(2000):
@@ -156,8 +158,10 @@ def test_concurrent_callers_share_a_table_and_the_pool(library):
 
 
 def test_a_failing_step_ends_the_run_and_the_next_run_starts_clean(library):
-    count = Step(library["visit"], [1, 2], TASKS, WORK)
-    frame = make_frame(StepTable([count, Step(library["fail"], [], 3, WORK), count]), 2, 9, 2)
+    count = LaunchRow(library["visit"], [1, 2], TASKS, WORK)
+    frame = make_frame(
+        LaunchTable([count, LaunchRow(library["fail"], [], 3, WORK), count]), 2, 9, 2
+    )
     arrays = np.zeros(9, np.int64), np.zeros((9, 2), np.int64)
     frame.words[3] = 4
     assert (frame.run(arrays), frame.words[0], set(arrays[0])) == (2, 7, {1})
@@ -169,8 +173,11 @@ def test_a_bound_run_reports_its_failing_step_and_leaks_nothing(library):
     def fail(step):
         raise IndexError(step)
 
-    steps = [Step(library["visit"], [1, 2], TASKS, WORK), Step(library["fail"], [], 3, WORK)]
-    frame = make_frame(StepTable(steps), 2, 9, 2)
+    steps = [
+        LaunchRow(library["visit"], [1, 2], TASKS, WORK),
+        LaunchRow(library["fail"], [], 3, WORK),
+    ]
+    frame = make_frame(LaunchTable(steps), 2, 9, 2)
     counts = np.zeros(9, np.int64)
     words, run = frame.words, frame.bind((counts, np.zeros((9, 2), np.int64)), fail)
     del frame
@@ -191,7 +198,7 @@ def test_addresses_come_from_the_arrays():
         pass
 
     arrays = np.zeros(8)[3:], np.frombuffer(b"abc", np.uint8), np.zeros(2).view(Subclass)
-    frame = Frame(StepTable([]), 4, 3, 1)
+    frame = Frame(LaunchTable([]), 4, 3, 1)
     assert frame.run(arrays) == 0
     assert frame.words[1:].tolist() == [array.ctypes.data for array in arrays]
     assert frame.run(arrays[:2]) < 0
@@ -199,7 +206,7 @@ def test_addresses_come_from_the_arrays():
 
 def test_a_frame_must_hold_every_word_that_its_steps_read():
     with pytest.raises(ValueError, match="too few"):
-        Frame(StepTable([Step(0, [9], 1, 2)]), 9, 0, 1)
+        Frame(LaunchTable([LaunchRow(0, [9], 1, 2)]), 9, 0, 1)
 
 
 def test_run_outlives_its_frame(library):
@@ -214,7 +221,7 @@ def test_run_outlives_its_frame(library):
 
 def test_profile_gives_each_step_its_seconds(library):
     slow = library["visit_slowly"]
-    frame = make_frame(StepTable([Step(slow, [1, 2], t, WORK) for t in (TASKS, 3)]), 2, 5, 1)
+    frame = make_frame(LaunchTable([LaunchRow(slow, [1, 2], t, WORK) for t in (TASKS, 3)]), 2, 5, 1)
     start = time.perf_counter()
     ran, skipped = frame.profile((np.zeros(5, np.int64), np.zeros((5, 2), np.int64)))
     assert 0.010 <= ran <= time.perf_counter() - start

@@ -15,7 +15,7 @@ import lect_cuda
 import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect.testing import assert_close, random_tensor
-from lect_cuda import steps
+from lect_cuda import launchers
 from lect_cuda.codegen import prelude
 from lect_cuda.devices import Source
 from lect_cuda.nvrtc import cubin
@@ -125,9 +125,9 @@ def test_channel_shuffles(dtype, agrees):
 
 
 def test_a_missing_barrier_shows(emulator, agrees, monkeypatch):
-    generate = steps.codegen.generate
+    generate = launchers.codegen.generate
     without = lambda *given: generate(*given).replace("__syncthreads();", "")  # noqa: E731
-    monkeypatch.setattr(steps.codegen, "generate", without)
+    monkeypatch.setattr(launchers.codegen, "generate", without)
     with pytest.raises(lect.testing.CheckError):
         agrees(np.transpose, *tensors((64, 128)))
 

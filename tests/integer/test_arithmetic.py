@@ -175,7 +175,7 @@ def test_the_ops_fuse_and_each_step_wraps():
 
     executable = lect.compile(lect.trace(chain, tensor([2], int3), tensor([2], int3)), "cpu")
     assert executable(np.int8([3, 1]), np.int8([3, 1])).tolist() == [-0.5, 0.5]
-    assert [len(segment.launches) for segment in executable.plan.steps] == [1]
+    assert len(executable.steps) == 1 and not executable.host_ops
 
 
 def test_constants_fold():

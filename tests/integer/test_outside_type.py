@@ -72,7 +72,7 @@ def test_it_is_packed_saved_rounded_and_fused(width, target, tmp_path):
     expected = nearest(nearest(x * gains, width) + x, width)
     np.testing.assert_array_equal(executable(x), expected, strict=True)
     if target == "cpu":
-        assert [len(segment.launches) for segment in executable.plan.steps] == [1]
+        assert len(executable.steps) == 1 and not executable.host_ops
     with pytest.raises(LectError, match="does not hold these values"):
         executable(x + 1e-4)
 

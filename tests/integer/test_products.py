@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
+from plans import only_segment, prepared_bytes
 
 import lect
 import lect_integer as integer
@@ -15,6 +16,7 @@ from lect_cpu.backend import CpuBackend
 from lect_cpu.processor import Processor
 from lect_integer import IntegerType
 from lect_kernel import experimental as kx
+from lect_kernel.targets import PlanExecutable, make_plan
 
 CTX = lect.IrContext.instance()
 I8, U8 = (CTX.foundation.element_type(dtype) for dtype in (np.int8, np.uint8))
@@ -80,7 +82,7 @@ def compile_(request, monkeypatch):
     def compile_(program):
         backend = CpuBackend(lect.CompileOptions())
         backend.machine = CpuBackend(lect.CompileOptions(), PROCESSORS[request.param][0]).machine
-        return kx.PlanExecutable(program, backend)
+        return PlanExecutable(program, backend)
 
     return compile_
 
@@ -115,7 +117,7 @@ def test_each_processor_gets_its_instruction(name):
     processor, instruction, registers = PROCESSORS[name]
     backend = CpuBackend(lect.CompileOptions(), processor)
     program = lect.trace(integer.matmul, tensor([2, 64], U8), tensor([64, 64], I8))
-    (segment,) = kx.plan_for(program, backend).steps
+    segment = only_segment(make_plan(program, backend))
     text = "".join(jit.assembly(backend.source(x.code), processor) for x in segment.launches)
     assert any(instruction in line and registers in line for line in text.splitlines())
 
@@ -187,7 +189,7 @@ def test_packed_weights_in_any_registers(compile_):
 def test_weights_stay_packed_in_the_executable():
     product, weights = packed_case(IntegerType.get(CTX, 3, 2), 256, 64, 128, True)
     executable = lect.compile(lect.trace(product, tensor([1, 256], np.float32)))
-    prepared = sum(buffer.data.nbytes for buffer in executable.plan.setup.outputs)
+    prepared = prepared_bytes(executable)
     assert prepared == weights.size * 3 // 8 + weights.size // 128 * 5
 
 

@@ -5,6 +5,7 @@ import logging
 import ml_dtypes
 import numpy as np
 import pytest
+from plans import prepared_bytes
 
 import lect
 import lect_integer as integer
@@ -139,7 +140,7 @@ def test_a_tied_table_is_quantised_once_and_never_expanded(dtype, tolerance):
     lect.apply_passes(program, "quantize-weights{bits=4 group=16}")
     assert [op.name for op in program].count("integer.dequantize") == 1
     executable = lect.compile(program, "cpu")
-    assert sum(buffer.data.nbytes for buffer in executable.plan.setup.outputs) < table.size
+    assert prepared_bytes(executable) < table.size
     expected = lect.compile(program, "reference")(ids)
     assert_relative_error(executable(ids).astype(float), expected.astype(float), tolerance)
 

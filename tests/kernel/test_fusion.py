@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plans import setups
 
 import lect
 import lect_kernel as kernel
@@ -39,8 +40,7 @@ def compiled(function, *arrays, ctx=None):
 
 
 def launches(executable):
-    (segment,) = executable.plan.steps
-    return segment.launches
+    return executable.only_segment.launches
 
 
 ONE_KERNEL = {
@@ -58,7 +58,7 @@ ONE_KERNEL = {
 def test_it_is_one_kernel_with_no_buffer_between(name):
     executable = compiled(ONE_KERNEL[name], X, ROW)
     assert len(launches(executable)) == 1
-    assert executable.plan.steps[0].slots == []
+    assert executable.only_segment.slots == []
     assert executable.host_ops == ()
 
 
@@ -87,7 +87,8 @@ def test_work_on_constants_is_done_once():
     executable = compiled(lambda x: x @ np.exp(lect.constant(big)), big[:3])
     (each_run,) = launches(executable)
     assert [op.name for op in each_run.sources] == ["nn.matmul"]
-    assert "nn.exp" in [op.name for once in executable.plan.setup.launches for op in once.sources]
+    (setup,) = setups(executable.plan)
+    assert "nn.exp" in [op.name for once in setup.launches for op in once.sources]
 
 
 def test_equal_layers_share_their_kernels_and_two_buffers():
@@ -99,7 +100,7 @@ def test_equal_layers_share_their_kernels_and_two_buffers():
     executable = compiled(network, X)
     assert len(launches(executable)) == 8
     assert len({launch.code for launch in launches(executable)}) == 1
-    assert len(executable.plan.steps[0].slots) == 2
+    assert len(executable.only_segment.slots) == 2
 
 
 def test_a_long_chain_with_shared_values_neither_recurses_nor_explodes():
@@ -123,7 +124,7 @@ def with_kernels(*kernels):
 def test_a_numpy_kernel_is_a_host_step_between_native_segments():
     ctx = with_kernels(lect.Kernel(snake, lambda x, alpha: x + np.sin(alpha * x) ** 2 / alpha))
     executable = compiled(lambda x, a: snake(x * 2, a) + x, X, ROW, ctx=ctx)
-    assert [type(step) for step in executable.plan.steps] == [kx.Segment, kx.HostStep, kx.Segment]
+    assert [step.kernel is None for step in executable.steps] == [False, True, False]
     assert executable.host_ops == ("audio.snake",)
 
 
@@ -167,7 +168,7 @@ def test_an_outsiders_loop_kernel_reads_views_and_takes_an_epilogue():
     ctx = with_kernels(lect.Kernel(frame_energy, energy_by_loops))
     executable = compiled(lambda x: np.log(frame_energy(x.reshape(-1)[3:], width=11)), X, ctx=ctx)
     (launch,) = launches(executable)
-    assert "lanes<8" in launch.code.text
+    assert "lanes<8" in executable.backend.listings(launch)["Kernel IR"]
 
 
 def test_a_loop_kernel_cannot_come_from_a_program():

@@ -217,8 +217,8 @@ def test_it_is_found_at_sizes_that_vary():
 
     type = lect.IrContext.instance().foundation.tensor_type(["n", "w", 12], "float32")
     executable = lect.compile(lect.trace(spelled_out, type), "cpu")
-    ((launch,),) = (segment.launches for segment in executable.plan.steps)
-    assert "nn.channel_shuffle" in {op.name for op in launch.sources}
+    (step,) = executable.steps
+    assert "nn.channel_shuffle" in {op.name for op in step.ops}
     for shape in (1, 1, 12), (3, 500, 12), (0, 2, 12):
         x = random_tensor(shape)
         assert_array_equal(executable(x), spelled_out(x))

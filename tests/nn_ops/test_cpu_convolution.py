@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
+from plans import only_segment
 
 import lect
 import lect_nn_ops as nn
@@ -14,6 +15,7 @@ from lect_cpu import jit
 from lect_cpu.backend import CpuBackend
 from lect_cpu.processor import Processor
 from lect_kernel import experimental as kx
+from lect_kernel.targets import PlanExecutable, make_plan
 
 AVX512, NEON = Processor.named("avx512"), Processor.named("neon")
 BF16 = dataclasses.replace(AVX512, features=AVX512.features | {"avx512bf16"})
@@ -49,7 +51,7 @@ def laid_out_for(processor, precision="full"):
         options = lect.CompileOptions(precision)
         backend = CpuBackend(options)
         backend.machine = CpuBackend(options, processor).machine
-        return kx.PlanExecutable(program, backend)
+        return PlanExecutable(program, backend)
 
     return build
 
@@ -125,7 +127,7 @@ def test_bf16_rounds_the_operands_and_nothing_else(name, monkeypatch):
 def test_each_processor_gets_its_instruction(processor, precision, instruction):
     backend = CpuBackend(lect.CompileOptions(precision), processor)
     program = traced(nn.conv_channels_last, [1, 6, 8, 32], normal(64, 32, 1, 1))
-    (segment,) = kx.plan_for(program, backend).steps
+    segment = only_segment(make_plan(program, backend))
     assert instruction in jit.assembly(backend.source(segment.launches[-1].code), processor)
 
 
@@ -134,7 +136,7 @@ def test_without_bf16_instructions_a_lower_precision_runs_the_same_code():
 
     def code(precision):
         backend = CpuBackend(lect.CompileOptions(precision), Processor.named("avx2"))
-        return [launch.code.text for launch in kx.plan_for(program, backend).steps[0].launches]
+        return [launch.code.name for launch in only_segment(make_plan(program, backend)).launches]
 
     assert code("bf16") == code("f16") == code("full")
 

@@ -112,7 +112,7 @@ def spelled_out(q, k, v, mask):
 def test_attention_is_found_and_serves_every_size(level, mask_rows):
     types = [typed(2, "s", "d"), typed(1, "t", "d"), typed(2, "t", "e"), typed(mask_rows, "t")]
     executable = lect.compile(lect.trace(spelled_out, *types), "cpu")
-    assert "nn.attention" in {op.name for op in executable.plan.steps[0].launches[-1].sources}
+    assert "nn.attention" in {op.name for op in executable.steps[-1].ops}
     for s, t, d, e in ((1, 1, 1, 1), (33, 9, 17, 5), (32, 64, 32, 32), (5, 0, 4, 3), (0, 3, 2, 2)):
         mask = values(1 if mask_rows == 1 else s, t)
         mask[:, 1::3] = -np.inf

@@ -181,6 +181,6 @@ def test_sorting_scanning_and_scattering_are_one_native_call():
 
     dynamic = lect.IrContext.instance().foundation.tensor_type(["n"], "int32")
     executable = lect.compile(lect.trace(ranks, dynamic), "cpu")
-    assert len(executable.plan.steps) == 1
+    assert executable.only_segment
     x = random_tensor(5_000, "int32")
     np.testing.assert_array_equal(executable(x), ranks(x))

@@ -20,6 +20,7 @@ PUBLIC_MODULES = {
     "lect.testing",
     "lect_kernel.contraction",
     "lect_kernel.experimental",
+    "lect_kernel.targets",
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 import lect
 from lect_cpu.backend import CpuBackend
 from lect_cpu.processor import Processor
-from lect_kernel.experimental import Segment, plan_for
+from lect_kernel.targets import make_plan
 from random_programs import check, generate
 
 slow = pytest.mark.slow
@@ -37,8 +37,6 @@ def test_kernels_cross_compile(seed, level, machine):
     program = generate(seed).program
     lect.apply_passes(program, ["canonicalize", "optimize"], target="cpu")
     backend = CpuBackend(lect.CompileOptions("full", 1, {}), Processor.named(level))
-    plan = plan_for(program, backend)
-    segments = [plan.setup, *[step for step in plan.steps if isinstance(step, Segment)]]
-    for launch in (launch for segment in segments for launch in segment.launches):
+    for launch in make_plan(program, backend).launches:
         code = backend.object_code(launch.code)
         assert int.from_bytes(code[18:20], "little") == machine  # ELF's number for it.

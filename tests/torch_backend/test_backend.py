@@ -295,8 +295,7 @@ def test_a_plugins_op_is_fused_with_its_neighbours(compiled, executables):
     expected = x * 2 + torch.sin(alpha * x * 2) ** 2 / alpha
     assert_close(ours(x, alpha), (expected * 0.5).relu())
     assert "signal.snake" in str(ours.report.programs[0])
-    (segment,) = executables[0]().plan.steps
-    assert len(segment.launches) == 1
+    assert len(executables[0]().steps) == 1 and not executables[0]().host_ops
     assert_close(op(x * 2, alpha), expected)  # With no torch.compile.
     assert lect_torch.custom_op(snake) is op
 

@@ -24,7 +24,7 @@ def lect_dialects() -> Iterable[type]:  # type: ignore[empty-body]
 
 @hookspec
 def lect_kernels(target: str) -> Iterable[Any] | None:
-    """`Kernel`s for the target of that name, for ops of any package."""
+    """`Kernel`s for the target, or the family of targets, of that name, for ops of any package."""
 
 
 @hookspec

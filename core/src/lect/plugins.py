@@ -110,9 +110,11 @@ class PluginSet:
     def gives(self, plugin: Plugin) -> dict[str, list[str]]:
         """What a plugin gives: names by their kind, and the targets that it has kernels for."""
         gives = {hook.removeprefix("lect_"): self._names(hook, [plugin]) for hook in _NAMED}
+        targets = dict(item for items in self.results("lect_targets").values() for item in items)
+        families = {name for target in targets.values() for name in target.families}
         gives["kernels"] = [
             target
-            for target in ["reference", *self._names("lect_targets", self)]
+            for target in ["reference", *sorted({*targets, *families})]
             if self.results("lect_kernels", target=target).get(plugin)
         ]
         return {kind: names for kind, names in gives.items() if names}

@@ -15,7 +15,6 @@ from lect.callbacks import raised
 from lect.errors import LectError
 from lect.execution.kernels import Kernel
 from lect.ir.cloning import symbols_in, with_symbols
-from lect.ir.op_interfaces import AssertionLike
 from lect.ir.operation import Operation, Region
 from lect.ir.type_interfaces import ElementType, ShapedType
 
@@ -90,12 +89,6 @@ def is_held_in_carrier(element: ElementType) -> bool:
 @np.errstate(all="ignore")
 def _rounded(array: Array, element: ElementType) -> Array:
     return np.asarray(element.decode(np.asarray(element.encode(array)))).astype(element.dtype)
-
-
-def check_assertion(assertion: AssertionLike, symbols: Mapping[str, int]) -> None:
-    if sizes.evaluate(assertion.size, symbols) < 0:
-        known = ", ".join(f"{n} = {symbols[n]}" for n in sorted(sizes.symbols(assertion.size)))
-        raise LectError(f"{assertion.message} ({known})", assertion.subject.location)
 
 
 def _read_only(value: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,8 @@ from lect.ir.operation import Operation
 from lect.location import caller_location
 from lect.ops.definition import SEGMENTS, OpDefinition
 from lect.ops.instance import Instance, instantiate
+
+_CONTEXT = "context"
 
 
 class _Marked:
@@ -38,12 +42,14 @@ class Kernel:
 
     `fn` takes the op's own arguments. A plain function gets and gives NumPy arrays, with regions
     as functions; one marked `@lect.traced` builds other ops. `when` gets the `Operation` and says
-    whether the kernel suits it. Of those that do, the highest priority wins.
+    whether the kernel suits it. Of those that do, the highest priority wins, and then the most
+    special family. A traced `fn` or a `when` with a keyword-only parameter `context` also gets the
+    lowering context, and is passed over where there is none.
     """
 
     op: OpDefinition | str
     fn: Callable[..., Any]
-    when: Callable[[Operation], bool] | None = None
+    when: Callable[..., bool] | None = None
     priority: int = 0
 
     def __post_init__(self) -> None:
@@ -51,7 +57,8 @@ class Kernel:
             message = f"a Kernel takes an op or its name, and then a function; got {self.op!r:.60}"
             raise DeclarationError(message, caller_location())
         if self.when is not None:
-            check_parameters(self.when, f"the condition of a kernel for {self.op_name}", ["op"])
+            what = f"the condition of a kernel for {self.op_name}"
+            check_parameters(self.when, what, ["op"], [_CONTEXT] * self._when_takes_context)
 
     @property
     def op_name(self) -> str:
@@ -61,13 +68,36 @@ class Kernel:
     def is_traced(self) -> bool:
         return isinstance(self.fn, traced)
 
-    def trace(self, op: Operation) -> Instance:
+    @functools.cached_property
+    def _when_takes_context(self) -> bool:
+        return self.when is not None and _takes_context(self.when)
+
+    @functools.cached_property
+    def _fn_names_context(self) -> bool:
+        return self.is_traced and _takes_context(self.fn)
+
+    def _fn_takes_context(self, op: Operation) -> bool:
+        """An attribute of that name comes first."""
+        declared = op.definition.signature.attributes if op.definition else ()
+        return self._fn_names_context and _CONTEXT not in declared
+
+    def suits(self, op: Operation, context: object = None) -> bool:
+        if context is None and (self._when_takes_context or self._fn_takes_context(op)):
+            return False
+        keywords = {_CONTEXT: context} if self._when_takes_context else {}
+        return self.when is None or bool(self.when(op, **keywords))
+
+    def prepared_for(self, op: Operation) -> Kernel:
+        """Itself, or what a function that is marked `@lect.prepared` gives for `op`."""
+        return Kernel(self.op, self.fn(op)) if isinstance(self.fn, prepared) else self
+
+    def trace(self, op: Operation, context: object = None) -> Instance:
         """The body that a traced kernel gives `op`."""
         assert op.definition is not None
         signature = op.definition.signature
         instance = instantiate(
             op.ir_context,
-            self.fn,
+            functools.partial(self.fn, context=context) if self._fn_takes_context(op) else self.fn,
             signature,
             [operand.type for operand in op.operands],
             signature.segments(len(op.operands), op.attribute(SEGMENTS)),
@@ -83,28 +113,55 @@ class Kernel:
         return f"{self.fn.__module__}.{getattr(self.fn, '__qualname__', self.fn)}"
 
 
-class KernelTable:
-    """The kernels of one target."""
+def _takes_context(function: Callable[..., Any]) -> bool:
+    try:
+        parameter = inspect.signature(function).parameters.get(_CONTEXT)
+    except ValueError:  # Some built-in functions do not tell their parameters.
+        return False
+    # One with a default is the author's own, such as one that `functools.partial` has filled in.
+    return (
+        parameter is not None
+        and parameter.kind is parameter.KEYWORD_ONLY
+        and parameter.default is parameter.empty
+    )
 
-    def __init__(self, kernels: Iterable[Kernel]) -> None:
+
+class KernelTable:
+    """The kernels of one target, given for each of its families, most special first."""
+
+    def __init__(self, kernels: Iterable[Kernel], *inherited: Iterable[Kernel]) -> None:
+        self._ranks: dict[Kernel, tuple[int, int]] = {}
+        for distance, family in enumerate([kernels, *inherited]):
+            for kernel in family:
+                self._ranks.setdefault(kernel, (-kernel.priority, distance))
         self._by_op: dict[str, list[Kernel]] = {}
-        for kernel in sorted(dict.fromkeys(kernels), key=lambda k: (-k.priority, str(k))):
+        for kernel in sorted(self._ranks, key=lambda k: (self._ranks[k], str(k))):
             self._by_op.setdefault(kernel.op_name, []).append(kernel)
 
     def __contains__(self, op_name: str) -> bool:
         """Whether any kernel is for that op, whatever its `when` would say."""
         return op_name in self._by_op
 
-    def select(self, op: Operation) -> Kernel | None:
+    def candidates(self, op_name: str) -> list[Kernel]:
+        """The kernels for an op, the preferred ones first."""
+        return self._by_op.get(op_name, [])
+
+    def choose(self, op: Operation, context: object = None) -> Kernel | None:
+        """The best of the candidates that suit `op`."""
         best = None
-        for kernel in self._by_op.get(op.name, ()):
-            if best and kernel.priority < best.priority:
+        for kernel in self.candidates(op.name):
+            if best and self._ranks[kernel] != self._ranks[best]:
                 break
-            if kernel.when is None or kernel.when(op):
+            if kernel.suits(op, context):
                 if best:
                     raise op.error(
                         f"the kernels {best} and {kernel} both suit it, at the same priority",
                         LectError,
                     )
                 best = kernel
-        return Kernel(best.op, best.fn(op)) if best and isinstance(best.fn, prepared) else best
+        return best
+
+    def select(self, op: Operation) -> Kernel | None:
+        """The chosen kernel, prepared for `op`."""
+        best = self.choose(op)
+        return best and best.prepared_for(op)

@@ -12,7 +12,7 @@ import numpy as np
 from lect.arrays.conversion import learn_symbols
 from lect.errors import LectError
 from lect.execution.executable import Executable
-from lect.execution.host import HostRegion, check_assertion, is_held_in_carrier, run_on_host
+from lect.execution.host import HostRegion, is_held_in_carrier, run_on_host
 from lect.execution.kernels import Kernel
 from lect.execution.target import CompileOptions, Target
 from lect.ir.op_interfaces import AssertionLike, CallLike, ConstantLike
@@ -125,13 +125,13 @@ class Interpreter:
         if constant := op.interface(ConstantLike):
             return [constant.value]
         if assertion := op.interface(AssertionLike):
-            check_assertion(assertion, symbols)
+            assertion.check(symbols)
             return []
         if call := op.interface(CallLike):
             return self._call(call.callee, operands)
         method = self._methods.get(op) or self._methods.setdefault(op, self._method(op))
         for condition in method.conditions:
-            check_assertion(condition, symbols)
+            condition.check(symbols)
         if method.kernel is None:
             if method.body is None:
                 raise LectError("has neither a body nor a kernel for the reference")

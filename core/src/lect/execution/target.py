@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class Target(ABC):
     """The default target is the available one of highest priority."""
 
     name: str
+    families: tuple[str, ...] = ()
+    """The names under which it takes kernels and rewrites, most special first, after its own."""
     priority: int = 0
     extra_options: tuple[str, ...] = ()
     optimizes: bool = True
@@ -49,6 +51,10 @@ class Target(ABC):
 
     def is_available(self) -> bool:
         return True
+
+    def lowering_passes(self) -> Sequence[type[Any]]:
+        """The classes of the passes that `compile` runs, so that pipelines can name them too."""
+        return ()
 
     def adopt(self, value: Any, name: str) -> Any:
         """A caller's tensor as one with a `shape` and a NumPy `dtype`, that executables take."""

@@ -85,6 +85,13 @@ class Builder:
             self.before,
         )
 
+    def clone(self, op: Operation, values: Mapping[Value, Value] | None = None) -> Operation:
+        """Inserts a copy of an op and its regions, which uses `values[v]` wherever it uses `v`."""
+        used = (v for inner in op.walk() for v in inner.operands)  # `values` may be far larger.
+        copy = Cloner({v: values[v] for v in used if v in values} if values else None).op(op)
+        copy.location = self.location or copy.location
+        return self.insert(copy)
+
     def inline(
         self, block: Block, arguments: Sequence[Value], symbols: Mapping[str, Size] | None = None
     ) -> list[Value[Any]]:

@@ -191,6 +191,11 @@ class IrContext(Generic[FoundationT, DialectT, TargetT, KernelTableT, PassT, For
         target: TargetT = self._target_registry.find(name)
         return target
 
+    def families(self, target: str | None) -> tuple[str, ...]:
+        """A target's own name and then its families: all that it takes kernels and rewrites of."""
+        names: tuple[str, ...] = self._target_registry.families(target)
+        return names
+
     def kernels(self, target: str) -> KernelTableT:
         table: KernelTableT = self._target_registry.kernels(target)
         return table

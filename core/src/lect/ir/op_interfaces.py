@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from lect import sizes
+from lect.errors import LectError
 from lect.sizes import Size
 
 
@@ -27,6 +30,10 @@ class Pure(Interface):
 
 class Commutative(Interface):
     """Gives the same result with its two operands swapped."""
+
+
+class Elementwise(Interface):
+    """Computes each element from those at the same place in its operands, which broadcast."""
 
 
 class Terminator(Interface):
@@ -87,6 +94,15 @@ class AssertionLike(Interface):
     @property
     def message(self) -> str:
         raise NotImplementedError
+
+    def check(self, symbols: Mapping[str, int]) -> None:
+        """Raises the error if the condition fails for these values of its symbols."""
+        if sizes.evaluate(self.size, symbols) < 0:
+            raise self.failure(symbols)
+
+    def failure(self, symbols: Mapping[str, int]) -> LectError:
+        known = ", ".join(f"{n} = {symbols[n]}" for n in sorted(sizes.symbols(self.size)))
+        return LectError(f"{self.message} ({known})", self.subject.location)
 
 
 class CallLike(Interface):

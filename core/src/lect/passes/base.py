@@ -14,7 +14,7 @@ from lect.errors import DeclarationError
 from lect.ir.context import IrContext
 from lect.location import caller_location
 from lect.program import Program
-from lect.rewriting.phases import PHASES, check_pass_name
+from lect.rewriting.phases import PHASES, STAGES, check_pass_name
 
 
 @dataclass_transform(kw_only_default=True)
@@ -24,6 +24,9 @@ class Pass:
     A pass with a `phase`, "canonicalize" or "optimize", runs whenever a program is compiled, in
     the order of falling `priority` and then of name. It must keep the program's meaning. The
     rewrites of the phase run just before the passes of priority 0, and again after the last pass.
+
+    The phase may also be a stage of a native target: "lower", "fuse", "schedule" or "bufferize".
+    The stage then runs once, just before the passes of priority 0.
     """
 
     name: ClassVar[str]
@@ -40,9 +43,9 @@ class Pass:
         if "name" not in cls.__dict__:
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
         check_pass_name(cls.name)
-        if cls.phase not in (None, *PHASES):
+        if cls.phase not in (None, *PHASES, *STAGES):
             raise DeclarationError(
-                f"the phase of {cls.__name__} must be one of {PHASES}, not {cls.phase!r}",
+                f"the phase of {cls.__name__} must be one of {PHASES + STAGES}, not {cls.phase!r}",
                 caller_location(),
             )
         if cls.phase and (required := required_options(cls)):
@@ -57,7 +60,10 @@ class Pass:
 
     def steps(self, ctx: IrContext) -> list[Pass]:
         """The passes that run when this one is asked for. Each is timed and verified by itself."""
-        return [self]
+        members = [p for p in ctx.passes.values() if p.phase == self.name != p.name]
+        passes = [p() for p in sorted(members, key=lambda p: (-p.priority, p.name))]
+        early, late = [p for p in passes if p.priority > 0], [p for p in passes if p.priority <= 0]
+        return [*early, self, *late]
 
 
 def required_options(cls: type[Pass]) -> list[str]:

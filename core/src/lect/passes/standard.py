@@ -25,11 +25,12 @@ class RewritePass(Pass):
     """What runs before each round."""
 
     def run(self, program: Program, target: str | None) -> bool:
+        targets = (None, *program.ir_context.families(target))
         rewrites = [
             rewrite
             for dialect in program.ir_context.dialect_classes()
             for rewrite in dialect.rewrites
-            if self.name in rewrite.options.phases and rewrite.options.target in (None, target)
+            if self.name in rewrite.options.phases and rewrite.options.target in targets
         ]
         driver, changed = Driver(program, rewrites), False
         for _ in range(_MAX_ROUNDS):
@@ -46,10 +47,8 @@ class _Phase(RewritePass):
 
     def steps(self, ctx: IrContext) -> list[Pass]:
         """Its passes by priority, with its rewrites ahead of priority 0, and again at the end."""
-        members = [p for p in ctx.passes.values() if p.phase == self.name]
-        passes = [p() for p in sorted(members, key=lambda p: (-p.priority, p.name))]
-        early, late = [p for p in passes if p.priority > 0], [p for p in passes if p.priority <= 0]
-        return [*early, self, *late, self] if late else [*early, self]
+        steps = super().steps(ctx)
+        return steps if steps[-1] is self else [*steps, self]
 
 
 class Canonicalize(_Phase):
@@ -81,13 +80,15 @@ def load_passes(ctx: IrContext) -> dict[str, type[Pass]]:
 
 
 def available_passes(ctx: IrContext) -> dict[str, type[Pass]]:
-    """Every pass by name: the standard ones, those of plugins, and those that rewrites name."""
+    """Every pass by name: the standard ones, and those of plugins, of rewrites and of targets."""
     groups: dict[str, list[str]] = {}
     for rewrite in (r for dialect in ctx.dialect_classes() for r in dialect.rewrites):
         for phase in set(rewrite.options.phases) - ctx.passes.keys():
             groups.setdefault(phase, []).append(rewrite.name)
     made = {name: _pass_of(name, frozenset(members)) for name, members in groups.items()}
-    return dict(sorted({**made, **ctx.passes}.items()))
+    # A target runs its own passes whatever their names stand for, so those yield to a plugin's.
+    lowering = {p.name: p for target in ctx.targets.values() for p in target.lowering_passes()}
+    return dict(sorted({**lowering, **made, **ctx.passes}.items()))
 
 
 @functools.lru_cache(maxsize=256)  # Making a class takes longer than many a pass does.

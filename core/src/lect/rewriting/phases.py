@@ -8,6 +8,8 @@ from lect.errors import DeclarationError
 from lect.location import caller_location
 
 PHASES = ("canonicalize", "optimize")
+STAGES = ("lower", "fuse", "schedule", "bufferize")
+"""The passes of a native target, which passes can join as they do a phase, but rewrites cannot."""
 
 
 def check_pass_name(name: object) -> None:

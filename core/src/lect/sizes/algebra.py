@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from lect.errors import LectError
 from lect.sizes.bounds import nonnegative
-from lect.sizes.polynomial import Atom, Dim, Monomial, Size, divider, from_terms, terms_of
+from lect.sizes.polynomial import Atom, Dim, Index, Monomial, Size, divider, from_terms, terms_of
 
 T = TypeVar("T")
 
@@ -98,6 +98,11 @@ def symbols(*sizes: Size) -> frozenset[str]:
     return frozenset().union(*[size.symbols for size in sizes if isinstance(size, Dim)])
 
 
+def indices(*sizes: Size) -> frozenset[Index]:
+    """The loop indices in the sizes."""
+    return frozenset().union(*[size.indices for size in sizes if isinstance(size, Dim)])
+
+
 def interpret(
     size: Size, symbol: Callable[[Dim], T], operations: Mapping[str, Callable[[Any, Any], Any]]
 ) -> T | int:
@@ -135,9 +140,9 @@ _ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
 }
 
 
-def substitute(size: Size, values: Mapping[str, Size]) -> Size:
-    """Replaces the symbols named in `values`, all at once."""
-    if isinstance(size, int) or not any(name in values for name in size.symbols):
+def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
+    """Replaces the symbols and the loop indices that are keys of `values`, all at once."""
+    if isinstance(size, int) or not any(name in values for name in size.variables):
         return size
 
     def atom_value(atom: Atom) -> Size:
@@ -148,20 +153,21 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     return _combine(size, atom_value, _ON_SIZES)  # type: ignore[no-any-return]
 
 
-def evaluate(size: Size, values: Mapping[str, int]) -> int:
+def evaluate(size: Size, values: Mapping[Any, int]) -> int:
     """The value of a size whose symbols are all in `values`."""
     result = substitute(size, values)
     if isinstance(result, Dim):
-        raise LectError(f"nothing gives a value to the size {', '.join(sorted(result.symbols))}")
+        missing = ", ".join(sorted(map(str, result.variables)))
+        raise LectError(f"nothing gives a value to the size {missing}")
     return result
 
 
-def split(size: Size, name: str) -> tuple[Size, Size] | None:
+def split(size: Size, name: str | Index) -> tuple[Size, Size] | None:
     """`stride` and `rest` of `size = stride * name + rest`, if neither depends on that symbol."""
     stride: dict[Monomial, int] = {}
     rest: dict[Monomial, int] = {}
     for monomial, coefficient in terms_of(size):
-        using = [atom for atom in monomial if name in atom.symbols]
+        using = [atom for atom in monomial if name in atom.variables]
         if not using:
             rest[monomial] = coefficient
         elif len(using) == 1 and using[0].kind == "symbol":

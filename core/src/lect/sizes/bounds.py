@@ -80,7 +80,7 @@ def _sample_atom(atom: Atom, seed: int) -> int | None:
     if len(values) < len(atom.arguments):
         return None
     if atom.kind == "symbol":
-        draw = zlib.adler32(atom.name.encode(errors="replace")) * (2 * seed + 1) % 1009
+        draw = zlib.adler32(atom.text.encode(errors="replace")) * (2 * seed + 1) % 1009
         if not values:
             return 1 + draw % 16
         # An index is tried at both of its ends, and then in between.

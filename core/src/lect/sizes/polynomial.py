@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from lect.errors import LectError, LectTypeError
 from lect.services import Service
@@ -17,6 +17,29 @@ Monomial: TypeAlias = "tuple[Atom, ...]"
 AtomKind: TypeAlias = Literal["symbol", "//", "%", "min", "max"]
 
 PLAIN_NAME = re.compile(r"[A-Za-z_$?][A-Za-z0-9_$?]*")
+_INDEX = re.compile(r"\$([a-z]*)(0|[1-9][0-9]{0,17})")
+
+
+class Index(NamedTuple):
+    """Names a loop index, which an op inside a kernel binds. The name of a size is a string.
+
+    `kind` is a word of lower-case letters, or empty. In text, `Index("lane", 8)` is `$lane8`.
+    """
+
+    kind: str
+    number: int
+
+    @staticmethod
+    @lru_cache(maxsize=1 << 10)
+    def parse(text: str) -> Index | None:
+        found = _INDEX.fullmatch(text)
+        return Index(found[1], int(found[2])) if found else None
+
+    def __repr__(self) -> str:
+        return f"${self.kind}{self.number}"
+
+
+Name: TypeAlias = str | Index
 
 
 class Atom:
@@ -25,20 +48,20 @@ class Atom:
     The only argument of a symbol, if it has one, is the bound that it stays below.
     """
 
-    __slots__ = ("_hash", "arguments", "depth", "kind", "name", "symbols", "text")
+    __slots__ = ("_hash", "arguments", "depth", "kind", "name", "text", "variables")
 
-    def __init__(self, kind: AtomKind, arguments: tuple[Size, ...], name: str = "") -> None:
+    def __init__(self, kind: AtomKind, arguments: tuple[Size, ...], name: Name = "") -> None:
         self.kind = kind
         self.arguments = arguments
         self.name = name
         inner = [a for size in arguments if isinstance(size, Dim) for a in size.atoms()]
         self.depth: int = 1 + max((a.depth for a in inner), default=0) if arguments else 0
-        self.symbols: frozenset[str]
+        self.variables: frozenset[Name]
         if kind == "symbol":
-            self.symbols = frozenset([name])
-            self.text = name if PLAIN_NAME.fullmatch(name) else "'" + name.replace("'", "''") + "'"
+            self.variables = frozenset([name])
+            self.text = _spelled(name)
         else:
-            self.symbols = frozenset().union(*(a.symbols for a in inner))
+            self.variables = frozenset().union(*(a.variables for a in inner))
             left, right = arguments
             if kind in ("min", "max"):
                 self.text = f"{kind}({left}, {right})"
@@ -62,6 +85,12 @@ class Atom:
         return Dim((((self,), 1),))
 
 
+def _spelled(name: Name) -> str:
+    if isinstance(name, Index) or (PLAIN_NAME.fullmatch(name) and not Index.parse(name)):
+        return str(name)
+    return "'" + name.replace("'", "''") + "'"
+
+
 def _grouped(size: Size) -> str:
     if isinstance(size, int):
         return str(size)
@@ -75,14 +104,24 @@ class Dim:
     symbols, and is an error otherwise. Symbols are never negative.
     """
 
-    __slots__ = ("_hash", "symbols", "terms")
+    __slots__ = ("_hash", "terms", "variables")
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms = terms
-        self.symbols: frozenset[str] = frozenset().union(
-            *[atom.symbols for monomial, _ in terms for atom in monomial]
+        self.variables: frozenset[Name] = frozenset().union(
+            *[atom.variables for monomial, _ in terms for atom in monomial]
         )
         self._hash = hash(terms)
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The names of the sizes in this."""
+        return _by_kind(self.variables)[0]
+
+    @property
+    def indices(self) -> frozenset[Index]:
+        """The loop indices in this."""
+        return _by_kind(self.variables)[1]
 
     @property
     def atom(self) -> Atom | None:
@@ -94,7 +133,13 @@ class Dim:
     def name(self) -> str | None:
         """The name of the symbol that this is, if it is nothing more."""
         atom = self.atom
-        return atom.name if atom and atom.kind == "symbol" else None
+        return atom.name if atom and atom.kind == "symbol" and isinstance(atom.name, str) else None
+
+    @property
+    def index(self) -> Index | None:
+        """The loop index that this is, if it is nothing more."""
+        atom = self.atom
+        return atom.name if atom and isinstance(atom.name, Index) else None
 
     def atoms(self) -> list[Atom]:
         return [atom for monomial, _ in self.terms for atom in monomial]
@@ -191,6 +236,12 @@ divider: Service[[Size, Size], tuple[Size, Size]] = Service()
 prover: Service[[Size], bool] = Service()
 
 
+@lru_cache(maxsize=1 << 12)
+def _by_kind(variables: frozenset[Name]) -> tuple[frozenset[str], frozenset[Index]]:
+    symbols = frozenset(name for name in variables if isinstance(name, str))
+    return symbols, frozenset(name for name in variables if isinstance(name, Index))
+
+
 def _binary(operation: Callable[[Size, Size], T], left: Dim, right: object) -> T:
     if isinstance(right, (int, Dim)):
         return operation(left, right)
@@ -249,10 +300,10 @@ _fresh_lock = threading.Lock()
 _fresh_count = 0
 
 
-def symbol(name: str, below: Size | None = None) -> Dim:
-    """The size called `name`. With `below`, it is an index that is known to stay under that."""
+def symbol(name: str | Index, below: Size | None = None) -> Dim:
+    """The size or the loop index called `name`. With `below`, it is known to stay under that."""
     global _fresh_count
-    if name.startswith("?") and (taken := _FRESH_NAME.fullmatch(name)):
+    if isinstance(name, str) and name.startswith("?") and (taken := _FRESH_NAME.fullmatch(name)):
         with _fresh_lock:  # A loaded program's symbols must never be handed out as fresh ones.
             _fresh_count = max(_fresh_count, int(taken[1]))
     return Atom("symbol", () if below is None else (below,), name).as_size()

@@ -6,7 +6,7 @@ import re
 
 from lect.errors import LectError
 from lect.sizes.algebra import divide, maximum, minimum
-from lect.sizes.polynomial import PLAIN_NAME, Dim, Size, from_terms, symbol, terms_of
+from lect.sizes.polynomial import PLAIN_NAME, Dim, Index, Size, from_terms, symbol, terms_of
 
 _TOKEN = re.compile(rf"[0-9]{{1,40}}|{PLAIN_NAME.pattern}|'(?:[^']|'')*'|//|\S")
 _MAX_DEPTH = 100  # Of atoms within atoms. The algebra recurses over them.
@@ -94,7 +94,7 @@ class _Reader:
         if token.isascii() and token.isdigit():
             return int(token)
         if PLAIN_NAME.fullmatch(token):
-            return symbol(token)
+            return symbol(Index.parse(token) or token)
         if len(token) > 1 and token[0] == "'":
             return symbol(token[1:-1].replace("''", "'"))
         raise self.error("expected a number or a name")

@@ -1,5 +1,6 @@
 """The public names of `lect_builtin`, which are imported when one of them is first used."""
 
+from lect_builtin.attributes import SymbolRefAttr
 from lect_builtin.containers import FunctionType, TensorType, VectorType
 from lect_builtin.dialects import BuiltinDialect
 from lect_builtin.function_values import call_indirect, function_constant
@@ -58,6 +59,7 @@ __all__ = [
     "Int16Type",
     "Int32Type",
     "Int64Type",
+    "SymbolRefAttr",
     "TensorType",
     "UInt8Type",
     "UInt16Type",

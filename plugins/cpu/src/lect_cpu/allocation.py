@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lect import LectError
-from lect_kernel.experimental import ALIGNMENT, Buffer
+from lect import LectError, ShapedType
+from lect_kernel.targets import ALIGNMENT, byte_count
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -43,11 +43,11 @@ def lasting_bytes(size: int) -> Array:
     return aligned_empty([size], np.dtype(np.uint8))
 
 
-def side_by_side(buffers: Sequence[Buffer]) -> list[Array]:
+def side_by_side(types: Sequence[ShapedType]) -> list[Array]:
     """Arrays for static buffers, in one lasting block: few would fill a huge page alone."""
-    room = [int(buffer.bytes + -buffer.bytes % ALIGNMENT) for buffer in buffers]
+    room = [int(size + -size % ALIGNMENT) for size in map(byte_count, types)]
     block, starts = lasting_bytes(sum(room)), itertools.accumulate(room, initial=0)
     return [
-        np.ndarray([*map(int, buffer.shape)], buffer.element.dtype, block, start)
-        for buffer, start in zip(buffers, starts, strict=False)
+        np.ndarray([*map(int, type.shape)], type.element_type.dtype, block, start)
+        for type, start in zip(types, starts, strict=False)
     ]

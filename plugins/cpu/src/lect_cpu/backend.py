@@ -14,14 +14,15 @@ from lect_cpu.codegen import generate
 from lect_cpu.processor import Processor, default_threads
 from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
-from lect_kernel.experimental import (
+from lect_kernel.experimental import Machine
+from lect_kernel.targets import (
     Backend,
-    Group,
+    Grid,
     KernelCode,
-    Launch,
-    Machine,
+    KernelLaunch,
     Runner,
     Segment,
+    Stage,
     cached,
 )
 
@@ -41,14 +42,14 @@ class CpuBackend(Backend):
             options.precision,
         )
 
-    def schedule(self, group: Group) -> KernelCode:
-        return schedule(group, self.machine)
+    def schedule(self, stages: Sequence[Stage], memories: dict[lect.Value, Any]) -> Grid:
+        return schedule(stages, memories, self.machine)
 
     def source(self, code: KernelCode) -> str:
         """The kernel as LLVM IR."""
         return generate(code, code.name, self.processor)
 
-    def listings(self, launch: Launch) -> dict[str, str]:
+    def listings(self, launch: KernelLaunch) -> dict[str, str]:
         source = self.source(launch.code)
         key = ["assembly", source, *jit.fingerprint(self.processor)]
         assembly = cached(key, lambda: jit.assembly(source, self.processor).encode())
@@ -61,16 +62,16 @@ class CpuBackend(Backend):
         return runner.profile(inputs, symbols)
 
     def object_code(self, code: KernelCode) -> bytes:
-        key = [code.text, _generator_version(), *jit.fingerprint(self.processor)]
+        key = [code.name, _generator_version(), *jit.fingerprint(self.processor)]
         return cached(key, lambda: jit.compile_object(self.source(code), self.processor))
 
-    def load(self, segments: Sequence[Segment]) -> list[Runner]:
+    def load(self, segments: Sequence[Segment], data: Mapping[lect.Value, Any]) -> list[Runner]:
         names = {launch.code: launch.code.name for s in segments for launch in s.launches}
         distinct = {name: code for code, name in names.items()}
         objects = [self.object_code(code) for code in distinct.values()]
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
-        return [SegmentRunner(segment, addresses, library, self.threads) for segment in segments]
+        return [SegmentRunner(s, data, addresses, library, self.threads) for s in segments]
 
 
 @functools.cache

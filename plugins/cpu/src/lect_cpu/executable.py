@@ -11,7 +11,7 @@ import lect
 from lect_cpu.allocation import Array
 from lect_cpu.backend import CpuBackend
 from lect_cpu.segment import Arena, SegmentRunner
-from lect_kernel.experimental import PlanExecutable, Segment
+from lect_kernel.targets import PlanExecutable
 
 
 class CpuExecutable(PlanExecutable):
@@ -19,16 +19,14 @@ class CpuExecutable(PlanExecutable):
         super().__init__(program, backend)
         self.threads = backend.threads
         self._only: SegmentRunner | None = None
-        plan = self.plan
         takes_any_values = all(
             isinstance(t, lect.ShapedType)
             and type(t.element_type).check_values is lect.ElementType.check_values
             for t in self.inputs.values()
         )
-        if len(plan.steps) == 1 and isinstance(plan.steps[0], Segment) and takes_any_values:
-            segment, runner = plan.steps[0], self.runners[plan.steps[0]]
-            if len(segment.outputs) == len(plan.outputs) and isinstance(runner, SegmentRunner):
-                self._only = runner
+        runner = self.runners[self.only_segment] if self.only_segment else None
+        if takes_any_values and isinstance(runner, SegmentRunner):
+            self._only = runner
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         runner = self._only

@@ -1,4 +1,4 @@
-"""Gives a group of formulas its loops: tasks over the outer axes, and vectors along memory."""
+"""Gives fused formulas their loops: tasks over the outer axes, and vectors along memory."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any
 
 import lect
 import lect_kernel as kernel
-from lect import Operation, Size, sizes
+from lect import Operation, Size, Value, sizes
+from lect.sizes import Index
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_kernel.experimental import Group, Member, Nest, ops
+from lect_kernel import targets as kt
+from lect_kernel.targets import Nest, Stage, ops
 
 _BAND = 16  # A cache line of f32.
 _LONG_COLUMN = 256  # From here on, the cache no longer keeps a line of each row that it crosses.
@@ -24,46 +26,45 @@ _LONG_CHAINS = {"exp", "exp2", "expm1", "erf", "tanh"}
 _LONG_ROW = 512  # From this length on, the idle lanes of a last vector hardly count.
 
 
-def schedule(group: Group, machine: kx.Machine) -> kx.KernelCode:
-    cost = sum(sizes.product(m.stage.shape) * _cost(m.stage.block) for m in group.members)
-    with kx.Emitter(group.operands[0].type.ir_context) as emitter:
-        if group.row_shape:
-            tasks = _emit_rows(group, machine, _rows_together(group, cost))
-        else:
-            memories = [_memory(operand, 1) for operand in group.operands]
-            tasks = _StageLoops(group.members[0], memories, machine).emit_task()
-    return kx.KernelCode(emitter.block, tasks, cost * 8 // machine.vector_bytes)
+def schedule(stages: Sequence[Stage], memories: dict[Value, Any], machine: kx.Machine) -> kt.Grid:
+    cost = sum(sizes.product(stage.shape) * _cost(stage.block) for stage in stages)
+    if stages[0].rows:
+        tasks = _emit_rows(stages, memories, machine, _rows_together(stages, cost))
+    else:
+        tasks = _VectorLoops(stages[0], memories, machine).emit_task()
+    return kt.Grid(tasks, cost * 8 // machine.vector_bytes)
 
 
-def _rows_together(group: Group, cost: Size) -> int:
+def _rows_together(stages: Sequence[Stage], cost: Size) -> int:
     """A reduction ends in a chain of dependent instructions, which another row's work can hide."""
-    if not any(member.stage.reduces for member in group.members):
+    if not any(stage.reduces for stage in stages):
         return 1
-    count = kx.typical(sizes.product(group.row_shape))
+    count = kx.typical(sizes.product(stages[0].row_shape))
     affordable = _COST_OF_ROWS_TOGETHER * count // max(1, kx.typical(cost))
     return max(1, min(_MOST_ROWS_TOGETHER, affordable, count))
 
 
-def _emit_rows(group: Group, machine: kx.Machine, together: int) -> Size:
+def _emit_rows(
+    stages: Sequence[Stage], memories: dict[Value, Any], machine: kx.Machine, together: int
+) -> Size:
     """Emits a task, in which each stage in turn does all the rows. Gives the number of tasks."""
-    count = sizes.product(group.row_shape)
+    row_shape = stages[0].row_shape
+    count = sizes.product(row_shape)
     tasks = (count + together - 1) // together
-    first = sizes.symbol(kx.TASK, tasks) * together
+    first = sizes.symbol(kt.indices.TASK, tasks) * together
     taken = together if count % together == 0 else sizes.minimum(together, count - first)
-    memories = [_memory(operand, together) for operand in group.operands]
-    for member in group.members:
+    local = {
+        s.result: kt.RowBuffer(
+            kt.Stored.scratch([together, *s.shape_within_row], s.element), s.rows
+        )
+        for s in stages
+        if s.result not in memories
+    }
+    for stage in stages:
         for slot in map(kx.as_size, kx.loop(taken)):
-            own = [replace(m, slot=(slot,)) if isinstance(m, kx.Row) else m for m in memories]
-            row = kernel.unflatten(first + slot, group.row_shape)
-            _StageLoops(member, own, machine).emit_row(row)
+            own = memories | {value: replace(row, slot=(slot,)) for value, row in local.items()}
+            _VectorLoops(stage, own, machine).emit_row(kernel.unflatten(first + slot, row_shape))
     return tasks
-
-
-def _memory(operand: kx.Operand, slots: int) -> kx.Stored | kx.Row:
-    if not operand.is_local:
-        return kx.Stored.argument(operand.type, operand.is_constant)
-    shape = [n for axis, n in enumerate(operand.type.shape) if axis not in operand.rows]
-    return kx.Row(kx.Stored.scratch([slots, *shape], operand.type.element_type), operand.rows, (0,))
 
 
 def _cost(block: lect.Block) -> Size:
@@ -72,10 +73,10 @@ def _cost(block: lect.Block) -> Size:
     for op in block:
         if op.definition is ops.reduce:
             extent = op.attribute("extent")
-            is_ragged = any(name.startswith("$") for name in sizes.symbols(extent))
+            is_ragged = bool(sizes.indices(extent))
             total += (kx.typical(extent) if is_ragged else extent) * _cost(op.regions[0].block)
         elif op.definition in ops.FUNCTION_NAMES:
-            total += kx.FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
+            total += kt.FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
         elif op.definition is ops.read:
             total += 2
     return total
@@ -85,11 +86,11 @@ def _lanes_for(extent: Size, most: int) -> int:
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
 
-class _StageLoops(kx.MemberLoops):
+class _VectorLoops(kt.StageLoops):
     """The loops of one stage. Vectors run along its last loop, or else along its reductions."""
 
-    def __init__(self, member: Member, memories: Sequence[Any], machine: kx.Machine) -> None:
-        super().__init__(member, memories)
+    def __init__(self, stage: Stage, memories: Mapping[Value, Any], machine: kx.Machine) -> None:
+        super().__init__(stage, memories)
         elements = [self.stage.element, *(read.result.type for read in self.stage.reads)]
         varying = [e for e, o in zip(elements[1:], self.offsets.values(), strict=True) if o != 0]
         widest = max(e.carrier.dtype.itemsize for e in (elements[0], *varying))
@@ -109,29 +110,28 @@ class _StageLoops(kx.MemberLoops):
         return is_filled and not functions.isdisjoint(_LONG_CHAINS)
 
     def _prefers_vertical(self) -> bool:
-        last = self.nest.loops[-1].name
-        ragged = [self.nest.indices.get(name, 0) for name in kx.extent_indices(self.stage.block)]
-        if last in sizes.symbols(*ragged):
+        last = self.nest.loops[-1]
+        ragged = [self.nest.indices.get(name, 0) for name in kt.extent_indices(self.stage.block)]
+        if last in sizes.indices(*ragged):
             return False
         vertical = horizontal = 0.0
         for op in self.stage.block:
             if op.definition is ops.reduce:
-                nest, offsets = self.reduction_nest(kx.nested_reductions(op))
+                nest, offsets = self.reduction_nest(kt.nested_reductions(op))
                 vertical += _read_cost(self.nest, offsets, self.lanes // 2)
                 horizontal += _read_cost(nest, offsets, self.lanes // 2) * 1.25
         return vertical <= horizontal
 
     def emit_row(self, row: Sequence[Size]) -> None:
-        fixed = {f"${axis}": index for axis, index in zip(self.member.rows, row, strict=True)}
         for values, mask in _iterate(self.nest.extents, self.lanes if self.is_vertical else 1):
-            self._emit_element(self.nest.at(values) | fixed, mask)
+            self._emit_element(self.at(values, row), mask)
 
     def emit_task(self) -> Size:
         """Emits one task, and gives the number of them."""
         extents = self.nest.extents
         if not self.is_vertical:
             tasks = sizes.product(extents)
-            task = sizes.symbol(kx.TASK, tasks)
+            task = sizes.symbol(kt.indices.TASK, tasks)
             self._emit_element(self.nest.at(kernel.unflatten(task, extents)), None)
             return tasks
         *outer, length = extents
@@ -144,7 +144,7 @@ class _StageLoops(kx.MemberLoops):
         steps.append(max(1, _TASK_ELEMENTS // math.prod(steps) // cost // lanes) * lanes)
         grid = [(n + step - 1) // step for n, step in zip(extents, steps, strict=True)]
         tasks = sizes.product(grid)
-        parts = kernel.unflatten(sizes.symbol(kx.TASK, tasks), grid)
+        parts = kernel.unflatten(sizes.symbol(kt.indices.TASK, tasks), grid)
         starts = [part * step for part, step in zip(parts, steps, strict=True)]
 
         def count(loop: int) -> Size:
@@ -171,10 +171,9 @@ class _StageLoops(kx.MemberLoops):
                         return loop
         return None
 
-    def _emit_element(self, indices: Mapping[str, Size], mask: Scalar | None) -> None:
-        replay = _Reducing(self, indices, mask)
-        value = replay.run(self.stage.block)
-        self.result.write([indices[f"${a}"] for a in range(len(self.stage.shape))], value, mask)
+    def _emit_element(self, indices: Mapping[Index, Size], mask: Scalar | None) -> None:
+        value = _Reducing(self, indices, mask).run(self.stage.block)
+        self.write(indices, value, mask)
 
 
 def _read_cost(nest: Nest, offsets: Sequence[Size], lanes: int) -> float:
@@ -211,18 +210,18 @@ def _iterate(extents: Sequence[Size], lanes: int) -> Iterator[tuple[list[Size], 
                 yield [kx.as_size(outer), *inner], mask
 
 
-class _Reducing(kx.MemberReplay):
-    """Replays a stage, with loops and accumulators for its reductions."""
+class _Reducing(kt.StageCloner):
+    """Clones a stage, with loops and accumulators for its reductions."""
 
     def __init__(
-        self, loops: _StageLoops, indices: Mapping[str, Size], tail: Scalar | None
+        self, loops: _VectorLoops, indices: Mapping[Index, Size], tail: Scalar | None
     ) -> None:
         super().__init__(loops, indices, tail)
         self._loops = loops
-        self._lanes = kx.Emitter.current().lanes_of(*indices.values())
+        self._lanes = kt.Emitter.current().lanes_of(*indices.values())
 
     def on_reduce(self, op: Operation) -> Scalar:
-        chain = kx.nested_reductions(op)
+        chain = kt.nested_reductions(op)
         nest, _ = self._loops.reduction_nest(chain)
         extents = [self.size(extent) for extent in nest.extents]
         term, function = chain[-1].regions[0].block, op.attribute("function")
@@ -235,7 +234,7 @@ class _Reducing(kx.MemberReplay):
         total = kx.Accumulator(function, op.result.type.dtype, steps, max(across, self._lanes))
         outer_tail = self.tail
         for values, mask in _iterate(extents, across):
-            self.symbols.update(nest.at(values))
+            self.known.update(nest.at(values))
             self.tail = outer_tail if mask is None else mask
             total.combine(self.run(term), mask, is_last=mask is not None and len(extents) == 1)
         self.tail = outer_tail

@@ -13,11 +13,12 @@ from lect_cuda import handwritten
 from lect_cuda.codegen import prelude
 from lect_cuda.devices import Device
 from lect_cuda.geometry import PACKET_BYTES
+from lect_cuda.launchers import Generated, Handwritten, Kernels, Launcher, Multiplication
 from lect_cuda.schedule import schedule
 from lect_cuda.segment import Constants, SegmentRunner
-from lect_cuda.steps import Generated, Handwritten, Kernels, Multiplication, Step
 from lect_cuda.tensor import CudaTensor, copied, upload
-from lect_kernel import experimental as kx
+from lect_kernel import targets as kt
+from lect_kernel.experimental import Machine
 
 _REFUSAL = (
     "has only a kernel that runs on the host. To have it run there, compile with "
@@ -25,7 +26,7 @@ _REFUSAL = (
 )
 
 
-class CudaBackend(kx.Backend):
+class CudaBackend(kt.Backend):
     """Without a device it can plan, and no more."""
 
     name = "cuda"
@@ -36,44 +37,48 @@ class CudaBackend(kx.Backend):
         if device is not None:
             self.device = device
         # As one thread sees it. The caches are those of an A100.
-        self.machine = kx.Machine(
+        self.machine = Machine(
             PACKET_BYTES, 32, 128 << 10, 40 << 20, frozenset(), options.precision
         )
         by_default = os.environ.get("LECT_ALLOW_HOST_STEPS") == "1"
         if not options.extra.get("allow_host_steps", by_default):
             self.host_step_refusal = _REFUSAL
-        self._steps: dict[kx.KernelCode, Step] = {}
+        self._launchers: dict[kt.KernelCode, Launcher] = {}
 
-    def schedule(self, group: kx.Group) -> kx.KernelCode:
-        return schedule(group)
+    def schedule(self, stages: Sequence[kt.Stage], memories: dict[lect.Value, Any]) -> kt.Grid:
+        return schedule(stages, memories)
 
-    def step(self, launch: kx.Launch) -> Step:
+    def launcher(self, launch: kt.KernelLaunch) -> Launcher:
         code = launch.code
-        if code not in self._steps:
+        if code not in self._launchers:
             if code.routine is None:
-                self._steps[code] = Generated(code)
+                self._launchers[code] = Generated(code)
             elif code.routine.name == handwritten.ROUTINE:
-                self._steps[code] = Handwritten(launch)
+                self._launchers[code] = Handwritten(launch)
             else:
-                self._steps[code] = Multiplication(launch, self.machine.precision != "full")
-        return self._steps[code]
+                self._launchers[code] = Multiplication(launch, self.machine.precision != "full")
+        return self._launchers[code]
 
-    def load(self, segments: Sequence[kx.Segment]) -> list[kx.Runner]:
-        steps = [[self.step(launch) for launch in segment.launches] for segment in segments]
+    def load(
+        self, segments: Sequence[kt.Segment], data: Mapping[lect.Value, Any]
+    ) -> list[kt.Runner]:
+        launchers = [[self.launcher(launch) for launch in segment.launches] for segment in segments]
         kernels = Kernels(self.device)
-        kernels.load([step.source for each in steps for step in each if step.source])
-        constants = Constants(self.device)
+        kernels.load(
+            [launcher.source for each in launchers for launcher in each if launcher.source]
+        )
+        constants = Constants(self.device, data)
         return [
             SegmentRunner(segment, each, kernels, constants)
-            for segment, each in zip(segments, steps, strict=True)
+            for segment, each in zip(segments, launchers, strict=True)
         ]
 
-    def listings(self, launch: kx.Launch) -> dict[str, str]:
-        source = self.step(launch).source
+    def listings(self, launch: kt.KernelLaunch) -> dict[str, str]:
+        source = self.launcher(launch).source
         return super().listings(launch) | ({"CUDA C": source.text} if source else {})
 
     def profile(
-        self, runner: kx.Runner, inputs: Sequence[Any], symbols: Mapping[str, int]
+        self, runner: kt.Runner, inputs: Sequence[Any], symbols: Mapping[str, int]
     ) -> tuple[Sequence[Any], Sequence[float]]:
         assert isinstance(runner, SegmentRunner)
         return runner.profile(inputs, symbols)
@@ -93,9 +98,6 @@ def sources(program: lect.Program, precision: str = "full") -> dict[str, str]:
     working = program.clone()
     lect.apply_passes(working, ["inline", "canonicalize", "optimize"], target=CudaBackend.name)
     backend = CudaBackend(lect.CompileOptions(precision))
-    parts = [
-        p for plan in kx.plan_for(working, backend).nested() for p in (plan.setup, *plan.steps)
-    ]
-    launches = [launch for p in parts if isinstance(p, kx.Segment) for launch in p.launches]
-    found = [source for launch in launches if (source := backend.step(launch).source)]
+    launches = kt.make_plan(working, backend).launches
+    found = [source for launch in launches if (source := backend.launcher(launch).source)]
     return {s.name: prelude() + "\n" + s.text if s.generated else s.text for s in found}

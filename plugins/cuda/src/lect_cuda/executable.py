@@ -11,7 +11,7 @@ from lect_cuda.backend import CudaBackend
 from lect_cuda.segment import SegmentRunner
 from lect_cuda.streams import current_stream
 from lect_cuda.tensor import CudaTensor, adopt, copy_into, is_on_device, upload
-from lect_kernel.experimental import PlanExecutable, Segment
+from lect_kernel.targets import PlanExecutable
 
 
 class CudaExecutable(PlanExecutable):
@@ -31,7 +31,7 @@ class CudaExecutable(PlanExecutable):
             self._on_device(value, name) if isinstance(type, ShapedType) else value
             for (name, type), value in given
         ]
-        return self.run_plan(self.plan, tensors, self._symbols(tensors))
+        return self.execute_on_device(tensors, self._symbols(tensors))
 
     def profile(
         self, inputs: Sequence[Any] | Mapping[str, Any]
@@ -85,17 +85,16 @@ class CudaExecutable(PlanExecutable):
     def _run_in_place(
         self, inputs: list[CudaTensor], outputs: list[CudaTensor], symbols: Mapping[str, int]
     ) -> Callable[[], None]:
-        plan, stream = self.plan, current_stream.get()
-        if len(plan.steps) == 1 and isinstance(only := plan.steps[0], Segment):
-            runner = self.runners[only]
-            if only.outputs == plan.outputs and isinstance(runner, SegmentRunner):
-                return runner.bind(inputs, outputs, symbols)
+        stream = current_stream.get()
+        runner = self.runners[self.only_segment] if self.only_segment else None
+        if isinstance(runner, SegmentRunner):
+            return runner.bind(inputs, outputs, symbols)
 
         def run() -> None:
             self._device.activate()
             token = current_stream.set(stream)
             try:
-                results = self.run_plan(plan, inputs, symbols)
+                results = self.execute_on_device(inputs, symbols)
                 for name, output, result in zip(self.outputs, outputs, results, strict=True):
                     if output.shape != result.shape:
                         raise InputError(

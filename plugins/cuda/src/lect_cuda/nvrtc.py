@@ -13,7 +13,7 @@ from cuda.bindings import nvrtc
 from lect import LectError
 from lect_cuda.codegen import prelude
 from lect_cuda.devices import Source
-from lect_kernel.experimental import cached
+from lect_kernel.targets import cached
 
 
 def cubin(source: Source, arch: str) -> bytes:

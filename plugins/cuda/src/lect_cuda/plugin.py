@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any
 import lect
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     import numpy as np
+
+    from lect_cuda.backend import CudaBackend
 
 LECT_API = 1
 LECT_REQUIRES = ["kernel"]
@@ -15,6 +19,7 @@ LECT_REQUIRES = ["kernel"]
 
 class CudaTarget(lect.Target):
     name = "cuda"
+    families = ("cuda", "gpu", "generic")
     priority = 50
     detaches_weights = True
     extra_options = ("allow_host_steps",)
@@ -44,6 +49,17 @@ class CudaTarget(lect.Target):
         from lect_cuda.tensor import to_device
 
         return to_device(tensor).numpy()
+
+    def lowering_passes(self) -> Sequence[type[lect.Pass]]:
+        from lect_kernel.targets import LOWERING_PASSES
+
+        return LOWERING_PASSES
+
+    def backend(self, options: lect.CompileOptions) -> CudaBackend:
+        """For the passes, which need no GPU."""
+        from lect_cuda.backend import CudaBackend
+
+        return CudaBackend(options)
 
     def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
         from lect_cuda import devices

@@ -15,12 +15,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lect import sizes
+from lect import Value, sizes
 from lect_cuda.devices import Device
-from lect_cuda.steps import Kernels, Sized, Step
+from lect_cuda.launchers import Kernels, Launcher, Sized
 from lect_cuda.streams import Memory, Stream, current_stream
 from lect_cuda.tensor import CudaTensor, upload
-from lect_kernel.experimental import Buffer, Segment, slot_offsets
+from lect_kernel.targets import Segment, byte_count
 
 _MOST_KEPT = 64
 _ALIGNMENT = 256  # What cuBLAS wants of its workspace.
@@ -28,12 +28,12 @@ _FAULT = np.dtype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class SizedSegment:
     """A segment for given sizes. Its arena holds the workspace, the faults' words and the slots."""
 
-    steps: list[Sized]
+    launchers: list[Sized]
     faults_offset: int
-    offsets: dict[Buffer, int]
+    offsets: dict[Value, int]
     arena_bytes: int
     shapes: list[tuple[int, ...]]
 
@@ -61,12 +61,12 @@ class _Recent:
 class Constants:
     """The device's copies of static buffers. One lasts as long as a runner needs it."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, data: Mapping[Value, Any]) -> None:
+        self._device, self._data = device, data
         self._copies: WeakValueDictionary[Hashable, Memory] = WeakValueDictionary()
 
-    def __getitem__(self, buffer: Buffer) -> Memory:
-        data = buffer.data
+    def __getitem__(self, value: Value) -> Memory:
+        data = self._data[value]
         if isinstance(data, CudaTensor):
             return data._memory
         key = data.ctypes.data, data.shape, data.strides, data.dtype
@@ -78,21 +78,25 @@ class Constants:
 
 class SegmentRunner:
     def __init__(
-        self, segment: Segment, steps: Sequence[Step], kernels: Kernels, constants: Constants
+        self,
+        segment: Segment,
+        launchers: Sequence[Launcher],
+        kernels: Kernels,
+        constants: Constants,
     ) -> None:
         self.segment = segment
-        self._steps, self._kernels, self._device = steps, kernels, kernels.device
+        self._launchers, self._kernels, self._device = launchers, kernels, kernels.device
         self._constants = constants
-        self._fault_bytes = len(steps) * _FAULT.itemsize * any(step.can_fault for step in steps)
+        self._fault_bytes = (
+            len(launchers) * _FAULT.itemsize * any(launcher.can_fault for launcher in launchers)
+        )
         self._calls, self._seen, self._graphs = _Recent(), _Recent(), _Recent()
         self._streams: set[Stream] = set()
 
     @functools.cached_property
-    def statics(self) -> dict[Buffer, Memory]:
+    def statics(self) -> dict[Value, Memory]:
         """The constants that the segment reads, and what has been prepared from them."""
-        written = {buffer for launch in self.segment.launches for buffer in launch.outputs}
-        read = {buffer for launch in self.segment.launches for buffer in launch.inputs}
-        return {b: self._constants[b] for b in read - written if b.is_static}
+        return {value: self._constants[value] for value in self.segment.statics}
 
     def __call__(self, inputs: Sequence[CudaTensor], symbols: Mapping[str, int]) -> list[Any]:
         call, stream = self._call_for(symbols), current_stream.get()
@@ -141,10 +145,10 @@ class SegmentRunner:
         self._check(call, arena)
         return outputs, seconds
 
-    def _allocate(self, call: Call, stream: Stream) -> tuple[Memory, list[CudaTensor]]:
+    def _allocate(self, call: SizedSegment, stream: Stream) -> tuple[Memory, list[CudaTensor]]:
         # The arena goes first, as the outputs may stay with the caller and so move.
         return Memory.allocate(self._device, call.arena_bytes, stream), [
-            CudaTensor._empty(self._device, shape, buffer.element.dtype)
+            CudaTensor._empty(self._device, shape, buffer.type.element_type.dtype)
             for shape, buffer in zip(call.shapes, self.segment.outputs, strict=True)
         ]
 
@@ -160,12 +164,12 @@ class SegmentRunner:
         _use_on(stream, inputs, outputs)
         return arena.address, *[tensor._memory.address for tensor in (*inputs, *outputs)]
 
-    def _enqueue(self, call: Call, addresses: Sequence[int], stream: int) -> None:
+    def _enqueue(self, call: SizedSegment, addresses: Sequence[int], stream: int) -> None:
         for launch in self._launches(call, addresses, stream):
             launch(stream)
 
     def _launches(
-        self, call: Call, addresses: Sequence[int], stream: int
+        self, call: SizedSegment, addresses: Sequence[int], stream: int
     ) -> list[Callable[[int], None]]:
         """Clears the faults' words, and gives what puts each launch on a stream."""
         arena, *given = addresses
@@ -177,44 +181,47 @@ class SegmentRunner:
             self._device.zero(faults, self._fault_bytes, stream)
         return [
             functools.partial(
-                step.enqueue,
+                launcher.enqueue,
                 [placed[buffer] for buffer in (*launch.inputs, *launch.outputs)],
                 arena,
                 faults + at * _FAULT.itemsize,
             )
-            for at, (launch, step) in enumerate(zip(self.segment.launches, call.steps, strict=True))
+            for at, (launch, launcher) in enumerate(
+                zip(self.segment.launches, call.launchers, strict=True)
+            )
         ]
 
-    def _check(self, call: Call, arena: Memory) -> None:
+    def _check(self, call: SizedSegment, arena: Memory) -> None:
         """Waits for a segment that checks indices. What ran after a fault was checked as well."""
         if not self._fault_bytes:
             return
-        codes, stream = np.empty(len(self._steps), _FAULT), arena.home.handle
+        codes, stream = np.empty(len(self._launchers), _FAULT), arena.home.handle
         faults = arena.address + call.faults_offset
         self._device.copy(codes.ctypes.data, faults, codes.nbytes, stream)
         self._device.synchronize(stream)
         for at in np.flatnonzero(codes):
             raise self.segment.launches[at].fault(int(codes[at]))
 
-    def _call_for(self, symbols: Mapping[str, int]) -> Call:
+    def _call_for(self, symbols: Mapping[str, int]) -> SizedSegment:
         key = tuple(symbols.items())
         if (call := self._calls.get(key)) is None:
             self._calls.put(key, call := self._prepare(symbols))
         return call  # type: ignore[no-any-return]
 
-    def _prepare(self, symbols: Mapping[str, int]) -> Call:
+    def _prepare(self, symbols: Mapping[str, int]) -> SizedSegment:
         segment = self.segment
         for guard in segment.guards:
             guard.check(symbols)
-        steps = [step.sized(self._kernels, symbols) for step in self._steps]
-        faults_offset = _aligned(max((step.workspace_bytes for step in steps), default=0))
-        base = faults_offset + _aligned(self._fault_bytes)
-        *starts, end = slot_offsets(segment, symbols)
-        offsets = {
-            b: base + at for slot, at in zip(segment.slots, starts, strict=True) for b in slot
-        }
-        shapes = [tuple(sizes.evaluate(n, symbols) for n in b.shape) for b in segment.outputs]
-        return Call(steps, faults_offset, offsets, base + end, shapes)
+        launchers = [launcher.sized(self._kernels, symbols) for launcher in self._launchers]
+        faults_offset = _aligned(
+            max((launcher.workspace_bytes for launcher in launchers), default=0)
+        )
+        offsets, end = {}, faults_offset + _aligned(self._fault_bytes)
+        for slot in segment.slots:
+            offsets.update(dict.fromkeys(slot, end))
+            end += _aligned(max(sizes.evaluate(byte_count(b.type), symbols) for b in slot))
+        shapes = [tuple(sizes.evaluate(n, symbols) for n in b.type.shape) for b in segment.outputs]
+        return SizedSegment(launchers, faults_offset, offsets, end, shapes)
 
 
 def _use_on(stream: Stream, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]) -> None:

@@ -17,7 +17,7 @@ def lect_dialects() -> list[type[lect.Dialect]]:
 
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
-    if target != "cpu":
+    if target != "simd":
         return []
     from lect_integer.cpu import KERNELS
 

@@ -44,7 +44,7 @@ def keep_weights_packed(op: Operation) -> Any:
     return dequantize_matmul(Tensor(op.operands[0]), *operands, group=group)
 
 
-@IntegerDialect.rewrite((nn.minimum, nn.maximum), phase="optimize", target="cpu")
+@IntegerDialect.rewrite((nn.minimum, nn.maximum), phase="optimize", target="simd")
 def find_value_range(op: Operation) -> Any:
     """Finds either end of the range that dynamic quantisation starts from."""
     if op.result.type.shape or not isinstance(op.result.type.element_type, Float32Type):

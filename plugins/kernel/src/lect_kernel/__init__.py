@@ -1,6 +1,6 @@
 """The kernel language of lect: say what one element is, and each target makes it fast.
 
-Loop kernels, and what a new target needs, are in `lect_kernel.experimental`.
+Loop kernels are in `lect_kernel.experimental`, and what a target needs in `lect_kernel.targets`.
 """
 
 from typing import TYPE_CHECKING

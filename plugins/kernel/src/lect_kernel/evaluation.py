@@ -13,6 +13,7 @@ import lect
 from lect import ElementType, LectError, Size, sizes
 from lect_kernel.language import ops
 from lect_kernel.language.functions import FUNCTIONS, Array, convert, identity_of
+from lect_kernel.language.indices import bound_index, loop_index
 
 OUT_OF_RANGE = "an index is out of range"
 
@@ -34,9 +35,10 @@ def evaluate(
     if 0 in shape:
         return np.empty(shape, element.dtype)
     block = formula.region.block
-    grid = {f"${axis}": i for axis, i in enumerate(np.indices(shape, sparse=True))}
+    grid = {loop_index(axis): i for axis, i in enumerate(np.indices(shape, sparse=True))}
     values = dict(zip(block.arguments, operands, strict=True))
-    result = np.broadcast_to(_run(block, values, {**formula.symbols, **grid}, tuple(shape)), shape)
+    symbols: dict[Any, Any] = {**formula.symbols}
+    result = np.broadcast_to(_run(block, values, symbols | grid, tuple(shape)), shape)
     if element.carrier is element:
         return result
     raw = np.asarray(element.encode(result))
@@ -60,13 +62,13 @@ def carried(array: Array, element: ElementType) -> Array:
 def _run(
     block: lect.Block,
     values: dict[lect.Value, Array],
-    symbols: Mapping[str, Any],
+    symbols: Mapping[Any, Any],
     domain: tuple[int, ...],
 ) -> Array:
-    spoiled: dict[lect.Value, Any] = {}  # Where a value comes from a checked load out of range.
+    poison: dict[lect.Value, Any] = {}  # Where a value comes from a checked load out of range.
     for op in block:
         operands = [values[operand] for operand in op.operands]
-        bad = [spoiled.get(operand, False) for operand in op.operands]
+        bad = [poison.get(operand, False) for operand in op.operands]
         if op.has(lect.Terminator):
             if np.any(bad[0]):
                 raise LectError(OUT_OF_RANGE)
@@ -80,7 +82,7 @@ def _run(
         elif op.definition is ops.reduce:
             result = _reduce(op, values, symbols, domain)
             outer = op.regions[0].captures()
-            bad = [spoiled.get(value, False) for value in outer]
+            bad = [poison.get(value, False) for value in outer]
         elif op.definition is ops.literal:
             result = op.attribute("value")
         elif op.definition is ops.index:
@@ -93,17 +95,17 @@ def _run(
             result = FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].meaning(*operands)
         values[op.result] = np.asarray(result, dtype)
         if marks := [mark for mark in bad if np.any(mark)]:
-            spoiled[op.result] = functools.reduce(np.logical_or, marks)
+            poison[op.result] = functools.reduce(np.logical_or, marks)
     raise AssertionError("a verified formula ends in a terminator")
 
 
-def _index(size: Size, symbols: Mapping[str, Any]) -> Any:
-    if missing := sizes.symbols(size) - symbols.keys():
-        raise LectError(f"nothing gives a value to the size {min(missing)}")
-    return sizes.interpret(size, lambda symbol: symbols[symbol.name or ""], _ON_ARRAYS)
+def _index(size: Size, symbols: Mapping[Any, Any]) -> Any:
+    if missing := {*sizes.symbols(size), *sizes.indices(size)} - symbols.keys():
+        raise LectError(f"nothing gives a value to the size {min(map(str, missing))}")
+    return sizes.interpret(size, lambda symbol: symbols[symbol.index or symbol.name], _ON_ARRAYS)
 
 
-def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[str, Any]) -> tuple[Any, Any]:
+def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[Any, Any]) -> tuple[Any, Any]:
     array, computed = operands[0], iter(operands[1:])
     element = op.operands[0].type.element_type
     inside, positions = np.True_, []
@@ -119,7 +121,7 @@ def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[str, Any])
 def _reduce(
     op: lect.Operation,
     values: dict[lect.Value, Array],
-    symbols: Mapping[str, Any],
+    symbols: Mapping[Any, Any],
     domain: tuple[int, ...],
 ) -> Any:
     name, dtype = op.attribute("function"), op.result.type.dtype
@@ -132,7 +134,7 @@ def _reduce(
     for start in range(0, longest, step):
         # The new axis comes first, so that values from outside broadcast against it.
         k = np.arange(start, min(start + step, longest)).reshape(-1, *[1] * len(domain))
-        inner = {**symbols, op.attribute("symbol"): np.maximum(np.minimum(k, extent - 1), 0)}
+        inner = {**symbols, bound_index(op): np.maximum(np.minimum(k, extent - 1), 0)}
         terms = _run(op.regions[0].block, values, inner, (len(k), *domain))
         terms = np.where(k < extent, terms, identity)
         while len(terms) > 1:  # Pairwise, which keeps the error of a long sum small.

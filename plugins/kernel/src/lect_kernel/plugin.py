@@ -10,9 +10,10 @@ LECT_REQUIRES = ["builtin"]
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
-    from lect_kernel.language import ops
+    from lect_kernel.compiler.bufferize.plan import PlanDialect
+    from lect_kernel.compiler.ops import KernelDialect  # From there, so that it has all of its ops.
 
-    return [ops.KernelDialect]
+    return [KernelDialect, PlanDialect]
 
 
 @lect.hookimpl

@@ -11,6 +11,13 @@ import lect
 LECT_API = 1
 LECT_REQUIRES = ["kernel"]
 
+_KERNEL_PACKAGES = {
+    "reference": "lect_nn_ops.reference",
+    "generic": "lect_nn_ops.generic",
+    "simd": "lect_nn_ops.cpu",
+    "cuda": "lect_nn_ops.cuda",
+}
+
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
@@ -36,6 +43,7 @@ def lect_passes() -> list[type[lect.Pass]]:
 
 @lect.hookimpl
 def lect_kernels(target: str) -> list[lect.Kernel]:
-    if target not in ("reference", "cpu", "cuda"):
+    if target not in _KERNEL_PACKAGES:
         return []
-    return importlib.import_module(f"lect_nn_ops.{target}").KERNELS  # type: ignore[no-any-return]
+    kernels: list[lect.Kernel] = importlib.import_module(_KERNEL_PACKAGES[target]).KERNELS
+    return kernels

@@ -21,7 +21,7 @@ from lect_cpu.codegen.values import (
     with_lanes,
 )
 from lect_cpu.processor import Processor
-from lect_kernel.experimental import LANE_PREFIX
+from lect_kernel.targets import indices
 
 _LONGEST_SHUFFLED_STRIDE = 4  # Up to here, reading the gaps too beats a gather.
 _MASKED_BITS = {"i32": 32, "float": 32, "i64": 64, "double": 64}  # What AVX can load under a mask.
@@ -42,7 +42,7 @@ class Addressing:
 
     def __init__(self, builder: VectorBuilder, processor: Processor, spare: ir.Value) -> None:
         self.builder = builder
-        self.symbols: dict[str, ir.Value] = {}
+        self.symbols: dict[str | sizes.Index, ir.Value] = {}
         self._spare = spare
         self._has_avx512 = "avx512f" in processor.features
         self._has_vmaskmov = "avx" in processor.features and not self._has_avx512
@@ -68,8 +68,8 @@ class Addressing:
         builder, atom = self.builder, size.atom
         assert atom is not None
         if atom.kind == "symbol":
-            if atom.name.startswith(LANE_PREFIX):
-                return lane_list(range(int(atom.name.removeprefix(LANE_PREFIX))), I64)
+            if size.index and (count := indices.lane_count(size.index)):
+                return lane_list(range(count), I64)
             return self.symbols[atom.name]
         values = [self.index(argument) for argument in atom.arguments]
         a, b = [builder.spread(value, max(map(lanes_of, values))) for value in values]
@@ -135,18 +135,13 @@ class Addressing:
         )
 
     def lanes(self, offset: Size) -> int:
-        counts = [
-            int(name.removeprefix(LANE_PREFIX))
-            if name.startswith(LANE_PREFIX)
-            else lanes_of(self.symbols[name])
-            for name in sizes.symbols(offset)
-        ]
+        counts = [indices.lane_count(i) or lanes_of(self.symbols[i]) for i in sizes.indices(offset)]
         return max(counts, default=1)
 
     def _stride(self, offset: Size) -> tuple[Size | None, Size]:
         """The distance between the lanes of an offset, if it is even, and the first lane."""
-        lane = next((n for n in sizes.symbols(offset) if n.startswith(LANE_PREFIX)), LANE_PREFIX)
-        parts = sizes.split(offset, lane)
+        lane = next(filter(indices.lane_count, sizes.indices(offset)), None)
+        parts = sizes.split(offset, lane) if lane else (0, offset)
         return parts if parts and self.lanes(parts[0]) == self.lanes(parts[1]) == 1 else (None, 0)
 
     def _guarded(self, memory: Flat, offset: Size, mask: ir.Value | None) -> ir.Value:

@@ -27,7 +27,7 @@ from lect_cpu.codegen.values import (
     with_lanes,
 )
 from lect_cpu.processor import Processor
-from lect_kernel.experimental import ALIGNMENT, TASK, KernelCode, ops
+from lect_kernel.targets import ALIGNMENT, KernelCode, indices, ops
 
 _LARGEST_ON_STACK = 8192
 
@@ -96,7 +96,7 @@ class _Body:
         own = builder.mul(worker, self._addressing.index(workspace_bytes(code)))
         self._workspace = Flat(builder.gep(workspace, [own], source_etype=I8), I8)
         self._workspace_used: Size = 0
-        with self._loop(TASK, begin, end):
+        with self._loop(indices.TASK, begin, end):
             self._block(code.block)
         builder.ret_void()
         self._frame.branch(start)
@@ -107,7 +107,7 @@ class _Body:
         return place
 
     @contextmanager
-    def _loop(self, symbol: str, begin: ir.Value, end: ir.Value) -> Iterator[None]:
+    def _loop(self, symbol: sizes.Index, begin: ir.Value, end: ir.Value) -> Iterator[None]:
         builder, before = self._builder, self._builder.block
         body, after = builder.append_basic_block("loop"), builder.append_basic_block("next")
         builder.cbranch(builder.icmp_signed("<", begin, end), body, after)
@@ -161,7 +161,7 @@ class _Body:
 
     def _for(self, op: Operation) -> None:
         with self._loop(
-            op.attribute("symbol"), I64(0), self._addressing.index(op.attribute("extent"))
+            indices.bound_index(op), I64(0), self._addressing.index(op.attribute("extent"))
         ):
             self._block(op.regions[0].block)
 
@@ -180,7 +180,7 @@ class _Body:
         builder.position_at_end(after)
 
     def _bind(self, op: Operation, value: ir.Value) -> None:
-        self._addressing.symbols[op.attribute("symbol")] = value
+        self._addressing.symbols[indices.bound_index(op)] = value
 
     def _variable(self, op: Operation) -> dict[range, ir.Value]:
         """A place for each run of lanes. Between blocks, LLVM breaks a vector into scalars unless

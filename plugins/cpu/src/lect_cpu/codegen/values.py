@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 import lect
-from lect_kernel.experimental import ops
+from lect_kernel.targets import ops
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER = ir.PointerType()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from lect_cpu.runtime.routine import Operand, Routine, Word
+from lect_cpu.runtime.function_builder import FunctionBuilder, Word, WordLike
 
 _MXCSR_DEFAULT = 0x1F80  # Exceptions masked, rounding to nearest, subnormal numbers kept.
 _MXCSR_CONTROL = 0xFFC0  # The bits below these only record exceptions.
@@ -15,8 +15,8 @@ _FPCR_DEFAULT = 0
 
 
 @contextmanager
-def default_float_mode(code: Routine) -> Iterator[None]:
-    """The block must not leave the routine. A mode is written only if it differs: that is slow."""
+def default_float_mode(code: FunctionBuilder) -> Iterator[None]:
+    """The block must not leave the function. A mode is written only if it differs: that is slow."""
     host = _read(code)
     default = _MXCSR_DEFAULT if code.is_x86 else _FPCR_DEFAULT
     differs = (host & _MXCSR_CONTROL if code.is_x86 else host).differs(default)
@@ -27,7 +27,7 @@ def default_float_mode(code: Routine) -> Iterator[None]:
         _write(code, host)
 
 
-def _read(code: Routine) -> Word:
+def _read(code: FunctionBuilder) -> Word:
     if not code.is_x86:
         return code.intrinsic("llvm.aarch64.get.fpcr", result=ir.IntType(64))
     place = code.variable(0)
@@ -38,7 +38,7 @@ def _read(code: Routine) -> Word:
     return Word(builder, builder.zext(mode, ir.IntType(64)))
 
 
-def _write(code: Routine, mode: Operand) -> None:
+def _write(code: FunctionBuilder, mode: WordLike) -> None:
     place = code.variable(mode)
     if code.is_x86:
         code.intrinsic("llvm.x86.sse.ldmxcsr", place.pointer)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from lect_cpu.affinity import openmp_cores
 from lect_cpu.runtime.pool import MAX_THREADS
-from lect_cpu.runtime.runner import Header, Row, runner
+from lect_cpu.runtime.runner import Column, Header, runtime
 
 
 @dataclass(frozen=True)
-class Step:
+class LaunchRow:
     """One launch of a kernel. All but `function` are indices into a frame's words."""
 
     function: int
@@ -28,21 +28,21 @@ class Step:
     """The word that holds a rough count of the cycles that one thread would take for them all."""
 
 
-class StepTable:
+class LaunchTable:
     """Steps in the runner's layout. It never changes, so any number of frames may share it."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
+    def __init__(self, steps: Iterable[LaunchRow]) -> None:
         steps = list(steps)
         indices = [index for step in steps for index in (*step.slots, step.tasks, step.work)]
         if min(indices, default=0) < 0:
             raise ValueError("a step refers to a negative word")
         self.words_needed = max(indices, default=0) + 1
         self._slots = np.array([slot for step in steps for slot in step.slots], np.int32)
-        self._rows = np.empty((len(steps), len(Row)), np.int64)
+        self._rows = np.empty((len(steps), len(Column)), np.int64)
         slots_address = self._slots.ctypes.data
         for row, step in zip(self._rows, steps, strict=True):
-            row[Row.FUNCTION], row[Row.SLOTS] = step.function, slots_address
-            row[Row.TASKS], row[Row.WORK] = step.tasks, step.work
+            row[Column.FUNCTION], row[Column.SLOTS] = step.function, slots_address
+            row[Column.TASKS], row[Column.WORK] = step.tasks, step.work
             slots_address += len(step.slots) * self._slots.itemsize
         self.address = self._rows.ctypes.data
 
@@ -64,7 +64,7 @@ class Frame:
     and nothing has run.
     """
 
-    def __init__(self, table: StepTable, words: int, arrays: int, threads: int) -> None:
+    def __init__(self, table: LaunchTable, words: int, arrays: int, threads: int) -> None:
         if words < max(table.words_needed, 1 + arrays):
             raise ValueError(f"{words} words are too few for these steps and arrays")
         self.words: NDArray[np.int64] = np.zeros(words, np.int64)
@@ -76,15 +76,15 @@ class Frame:
         self._header[Header.THREADS] = min(threads, MAX_THREADS)
         if threads > 1:  # As late as this, since the host may import torch after compiling.
             for core in openmp_cores():
-                runner().allow_core(core)
+                runtime().allow_core(core)
         # `run` may be kept without the frame, so it holds the memory that it reads.
-        self.run = runner().function(self._header, (self.words, table))
+        self.run = runtime().function(self._header, (self.words, table))
 
     def bind(
         self, arrays: tuple[np.ndarray, ...], fail: Callable[[int], NoReturn]
     ) -> Callable[[], None]:
         """`run` on these arrays, with no Python in between. `fail` gets a result that is not 0."""
-        return runner().bound_function(
+        return runtime().bound_function(
             self._header, arrays, lambda: fail(int(self._header[Header.STATUS]))
         )
 

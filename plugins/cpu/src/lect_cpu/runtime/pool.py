@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 from enum import IntEnum
 
-from lect_cpu.runtime.routine import WORD_BYTES, Operand, Routine, Word, native
+from lect_cpu.runtime.function_builder import WORD_BYTES, FunctionBuilder, Word, WordLike, native
 
 MAX_THREADS = 1024
 
@@ -76,17 +76,23 @@ def _unpack(share: Word) -> tuple[Word, Word, Word]:
     return share & mask, share >> _FIELD_BITS & mask, share >> 2 * _FIELD_BITS
 
 
-def _pool(code: Routine) -> Word:
+def _pool(code: FunctionBuilder) -> Word:
     return code.static("lect_pool", _Pool.SEATS + MAX_THREADS * _Seat.SIZE)
 
 
-def _seat(code: Routine, index: Operand) -> Word:
+def _seat(code: FunctionBuilder, index: WordLike) -> Word:
     return _pool(code).offset(index * _Seat.SIZE + _Pool.SEATS)
 
 
 @native
 def run_step(
-    code: Routine, function: Word, words: Word, slots: Word, tasks: Word, work: Word, threads: Word
+    code: FunctionBuilder,
+    function: Word,
+    words: Word,
+    slots: Word,
+    tasks: Word,
+    work: Word,
+    threads: Word,
 ) -> None:
     """Run a kernel's tasks on up to `threads` threads, or alone if the pool is taken."""
     pool = _pool(code)
@@ -108,7 +114,7 @@ def run_step(
     code.call_address(function, words, slots, 0, tasks, 0)
 
 
-def _deal(code: Routine, units: Word, team: Word) -> None:
+def _deal(code: FunctionBuilder, units: Word, team: Word) -> None:
     """Publish each thread's share, and wake those that sleep."""
     with code.count(0, team) as index:
         share = _pack(units * index // team, units * (index + 1) // team, team)
@@ -119,14 +125,14 @@ def _deal(code: Routine, units: Word, team: Word) -> None:
 
 
 @native
-def _take_part(code: Routine, worker: Word, team: Word) -> None:
+def _take_part(code: FunctionBuilder, worker: Word, team: Word) -> None:
     """Empty the thread's own share, and then its neighbours' in turn."""
     with code.count(worker, worker + team) as turn:
         _drain(code, (turn < team).choose(turn, turn - team), worker)
 
 
 @native
-def _drain(code: Routine, owner: Word, worker: Word) -> None:
+def _drain(code: FunctionBuilder, owner: Word, worker: Word) -> None:
     """Claim and run units of `owner`'s share until none is left.
 
     Each claim is for half of the rest: few claims, and small ones as the step nears its end.
@@ -150,7 +156,7 @@ def _drain(code: Routine, owner: Word, worker: Word) -> None:
             _wake(code, _seat(code, 0))
 
 
-def _run_units(code: Routine, first: Word, end: Word, worker: Word) -> None:
+def _run_units(code: FunctionBuilder, first: Word, end: Word, worker: Word) -> None:
     pool = _pool(code)
     tasks, units = pool[_Pool.TASKS].load(), pool[_Pool.UNITS].load()
     code.call_address(
@@ -164,7 +170,7 @@ def _run_units(code: Routine, first: Word, end: Word, worker: Word) -> None:
 
 
 def _wait(
-    code: Routine,
+    code: FunctionBuilder,
     seat: Word,
     ready: Callable[[], Word],
     *,
@@ -195,7 +201,7 @@ def _wait(
                 deadline.store(0)
 
 
-def _sleep_unless(code: Routine, seat: Word, ready: Callable[[], Word]) -> None:
+def _sleep_unless(code: FunctionBuilder, seat: Word, ready: Callable[[], Word]) -> None:
     """Sleep until woken.
 
     The sleeper raises its flag and then looks for news; a waker publishes news and then looks at
@@ -211,7 +217,7 @@ def _sleep_unless(code: Routine, seat: Word, ready: Callable[[], Word]) -> None:
 
 
 @native
-def _wake(code: Routine, seat: Word) -> None:
+def _wake(code: FunctionBuilder, seat: Word) -> None:
     asleep = seat[_Seat.ASLEEP]
     with code.when(asleep.load("seq_cst").equals(1)), code.when(asleep.replace(1, 0, "seq_cst")):
         # The mutex is free only once the sleeper is inside its wait, where a signal reaches it.
@@ -221,14 +227,14 @@ def _wake(code: Routine, seat: Word) -> None:
 
 
 @native
-def nanoseconds(code: Routine) -> None:
+def nanoseconds(code: FunctionBuilder) -> None:
     timespec = code.stack(2)
     code.libc("clock_gettime", time.CLOCK_MONOTONIC, timespec)
     code.leave(timespec[0].load() * 1_000_000_000 + timespec[1].load())
 
 
 @native
-def _serve(code: Routine, worker: Word) -> None:
+def _serve(code: FunctionBuilder, worker: Word) -> None:
     """A worker's life. It touches no Python object, so the process may exit at any time."""
     _block_signals(code)
     seat, cores = _seat(code, worker), code.stack(_CPU_SET_WORDS)
@@ -246,7 +252,7 @@ def _serve(code: Routine, worker: Word) -> None:
 
 
 @native
-def _widen_affinity(code: Routine, cores: Word) -> None:
+def _widen_affinity(code: FunctionBuilder, cores: Word) -> None:
     """Add the process's cores to the set `cores`, and if it grows, make it the thread's affinity.
 
     It never shrinks, since a main thread that is bound later says nothing about the process.
@@ -267,14 +273,14 @@ def _widen_affinity(code: Routine, cores: Word) -> None:
 
 
 @native
-def allow_core(code: Routine, core: Word) -> None:
+def allow_core(code: FunctionBuilder, core: Word) -> None:
     """Let workers use a core of the process's that the main thread is kept off."""
     with code.when(core < _CPU_SET_WORDS * 64):
         bit = code.variable(1).load() << (core & 63)
         _pool(code)[(core >> 6) + _Pool.ALLOWED_CORES].update("or", bit, "monotonic")
 
 
-def _block_signals(code: Routine) -> None:
+def _block_signals(code: FunctionBuilder) -> None:
     """Leave signals to the host's threads, whose system calls they are meant to interrupt."""
     blocked = code.stack(_OPAQUE_WORDS)
     code.libc("sigfillset", blocked)
@@ -284,7 +290,7 @@ def _block_signals(code: Routine) -> None:
 
 
 @native
-def _start_workers(code: Routine, wanted: Word) -> None:
+def _start_workers(code: FunctionBuilder, wanted: Word) -> None:
     """Grow the pool to `wanted` seats, and return how many of them there are threads for."""
     ready = _pool(code)[_Pool.SEATS_READY]
     with code.count(ready.load(), wanted) as index:
@@ -299,7 +305,7 @@ def _start_workers(code: Routine, wanted: Word) -> None:
     code.leave(wanted)
 
 
-def _start_thread(code: Routine, worker: Word) -> Word:
+def _start_thread(code: FunctionBuilder, worker: Word) -> Word:
     attributes, thread = code.stack(_OPAQUE_WORDS), code.stack(1)
     code.libc("pthread_attr_init", attributes)
     # Kernels get the main thread's usual stack everywhere; macOS and musl would give far less.
@@ -311,7 +317,7 @@ def _start_thread(code: Routine, worker: Word) -> Word:
 
 
 @native
-def forget_workers(code: Routine) -> None:
+def forget_workers(code: FunctionBuilder) -> None:
     """For a forked child, which has none of its parent's threads and starts its own."""
     pool = _pool(code)
     pool[_Pool.SEATS_READY].store(0)

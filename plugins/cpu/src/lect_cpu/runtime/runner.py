@@ -19,10 +19,10 @@ from llvmlite import ir
 from lect import LectError
 from lect_cpu import jit
 from lect_cpu.processor import Processor
-from lect_cpu.runtime import pool
+from lect_cpu.runtime import pool, size_program
 from lect_cpu.runtime.float_mode import default_float_mode
-from lect_cpu.runtime.routine import WORD_BYTES, Operand, Routine, Word, native
-from lect_kernel.experimental import cached
+from lect_cpu.runtime.function_builder import WORD_BYTES, FunctionBuilder, Word, WordLike, native
+from lect_kernel.targets import cached
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -41,7 +41,7 @@ class Header(IntEnum):
     STATUS = 6  # What a bound run that failed would have returned.
 
 
-class Row(IntEnum):
+class Column(IntEnum):
     """The words of one step in a table."""
 
     FUNCTION = 0
@@ -57,18 +57,18 @@ _TUPLE_ITEMS = tuple.__basicsize__ // WORD_BYTES
 
 
 @native
-def _run_frame(code: Routine, header: Word, arrays: Word) -> None:
+def _run_frame(code: FunctionBuilder, header: Word, arrays: Word) -> None:
     words, times = header[Header.WORDS].load(), header[Header.TIMES].load()
     _gather_addresses(code, arrays, header[Header.ARRAYS].load(), words)
     words[0].store(0)
     with code.count(0, header[Header.STEP_COUNT].load()) as index:
-        row = header[Header.STEPS].load().offset(index * len(Row))
-        tasks = words[row[Row.TASKS].load()].load()
+        row = header[Header.STEPS].load().offset(index * len(Column))
+        tasks = words[row[Column.TASKS].load()].load()
         with code.when(tasks > 0):
             with code.when(times.differs(0)):
                 times[index].store(pool.nanoseconds(code))
-            function, slots = row[Row.FUNCTION].load(), row[Row.SLOTS].load()
-            work = words[row[Row.WORK].load()].load()
+            function, slots = row[Column.FUNCTION].load(), row[Column.SLOTS].load()
+            work = words[row[Column.WORK].load()].load()
             pool.run_step(code, function, words, slots, tasks, work, header[Header.THREADS].load())
             with code.when(times.differs(0)):
                 times[index].store(pool.nanoseconds(code) - times[index].load())
@@ -76,7 +76,7 @@ def _run_frame(code: Routine, header: Word, arrays: Word) -> None:
                 code.leave(index + 1)
 
 
-def _gather_addresses(code: Routine, arrays: Word, count: Word, words: Word) -> None:
+def _gather_addresses(code: FunctionBuilder, arrays: Word, count: Word, words: Word) -> None:
     """This needs no GIL: the call holds the tuple, which cannot change and holds the arrays."""
     with code.when(arrays[_TUPLE_LENGTH].load().differs(count)):
         code.leave(WRONG_ARRAY_COUNT)
@@ -84,11 +84,11 @@ def _gather_addresses(code: Routine, arrays: Word, count: Word, words: Word) -> 
         words[index + 1].store(_item(arrays, index)[_ARRAY_DATA].load())
 
 
-def _item(tuple_: Word, index: Operand) -> Word:
+def _item(tuple_: Word, index: WordLike) -> Word:
     return tuple_[index + _TUPLE_ITEMS].load()
 
 
-def _run_without_gil(code: Routine, own: Word, arrays: Word) -> Word:
+def _run_without_gil(code: FunctionBuilder, own: Word, arrays: Word) -> Word:
     thread = code.python("PyEval_SaveThread")
     with default_float_mode(code):
         status = _run_frame(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
@@ -97,12 +97,12 @@ def _run_without_gil(code: Routine, own: Word, arrays: Word) -> Word:
 
 
 @native
-def _run(code: Routine, own: Word, arrays: Word) -> None:
+def _run(code: FunctionBuilder, own: Word, arrays: Word) -> None:
     code.leave(code.python("PyLong_FromLongLong", _run_without_gil(code, own, arrays)))
 
 
 @native
-def _run_bound(code: Routine, own: Word, unused: Word) -> None:
+def _run_bound(code: FunctionBuilder, own: Word, unused: Word) -> None:
     arrays, fail, none = (_item(own, index) for index in (1, 2, 3))
     status = _run_without_gil(code, own, arrays)
     with code.when(status.differs(0)):
@@ -116,11 +116,12 @@ _ENTRIES = _run, _run_bound, pool.forget_workers, pool.allow_core
 
 
 def runtime_ir(processor: Processor) -> str:
-    """The runner and the pool as LLVM IR."""
+    """The runner, the pool and the interpreter of size programs as LLVM IR."""
     module = ir.Module("lect_runtime")
     module.triple = processor.triple
     for entry in _ENTRIES:
         entry.define(module)
+    size_program.define_interpreter(module)
     return str(module)
 
 
@@ -152,7 +153,7 @@ class _MethodDefinition(ctypes.Structure):
 _METH_NOARGS, _METH_O = 4, 8
 
 
-class Runner:
+class Runtime:
     """The loaded code. It is never dropped, since workers stay inside it until the process ends."""
 
     def __init__(self) -> None:
@@ -160,7 +161,7 @@ class Runner:
         host = Processor.host()
         source = runtime_ir(host)
         code = cached([source, *jit.fingerprint(host)], lambda: jit.compile_object(source, host))
-        self._library = jit.load([code], [entry.symbol for entry in _ENTRIES])
+        self._library = jit.load([code], [*(e.symbol for e in _ENTRIES), size_program.SYMBOL])
         self._run = _MethodDefinition(b"run", self._library[_run.symbol], _METH_O)
         self._run_bound = _MethodDefinition(b"run", self._library[_run_bound.symbol], _METH_NOARGS)
         signature = ctypes.PYFUNCTYPE(
@@ -168,6 +169,9 @@ class Runner:
         )
         self._new_function = signature(("PyCFunction_NewEx", ctypes.pythonapi))
         self.forget_workers = ctypes.CFUNCTYPE(None)(self._library[pool.forget_workers.symbol])
+        self.run_size_program = ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 5)(
+            self._library[size_program.SYMBOL]
+        )
         self.allow_core = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(
             self._library[pool.allow_core.symbol]
         )
@@ -187,16 +191,16 @@ class Runner:
         return self._new_function(ctypes.addressof(method), (*own, self), None)
 
 
-_runtime: Runner | None = None
+_runtime: Runtime | None = None
 _loading = threading.Lock()
 
 
-def runner() -> Runner:
+def runtime() -> Runtime:
     """The process's one runner, loaded on first use."""
     global _runtime
     with _loading:
         if _runtime is None:
-            _runtime = Runner()
+            _runtime = Runtime()
         return _runtime
 
 

@@ -6,25 +6,28 @@ GPUs have no 64-bit integer unit, so the wide form costs several instructions fo
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 from lect import Dim, Operation, Size, sizes
 from lect_cuda.codegen.expressions import integer
 from lect_cuda.codegen.writer import Writer
 from lect_cuda.geometry import BLOCK
-from lect_kernel.experimental import LANE_PREFIX, TASK, KernelCode, ops
+from lect_kernel.targets import KernelCode, indices, ops
 
 _LARGEST_NARROW = 2**31 - 1
 _FUNCTIONS = {"min": "lesser", "max": "greater", "//": "floor_div", "%": "floor_mod"}
+
+Name: TypeAlias = str | sizes.Index
 
 
 class Indices:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._names: dict[str, str] = {}
-        self._lanes: dict[str, int] = {}
-        self._unbounded: set[str] = set()
+        self._names: dict[Name, str] = {}
+        self._lanes: dict[Name, int] = {}
+        self._unbounded: set[Name] = set()
 
-    def define(self, symbol: str, name: str, type: str = "Index", lanes: int = 1) -> None:
+    def define(self, symbol: Name, name: str, type: str = "Index", lanes: int = 1) -> None:
         self._names[symbol] = name if lanes == 1 else f"{name}[l]"
         self._lanes[symbol] = lanes
         if type != "Index":
@@ -32,10 +35,10 @@ class Indices:
 
     def type(self, size: Size | None) -> str:
         """The type that holds a size. What comes from data without a bound needs 64 bits."""
-        return "i64" if size is None or self._unbounded & sizes.symbols(size) else "Index"
+        return "i64" if size is None or self._unbounded & sizes.indices(size) else "Index"
 
     def lanes(self, size: Size) -> int:
-        counts = [_lane_count(name) or self._lanes[name] for name in sizes.symbols(size)]
+        counts = [_lane_count(name) or self._lanes[name] for name in sizes.indices(size)]
         return max(counts, default=1)
 
     def text(self, size: Size) -> str:
@@ -68,8 +71,8 @@ class Indices:
         return f"({text})" if self.lanes(size) > 1 else self._writer.constant(type, "i", text)
 
 
-def _lane_count(name: str) -> int | None:
-    return int(name.removeprefix(LANE_PREFIX)) if name.startswith(LANE_PREFIX) else None
+def _lane_count(name: Name) -> int | None:
+    return indices.lane_count(name) if isinstance(name, sizes.Index) else None
 
 
 def needs_wide_indices(code: KernelCode, symbols: Mapping[str, int] | None) -> bool:
@@ -80,14 +83,14 @@ def needs_wide_indices(code: KernelCode, symbols: Mapping[str, int] | None) -> b
     if symbols is None:
         used = [size for op in code.ops for size in _sizes_in(op)]
         symbols = dict.fromkeys(sizes.symbols(code.tasks, *used), 1)
-    reach = _Reach(symbols)
-    reach.limits[TASK] = reach.note(sizes.evaluate(code.tasks, symbols) + BLOCK)
+    magnitudes = _Magnitudes(symbols)
+    magnitudes.limits[indices.TASK] = magnitudes.note(sizes.evaluate(code.tasks, symbols) + BLOCK)
     for op in code.ops:
-        limit = max(map(reach.of, _sizes_in(op)), default=1)
+        limit = max(map(magnitudes.of, _sizes_in(op)), default=1)
         if op.definition in (ops.for_, ops.bind):
             # Without a bound it is computed in 64 bits anyway, and only its factors matter.
-            reach.limits[op.attribute("symbol")] = limit
-    return reach.furthest > _LARGEST_NARROW
+            magnitudes.limits[indices.bound_index(op)] = limit
+    return magnitudes.largest > _LARGEST_NARROW
 
 
 def _sizes_in(op: Operation) -> Iterable[Size]:
@@ -97,15 +100,15 @@ def _sizes_in(op: Operation) -> Iterable[Size]:
     return [*op.attribute("indices", ()), *(size for size in single if size is not None)]
 
 
-class _Reach:
+class _Magnitudes:
     """Bounds on magnitudes, and the largest that has been seen."""
 
     def __init__(self, symbols: Mapping[str, int]) -> None:
-        self.limits = dict(symbols)
-        self.furthest = 0
+        self.limits: dict[Name, int] = dict(symbols.items())
+        self.largest = 0
 
     def note(self, magnitude: int) -> int:
-        self.furthest = max(self.furthest, magnitude)
+        self.largest = max(self.largest, magnitude)
         return magnitude
 
     def of(self, size: Size) -> int:
@@ -128,6 +131,6 @@ class _Reach:
         if atom.kind != "//":
             return right if atom.kind == "%" else max(left, right)
         divisor = atom.arguments[1]
-        if any(name.startswith("$") for name in sizes.symbols(divisor)):
+        if sizes.indices(divisor):
             return left
         return left // max(1, abs(sizes.evaluate(divisor, self.limits))) + 1

@@ -19,7 +19,7 @@ from lect_cuda.codegen.expressions import type_name
 from lect_cuda.codegen.indices import Indices
 from lect_cuda.codegen.writer import Writer
 from lect_cuda.geometry import BLOCK, PACKET_BYTES
-from lect_kernel.experimental import TASK, KernelCode, lane_name, ops
+from lect_kernel.targets import KernelCode, indices, ops
 
 
 @functools.cache
@@ -68,7 +68,7 @@ class _Kernel:
             out.line(f"typedef {'i64' if is_wide else 'i32'} Index;")
             out.line(f"const Index task = Index(blockIdx.x) * {BLOCK} + Index(threadIdx.x);")
             out.line("if (task < 0 || task >= Index(tasks)) return;")
-            self._indices.define(TASK, "task")
+            self._indices.define(indices.TASK, "task")
             for at, symbol in enumerate(code.symbols):
                 self._indices.define(symbol, out.constant("Index", "n", f"size{at}"))
             for op in self._spilled:
@@ -143,7 +143,7 @@ class _Kernel:
     def _for(self, op: Operation) -> None:
         extent, name = op.attribute("extent"), self.out.name("k")
         type, end = self._indices.type(extent), self._indices.text(extent)
-        self._indices.define(op.attribute("symbol"), name, type)
+        self._indices.define(indices.bound_index(op), name, type)
         with self.out.scope(f"for ({type} {name} = 0; {name} < {end}; ++{name})"):
             self._block(op.regions[0].block)
 
@@ -155,7 +155,7 @@ class _Kernel:
         below, name, lanes = op.attribute("below"), self.out.name("j"), _lanes(value)
         # A bound may use a size that nothing else in the kernel does, so only its type is asked.
         type = self._indices.type(below)
-        self._indices.define(op.attribute("symbol"), name, type, lanes)
+        self._indices.define(indices.bound_index(op), name, type, lanes)
         if lanes == 1:
             self.out.line(f"const {type} {name} = {self._lane(value)};")
         else:
@@ -212,7 +212,7 @@ class _Kernel:
     ) -> tuple[str, list[str]] | None:
         """The address of lanes that lie along memory, and what must hold to move them as one."""
         lanes = self._indices.lanes(offset)
-        stride, start = sizes.split(offset, lane_name(lanes)) or (None, 0)
+        stride, start = sizes.split(offset, indices.lane_index(lanes)) or (None, 0)
         if stride != 1 or lanes.bit_count() != 1 or self._indices.lanes(start) > 1:
             return None
         address = f"&{self._names[memory]}[{self._indices.text(start)}]"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lect import Operation, Size
 from lect_cuda.geometry import BLOCK, PACKET_BYTES, ceil_div
-from lect_kernel.experimental import KernelCode, ops
+from lect_kernel.targets import KernelCode, ops
 
 _SHARED_BYTES = 48 * 1024  # What every GPU gives a block without being asked.
 _PRIVATE_BYTES = 1024

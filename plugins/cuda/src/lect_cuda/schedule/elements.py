@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import lect
 import lect_kernel as kernel
-from lect import Size, sizes
+from lect import Size, Value, sizes
 from lect_cuda.geometry import PACKET_BYTES, ceil_div
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_kernel import targets as kt
 
 
-def packet_lanes(members: Iterable[kx.Member], operands: Sequence[kx.Operand] = ()) -> int:
-    """How many elements fill a packet in the widest tensor that the members move through memory."""
-    local = {at for at, operand in enumerate(operands) if operand.is_local}
+def packet_lanes(stages: Iterable[kt.Stage], local: Collection[Value] = ()) -> int:
+    """How many elements fill a packet in the widest tensor that the stages move through memory."""
     elements = []
-    for member in members:
-        for read in member.stage.reads:
-            tensor = read.operands[0]
-            if member.operands[tensor.index] not in local and sizes.symbols(
-                *read.attribute("indices")
-            ):
-                elements.append(tensor.type.element_type)
-        if member.result not in local and not member.stage.reduces:
-            elements.append(member.stage.element)
+    for stage in stages:
+        for read in stage.reads:
+            if stage.tensor_of(read) not in local and sizes.indices(*read.attribute("indices")):
+                elements.append(stage.tensor_of(read).type.element_type)
+        if stage.result not in local and not stage.reduces:
+            elements.append(stage.element)
     return PACKET_BYTES // max((element.dtype.itemsize for element in elements), default=4)
 
 
-def evaluate(loops: kx.MemberLoops, indices: Mapping[str, Size], mask: Scalar | None) -> Scalar:
+def evaluate(
+    loops: kt.StageLoops, indices: Mapping[sizes.Index, Size], mask: Scalar | None
+) -> Scalar:
     """Elements of a stage that does not reduce."""
-    return kx.MemberReplay(loops, indices, mask).run(loops.stage.block)  # type: ignore[no-any-return]
-
-
-def key_of(loops: kx.MemberLoops, indices: Mapping[str, Size]) -> list[Size]:
-    return [indices[f"${axis}"] for axis in range(len(loops.stage.shape))]
+    return kt.StageCloner(loops, indices, mask).run(loops.stage.block)  # type: ignore[no-any-return]
 
 
 @dataclass
@@ -44,7 +39,7 @@ class Register:
     """A tensor of which a thread needs only what it has just computed. `behind` gets that too."""
 
     element: lect.ElementType
-    behind: kx.Stored | None = None
+    behind: kt.Stored | None = None
     value: Any = None
 
     def offset(self, key: Sequence[Size]) -> Size:
@@ -59,32 +54,34 @@ class Register:
             self.behind.write(key, value, mask)
 
 
-def is_elementwise(group: kx.Group) -> bool:
+def is_elementwise(stages: Sequence[kt.Stage]) -> bool:
     """Whether the stages have one shape, and take from each other only the element at hand."""
-    shape, results = group.members[0].stage.shape, {member.result for member in group.members}
+    shape, results = stages[0].shape, {stage.result for stage in stages}
+    own = list(map(str, kt.indices.own_indices(shape)))  # An index from a text has lost its bound.
     return all(
-        member.stage.shape == shape
-        and not member.stage.reduces
+        stage.shape == shape
+        and not stage.reduces
         and all(
-            tuple(read.attribute("indices")) == kx.own_indices(shape)
-            for read in member.stage.reads
-            if member.operands[read.operands[0].index] in results
+            list(map(str, read.attribute("indices"))) == own
+            for read in stage.reads
+            if stage.tensor_of(read) in results
         )
-        for member in group.members
+        for stage in stages
     )
 
 
-def emit_elements(group: kx.Group, memories: list[Any]) -> Size:
+def emit_elements(stages: Sequence[kt.Stage], memories: dict[Value, Any]) -> Size:
     """Emits one task, and gives the number of them."""
-    for member in group.members:
-        memories[member.result] = Register(member.stage.element, memories[member.result])
-    members = [kx.MemberLoops(replace(member, rows=()), memories) for member in group.members]
-    nest = kx.make_nest(
-        [(f"${axis}", extent) for axis, extent in enumerate(members[0].stage.shape)],
+    local = {stage.result for stage in stages} - memories.keys()
+    for stage in stages:
+        memories[stage.result] = Register(stage.element, memories.get(stage.result))
+    members = [kt.StageLoops(stage, memories) for stage in stages]
+    nest = kt.make_nest(
+        kt.indices.binding(stages[0].shape).items(),
         [offset for m in members for offset in (*m.offsets.values(), m.result_offset)],
-        {name for member in members for name in member.pinned},
+        {index for member in members for index in member.pinned},
     )
-    lanes = packet_lanes(group.members, group.operands) if nest.loops else 1
+    lanes = packet_lanes(stages, local) if nest.loops else 1
     *outer, length = nest.extents or [1]
     # Rows that packets do not divide are taken as one run, which keeps the writes aligned.
     is_flat = isinstance(length, int) and length % lanes != 0
@@ -94,11 +91,11 @@ def emit_elements(group: kx.Group, memories: list[Any]) -> Size:
     tasks = sizes.product(grid)
     if tasks == 0:
         return 0
-    *values, packet = kernel.unflatten(sizes.symbol(kx.TASK, tasks), grid)
+    *values, packet = kernel.unflatten(sizes.symbol(kt.indices.TASK, tasks), grid)
     along = kx.as_size(packet * lanes + kx.lanes(lanes))
     mask = None if length % lanes == 0 else kx.first_lanes(length - packet * lanes, lanes)
     values = kernel.unflatten(along, nest.extents) if is_flat else [*values, along]
     indices = nest.at(values[: len(nest.loops)])
     for loops in members:
-        loops.result.write(key_of(loops, indices), evaluate(loops, indices, mask), mask)
+        loops.write(indices, evaluate(loops, indices, mask), mask)
     return tasks

@@ -13,16 +13,17 @@ from collections.abc import Iterator, Sequence
 import lect_kernel as kernel
 from lect import Size, sizes
 from lect_cuda.geometry import BLOCK, WARP, ceil_div
-from lect_cuda.schedule.elements import evaluate, key_of, packet_lanes
-from lect_cuda.schedule.teams import barrier, likely
+from lect_cuda.schedule.elements import evaluate, packet_lanes
+from lect_cuda.schedule.thread_groups import barrier, likely
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_kernel import targets as kt
 
 _PACKETS_A_THREAD = 2
 _BANK_BYTES = 4
 
 
-def transposed_loop(loops: kx.MemberLoops) -> int | None:
+def transposed_loop(loops: kt.StageLoops) -> int | None:
     """The loop that most reads run along, if that is not the last, which the result runs along."""
     nest, last = loops.nest, len(loops.nest.loops) - 1
     if last < 1 or 0 in nest.extents:
@@ -37,19 +38,21 @@ def transposed_loop(loops: kx.MemberLoops) -> int | None:
     return None if winner == last else winner
 
 
-def emit_tiles(loops: kx.MemberLoops, across: int) -> Size:
+def emit_tiles(loops: kt.StageLoops, across: int) -> Size:
     """Emits one task, and gives the number of them."""
     nest, element, last = loops.nest, loops.stage.element, len(loops.nest.loops) - 1
-    lanes = packet_lanes([loops.member])
+    lanes = packet_lanes([loops.stage])
     tile = _tile(nest.extents, across, lanes)
     grid = [ceil_div(extent, side) for extent, side in zip(nest.extents, tile, strict=True)]
     tasks = sizes.product(grid) * BLOCK
-    task = sizes.symbol(kx.TASK, tasks)
+    task = sizes.symbol(kt.indices.TASK, tasks)
     corner = [
         at * side for at, side in zip(kernel.unflatten(task // BLOCK, grid), tile, strict=True)
     ]
 
-    def sweep(order: list[int]) -> Iterator[tuple[list[Size], dict[str, Size], Scalar | None]]:
+    def sweep(
+        order: list[int],
+    ) -> Iterator[tuple[list[Size], dict[sizes.Index, Size], Scalar | None]]:
         """The tile's elements in an order of its loops: within it, in the stage, and their mask."""
         sides = [tile[loop] for loop in order]
         count, step = math.prod(sides), BLOCK * lanes
@@ -76,13 +79,13 @@ def emit_tiles(loops: kx.MemberLoops, across: int) -> Size:
     shape = [tile[loop] for loop in reading]
     if shape[-1] * element.dtype.itemsize % (WARP * _BANK_BYTES // 2) == 0:
         shape[-1] += max(1, _BANK_BYTES // element.dtype.itemsize)  # A column spans the banks.
-    shared = kx.Stored.scratch(shape, element, shared=True)
+    shared = kt.Stored.scratch(shape, element, shared=True)
     for within, indices, mask in sweep(reading):
         shared.write([within[loop] for loop in reading], evaluate(loops, indices, mask), mask)
     barrier()
     for within, indices, mask in sweep(writing):
         value = shared.read([within[loop] for loop in reading], mask)
-        loops.result.write(key_of(loops, indices), value, mask)
+        loops.write(indices, value, mask)
     return tasks
 
 

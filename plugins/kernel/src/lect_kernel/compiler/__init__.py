@@ -1,4 +1,1 @@
-"""From a program to a plan of kernels, for any device.
-
-lowering -> fusion -> stages -> grouping -> a backend's schedule -> planning -> executable
-"""
+"""The passes from tensor ops to a plan, for any device. `pipeline.py` lists them in order."""

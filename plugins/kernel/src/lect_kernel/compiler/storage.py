@@ -16,12 +16,20 @@ from lect_kernel.language.loops import shuffle
 from lect_kernel.language.memory import Memory, scratch
 from lect_kernel.language.scalar import Scalar, index, rounded, scalar
 
+ALIGNMENT = 64
+"""Of each slot of an arena, in bytes."""
+
 
 def _raw_dtype(element: ElementType) -> np.dtype[Any]:
     """What targets load and store. They never see a bool, or a type that is not a carrier."""
     if element.kind == "b" or (element.carrier is not element and fills_dtype(element)):
         return np.dtype(f"uint{8 * element.dtype.itemsize}")
     return element.dtype if fills_dtype(element) else element.carrier.dtype
+
+
+def byte_count(type: lect.ShapedType) -> Size:
+    """The size of a buffer of that type."""
+    return sizes.product(type.shape) * type.element_type.dtype.itemsize
 
 
 def _first_lane(value: Scalar) -> Scalar:

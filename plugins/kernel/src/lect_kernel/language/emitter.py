@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import lect
 from lect import ElementType, LectError, Size, Value, sizes
+from lect.sizes import Index
+from lect_kernel.language.indices import lane_index, loop_index
 from lect_kernel.language.ops import LanesType
 
 _current: ContextVar[Emitter | None] = ContextVar("emitter", default=None)
@@ -30,7 +32,7 @@ class Emitter:
         self.known: dict[Hashable, Any] = {}
         """What has been computed in the scopes that are open, so that it is computed once."""
         self._builder = lect.Builder(ctx, self.block, location=_NOWHERE)
-        self._lanes: dict[str, int] = {}
+        self._lanes: dict[Index, int] = {}
         self._symbols = 0
 
     @staticmethod
@@ -55,7 +57,7 @@ class Emitter:
         return carrier if lanes == 1 else LanesType.get(self.ir_context, lanes, carrier)
 
     def symbol(self, below: Size | None, lanes: int = 1) -> lect.Dim:
-        name = f"${self._symbols}"
+        name = loop_index(self._symbols)
         self._symbols += 1
         if lanes > 1:
             self._lanes[name] = lanes
@@ -63,11 +65,11 @@ class Emitter:
 
     def lane(self, count: int) -> lect.Dim:
         """The index that is 0, 1, 2, ... across the lanes of a vector."""
-        self._lanes[lane_name(count)] = count
-        return sizes.symbol(lane_name(count), count)
+        self._lanes[lane_index(count)] = count
+        return sizes.symbol(lane_index(count), count)
 
     def lanes_of(self, *indices: Size) -> int:
-        return common_lanes([self._lanes.get(name, 1) for name in sizes.symbols(*indices)])
+        return common_lanes([self._lanes.get(index, 1) for index in sizes.indices(*indices)])
 
     def capture(self, tensor: lect.Tensor) -> Value:
         if tensor.value not in self.captured:
@@ -107,14 +109,6 @@ class Emitter:
             self._builder = outer
             while len(self.known) > count:
                 self.known.popitem()
-
-
-LANE_PREFIX = "$lane"
-TASK = "$task"
-
-
-def lane_name(count: int) -> str:
-    return f"{LANE_PREFIX}{count}"
 
 
 def common_lanes(counts: Sequence[int]) -> int:

@@ -53,7 +53,7 @@ def reduce(function: str, extents: Extents, term: Callable[..., Any]) -> Scalar:
             value = value.astype("int64")
         check_order(function, value.element)
         emitter.give(value.value)
-    attributes = {"function": function, "symbol": symbol.name, "extent": extent}
+    attributes = {"function": function, "symbol": str(symbol), "extent": extent}
     op = emitter.emit(ops.reduce, (), [value.element.carrier], attributes, [region])
     result = Scalar(op.result)
     if function in ("max", "min"):  # Of nothing, they give a limit of the carrier's.

@@ -10,7 +10,8 @@ import numpy as np
 import lect
 from lect import Size, sizes
 from lect_kernel.language import ops
-from lect_kernel.language.emitter import TASK, Emitter
+from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.indices import TASK
 from lect_kernel.language.memory import Memory, as_size
 from lect_kernel.language.scalar import Scalar, index, promote, scalar
 
@@ -60,7 +61,7 @@ def loop(extent: Any) -> Iterator[Scalar]:
         symbol = emitter.symbol(size)
         with emitter.region() as region:
             yield index(symbol)
-        emitter.emit(ops.for_, (), (), {"symbol": symbol.name, "extent": size}, [region])
+        emitter.emit(ops.for_, (), (), {"symbol": str(symbol), "extent": size}, [region])
 
 
 def when(condition: Any) -> Iterator[None]:

@@ -91,7 +91,7 @@ def as_size(value: Any, below: Size | None = None) -> Size:
     key = ops.bind, number.value
     if key not in emitter.known:
         symbol = emitter.known[key] = emitter.symbol(below, number.lanes)
-        emitter.emit(ops.bind, [number.value], (), {"symbol": symbol.name, "below": below})
+        emitter.emit(ops.bind, [number.value], (), {"symbol": str(symbol), "below": below})
     return emitter.known[key]  # type: ignore[no-any-return]
 
 

@@ -1,7 +1,7 @@
 """The `kernel` dialect.
 
 Indices are not values but sizes, held in attributes, so that they can be simplified and proved in
-range. Their symbols start with `$`, and are bound by the op that loops over them. A value is a
+range. Each `sizes.Index` in them is bound by the op that loops over it. A value is a
 scalar or a vector of a carrier type; an op on vectors spreads its scalar operands over the lanes.
 """
 
@@ -21,6 +21,10 @@ from lect_kernel.language.functions import FUNCTIONS, REDUCTIONS, Function
 
 class KernelDialect(lect.Dialect):
     name = "kernel"
+
+
+class Unchecked(lect.LowLevel):
+    """Reaches memory without bounds checks, so a program that holds one cannot be compiled."""
 
 
 @KernelDialect.type
@@ -145,13 +149,13 @@ def _is_a_formula(op: lect.Operation) -> None:
 # The ops of loop kernels. Nothing checks their indices.
 
 
-@KernelDialect.op(traits=[lect.Pure, lect.LowLevel, lect.IsolatedFromAbove, lect.NoTerminator])
+@KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])
 def launch(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Value]:
-    """Runs `body`, whose arguments are the operands and the results, for each `$task`."""
+    """Runs `body`, whose arguments are the operands and the results, for each task."""
     return []
 
 
-@KernelDialect.op(traits=[lect.Pure, lect.LowLevel])
+@KernelDialect.op(traits=[lect.Pure, Unchecked])
 def call(
     *operands: Tensor, routine: str, arguments: Sequence[Size], text: Sequence[str]
 ) -> list[Value]:

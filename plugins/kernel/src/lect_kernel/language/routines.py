@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import lect
 from lect import Size, Tensor
+from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language import ops
+from lect_kernel.language.formulas import compute, element
 
 
 def call(
@@ -18,9 +20,15 @@ def call(
     text: Sequence[str] = (),
 ) -> list[Tensor]:
     """The tensors that a routine of the target writes. It gets them and its operands row-major."""
+    # A routine cannot read a bit-packed constant. The copy of any other operand is optimised away.
+    operands = [x if fills_dtype(x.element_type) else _copied(x) for x in operands]
     return list(
         ops.call(*operands, routine=routine, arguments=arguments, text=text, results=results)
     )
+
+
+def _copied(x: Tensor) -> Tensor:
+    return compute(x.shape, lambda *indices: element(x, indices), x.element_type)
 
 
 class Gemm(NamedTuple):

@@ -12,7 +12,7 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import grid
-from lect_nn_ops.cpu.lines import is_real
+from lect_nn_ops.generic.lines import is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth, wrapped
 from lect_nn_ops.ops.widening import widened

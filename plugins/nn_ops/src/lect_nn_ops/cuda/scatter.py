@@ -14,8 +14,8 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import ceil_div
-from lect_nn_ops.cpu.lines import as_lines, is_real
 from lect_nn_ops.cpu.scatter import COMBINE, checked, needs_widening
+from lect_nn_ops.generic.lines import as_lines, is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth
 from lect_nn_ops.ops.widening import widened

@@ -1,0 +1,91 @@
+"""Which word of a segment's call frame holds what, and the size program that fills them in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import lect
+from lect import LectError, Size, Value, sizes
+from lect_cpu.codegen import workspace_bytes
+from lect_cpu.runtime import Frame, LaunchRow, LaunchTable, Opcode, Register, SizeProgram, runtime
+from lect_kernel.targets import ALIGNMENT, KernelCode, Segment, byte_count
+
+_ARENA = ("arena",)  # Not a string, which a size could be named.
+_LARGEST_WORD = 2**63 - 1
+
+
+class FrameLayout:
+    """The call frame is an array of 64-bit words: the fault code, the input pointers, the output
+    pointers, and then sizes, the addresses of other buffers, and that of the threads' workspace.
+
+    The arena holds the plan's slots end to end, and then the workspace.
+    """
+
+    def __init__(self, segment: Segment, addresses: Mapping[KernelCode, int], threads: int) -> None:
+        self._segment, self._threads = segment, threads
+        self._program = program = SizeProgram()
+        arrays = [*segment.inputs, *segment.outputs, *segment.statics]
+        self._words: dict[Value | Register, int] = {v: at for at, v in enumerate(arrays, 1)}
+        self._count = 1 + len(arrays)
+        for guard in segment.guards:
+            program.subject = guard
+            program.require(guard.size)
+        program.subject = segment
+        workspace = self._place_buffers()
+        rows = []
+        for launch in segment.launches:
+            code = launch.code
+            buffers = [self._words[value] for value in (*launch.inputs, *launch.outputs)]
+            known = [self._word(sizes.symbol(name)) for name in code.symbols]
+            work = program.apply(Opcode.MINIMUM, code.work, _LARGEST_WORD)
+            arguments = [*buffers, *known, workspace]
+            rows.append(LaunchRow(addresses[code], arguments, *map(self._word, (code.tasks, work))))
+        self._table = LaunchTable(rows)
+        self._shapes = [[*map(self._word, value.type.shape)] for value in segment.outputs]
+        self.symbols = [name for name in program.inputs if isinstance(name, str)]
+
+    def _word(self, size: Size | Register) -> int:
+        register = self._program.value(size)
+        if register not in self._words:
+            self._words[register], self._count = self._count, self._count + 1
+            self._program.store(self._words[register], register)
+        return self._words[register]
+
+    def _place_buffers(self) -> int:
+        """Gives the word of the workspace."""
+        apply, arena = self._program.apply, self._program.input(_ARENA)
+        largest = functools.partial(functools.reduce, functools.partial(apply, Opcode.MAXIMUM))
+        end = self._program.value(0)
+        for slot in self._segment.slots:
+            self._words.update(dict.fromkeys(slot, self._word(apply(Opcode.ADD, arena, end))))
+            size = largest({byte_count(value.type): None for value in slot}, 0)
+            lines = apply(Opcode.DIVIDE, apply(Opcode.ADD, size, ALIGNMENT - 1), ALIGNMENT)
+            end = apply(Opcode.ADD, end, apply(Opcode.MULTIPLY, lines, ALIGNMENT))
+        codes = {launch.code: None for launch in self._segment.launches}
+        workspace = apply(Opcode.MULTIPLY, largest(map(workspace_bytes, codes), 0), self._threads)
+        self._arena_bytes = self._word(apply(Opcode.ADD, end, workspace))
+        return self._word(apply(Opcode.ADD, arena, end))
+
+    def frame(self, symbols: Mapping[str, int], arena: int, data: Mapping[Value, Any]) -> Frame:
+        """A frame for these sizes and the arena at that address. Raises if a guard fails."""
+        segment = self._segment
+        arrays = len(segment.inputs) + len(segment.outputs)
+        frame = Frame(self._table, self._count, arrays, self._threads)
+        statics = [data[value].ctypes.data for value in segment.statics]
+        frame.words[1 + arrays :][: len(statics)] = statics
+        inputs: dict[Any, int] = {_ARENA: arena, **symbols}
+        failed = self._program.run(runtime().run_size_program, inputs, frame.words)
+        if isinstance(failed, lect.AssertionLike):
+            raise failed.failure(symbols)
+        if failed:
+            raise LectError("there is not enough memory: a size does not fit in 64 bits")
+        return frame
+
+    def arena_bytes(self, frame: Frame) -> int:
+        return int(frame.words[self._arena_bytes])
+
+    def output_shapes(self, frame: Frame) -> list[tuple[int, ...]]:
+        words = frame.words.tolist()
+        return [tuple([words[word] for word in shape]) for shape in self._shapes]

@@ -1,0 +1,154 @@
+"""Typed, read-only access to the ops of a plan, for the targets that emit code from it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import lect
+from lect import LectError, Operation, Size, Value, sizes
+from lect_kernel.compiler.bufferize import plan
+from lect_kernel.compiler.functions import Functions
+from lect_kernel.compiler.ops import Origin, host
+from lect_kernel.evaluation import OUT_OF_RANGE
+from lect_kernel.language import ops
+
+
+@dataclass(frozen=True)
+class Routine:
+    """The attributes of a `kernel.call`."""
+
+    name: str
+    arguments: tuple[Size, ...]
+    text: tuple[str, ...]
+
+
+class KernelCode:
+    """A scheduled kernel: a `routine` of the target, or else a `block` to run for each task.
+
+    The block's arguments are flat buffers, the inputs first. It has no formulas and no reductions.
+    """
+
+    def __init__(self, function: Operation) -> None:
+        self.function = function
+        op, _ = function.regions[0].block
+        self.block = op.regions[0].block if op.regions else lect.Block()
+        self.tasks: Size = op.attribute("tasks", 0)
+        self.work: Size = op.attribute("work", 0)
+        self.routine: Routine | None = None
+        if op.definition is ops.call:
+            self.routine = Routine(*map(op.attribute, ("routine", "arguments", "text")))
+
+    @cached_property
+    def ops(self) -> list[Operation]:
+        return [inner for op in self.block for inner in op.walk()]
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        """The sizes of the program that the block needs, in the order in which it takes them."""
+        found: set[str] = set()
+        for op in self.ops:
+            if op.definition is ops.scratch:
+                found |= sizes.symbols(*op.result.type.shape)
+            for name in op.attributes.keys() & {"size", "extent", "indices"}:
+                value = op.attribute(name)
+                found |= sizes.symbols(*value) if name == "indices" else sizes.symbols(value)
+        return sorted(found)
+
+    @cached_property
+    def name(self) -> str:
+        """A digest of all that decides the code on a given machine, so equal kernels share it."""
+        pieces = [repr(self.routine)]
+        if self.block.parent:
+            printer = lect.Printer(lect.Program(self.function), generic=True, locations=False)
+            printer.write = pieces.append
+            printer.region(self.block.parent)
+        return "kernel_" + hashlib.sha256("".join(pieces).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelLaunch:
+    """A `plan.launch`. Its buffers are the segment's values, and not the arguments for them."""
+
+    op: Operation
+    code: KernelCode
+    inputs: Sequence[Value[Any]]
+    outputs: Sequence[Value[Any]]
+    _plan: Plan
+
+    @property
+    def sources(self) -> list[Operation]:
+        """The ops of the source program that it computes."""
+        return list(map(self._plan.source_of, self.op.attribute("origins")))
+
+    def fault(self, code: int) -> LectError:
+        source = self._plan.source_of(self.op.attribute("faults")[code - 1])
+        return source.error(OUT_OF_RANGE, LectError)
+
+
+class Segment:
+    """A `plan.segment` or a `plan.setup`."""
+
+    def __init__(self, op: Operation, owner: Plan) -> None:
+        self.op, self.inputs, self.outputs = op, op.operands, op.results
+        self.is_setup = op.definition is plan.setup
+        self.statics = op.regions[0].captures()
+        """The constants and the results of the setup that it reads."""
+        self.guards: list[lect.AssertionLike] = []
+        self.launches: list[KernelLaunch] = []
+        body = op.regions[0].block
+        outer = dict(zip(body.arguments, (*op.operands, *op.results), strict=True))
+        slots: dict[int, list[Value[Any]]] = {}
+        for inner in body:
+            if guard := inner.interface(lect.AssertionLike):
+                self.guards.append(guard)
+            elif inner.definition is plan.allocate:
+                slots.setdefault(inner.attribute("slot"), []).append(inner.result)
+            else:
+                buffers, count = (
+                    [outer.get(b, b) for b in inner.operands],
+                    inner.attribute("inputs"),
+                )
+                code = owner.code(inner.attribute("callee"))
+                self.launches.append(
+                    KernelLaunch(inner, code, buffers[:count], buffers[count:], owner)
+                )
+        self.slots = list(slots.values())
+        """The buffers that share each slot of the arena."""
+
+
+class Plan:
+    """A bufferized `program`, beside the `source` program that its origins refer to."""
+
+    def __init__(self, program: lect.Program, source: lect.Program) -> None:
+        self.program, self.source = program, source
+        self.functions = Functions(program)
+        self._codes: dict[str, KernelCode] = {}
+        self.segments: Mapping[Operation, Segment] = {
+            op: Segment(op, self)
+            for op in self._ops()
+            if op.definition in (plan.setup, plan.segment)
+        }
+        self.host_ops = [op for op in self._ops() if op.definition is host]
+
+    def _ops(self) -> Iterator[Operation]:
+        return (op for block in self.functions.callers() for op in block)
+
+    @property
+    def launches(self) -> list[KernelLaunch]:
+        return [launch for segment in self.segments.values() for launch in segment.launches]
+
+    def code(self, name: str) -> KernelCode:
+        if name not in self._codes:
+            self._codes[name] = KernelCode(self.functions[name])
+        return self._codes[name]
+
+    @cached_property
+    def _sources(self) -> list[Operation]:
+        return list(self.source.walk())
+
+    def source_of(self, origin: Origin) -> Operation:
+        return self._sources[origin.position]

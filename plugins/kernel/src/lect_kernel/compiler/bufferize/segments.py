@@ -1,0 +1,99 @@
+"""Gathers the kernels between host ops into segments, and the static ones into a setup."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import lect
+from lect import Operation, Value
+from lect_kernel.compiler import ops
+from lect_kernel.compiler.bufferize import plan
+from lect_kernel.compiler.bufferize.reuse import assign_slots
+from lect_kernel.compiler.functions import Functions, require_stage, types_of
+from lect_kernel.compiler.statics import StaticValues
+from lect_kernel.language.ops import call
+
+
+def bufferize(program: lect.Program) -> None:
+    functions = Functions(program)
+    for function in functions.kernels().values():
+        first, *_ = function.regions[0].block
+        require_stage(first, first.definition in (ops.parallel, call), "schedule")
+    for block in list(functions.callers()):
+        _bufferize_block(block, StaticValues(functions))
+
+
+def _bufferize_block(block: lect.Block, statics: StaticValues) -> None:
+    constants, setup, ends = [], [], []
+    runs: list[list[Operation]] = [[]]
+    for op in block:
+        statics.visit(op)
+        if op.has(lect.ConstantLike):
+            constants.append(op)
+        elif op.definition is ops.host or op is block.terminator:
+            ends.append(op)
+            runs.append([])
+        elif op.definition is ops.invoke and op.results[0] in statics:
+            setup.append(op)
+        else:
+            require_stage(op, op.definition is ops.invoke or op.has(lect.AssertionLike), "lower")
+            runs[-1].append(op)
+    # Each part moves to the end of the block in turn, so the constants end up first.
+    for op in constants:
+        block.insert(op)
+    if setup:
+        statics.update(_append_segment(plan.setup, block, setup, [], _outputs(setup)))
+    for run, end in zip(runs, ends, strict=False):
+        if run:
+            inputs, outputs = _inputs(run, statics), _outputs(run)
+            if (
+                len(ends) == 1
+            ):  # In the function's own order, the segment can be called in its place.
+                inputs = [a for a in block.arguments if isinstance(a.type, lect.ShapedType)]
+                outputs.sort(key=end.operands.index)
+            _append_segment(plan.segment, block, run, inputs, outputs)
+        block.insert(end)
+
+
+def _inputs(run: Sequence[Operation], statics: StaticValues) -> list[Value[Any]]:
+    inside, read = set(run), dict.fromkeys(value for op in run for value in op.operands)
+    return [value for value in read if value.op not in inside and value not in statics]
+
+
+def _outputs(run: Sequence[Operation]) -> list[Value[Any]]:
+    inside = set(run)
+    return [value for op in run for value in op.results if value.other_user(inside)]
+
+
+def _append_segment(
+    kind: lect.OpDefinition,
+    block: lect.Block,
+    run: Sequence[Operation],
+    inputs: Sequence[Value[Any]],
+    outputs: Sequence[Value[Any]],
+) -> Sequence[Value[Any]]:
+    """Replaces invocations and guards with a segment, and gives its results."""
+    ctx, body = run[0].ir_context, lect.Block(types_of([*inputs, *outputs]))
+    buffers = dict(zip([*inputs, *outputs], body.arguments, strict=True))
+    invokes = [op for op in run if op.definition is ops.invoke]
+    slots = assign_slots(invokes, set(outputs))
+    for op in run:
+        if op.definition is not ops.invoke:
+            body.insert(op)
+            continue
+        create = lect.Builder(ctx, body, location=op.location).create
+        for value in op.results:
+            if value in slots:
+                buffers[value] = create(
+                    plan.allocate, (), [value.type], {"slot": slots[value]}
+                ).result
+        operands = [buffers.get(value, value) for value in (*op.operands, *op.results)]
+        create(plan.launch, operands, (), {**op.attributes, "inputs": len(op.operands)})
+    at_end = lect.Builder(ctx, block, location=lect.Location())
+    results = at_end.create(kind, inputs, types_of(outputs), None, [lect.Region([body])]).results
+    for old, new in zip(outputs, results, strict=True):
+        old.replace_with(new)
+    for op in reversed(invokes):
+        op.erase()
+    return results

@@ -1,0 +1,5 @@
+"""The pass `fuse`: one function for each kernel that will be launched.
+
+What may fuse is decided in `producers.py`, for a formula and what reads it, and in `grouping.py`,
+for formulas that then share a kernel. `bodies.py` and `outlining.py` rewrite the IR to match.
+"""

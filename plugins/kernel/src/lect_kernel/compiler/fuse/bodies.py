@@ -1,0 +1,228 @@
+"""Writes a cluster as one block of kernel IR, with a bounds check on each index not proved."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import lect
+from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.cloning import KernelCloner, Readable, both
+from lect_kernel.compiler.functions import constant_of
+from lect_kernel.compiler.fuse.dataflow import Dataflow, is_packed
+from lect_kernel.compiler.fuse.producers import Cluster
+from lect_kernel.compiler.storage import Stored
+from lect_kernel.evaluation import carried
+from lect_kernel.language import loops, ops
+from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.indices import binding, own_indices
+from lect_kernel.language.memory import Memory, as_size
+from lect_kernel.language.scalar import Scalar, is_within, rounded, scalar, where
+
+
+class FusionSignature:
+    """A cluster's ops in a fixed order, and its inputs. Equal keys mean equal bodies."""
+
+    def __init__(self, cluster: Cluster, flow: Dataflow) -> None:
+        self.cluster, self.flow = cluster, flow
+        self.ops = [cluster.root]
+        self.inputs: list[Value[Any]] = []
+        self.literals: dict[Value, Any] = {}
+        names: dict[Value, Hashable] = {}
+        for op in self.ops:
+            for value in op.operands:
+                if value in names:
+                    continue
+                if value.op and (value.op in cluster.inlined or value.op is cluster.launch):
+                    names[value] = -len(self.ops)
+                    self.ops.append(value.op)
+                elif (constant := constant_of(value)) and sizes.product(value.type.shape) == 1:
+                    self.literals[value] = carried(constant.value, value.type.element_type)
+                    names[value] = self.literals[value].tobytes()
+                else:
+                    names[value] = len(self.inputs), is_packed(value)
+                    self.inputs.append(value)
+        self.key = tuple((flow.kernels[op], *[names[v] for v in op.operands]) for op in self.ops)
+
+
+class Body(NamedTuple):
+    """Fault code n in `block` blames the op at position `faults[n - 1]` in the signature."""
+
+    block: lect.Block
+    faults: list[int]
+
+
+def write_stage(signature: FusionSignature) -> Body:
+    """The formula of a `kernel.stage`, whose arguments are the inputs."""
+    root = signature.cluster.root
+    with Emitter(root.ir_context) as emitter:
+        for extent in root.result.type.shape:
+            emitter.symbol(extent)
+        memories = {v: Memory(emitter.block.add_argument(v.type)) for v in signature.inputs}
+        elements = _Elements(signature, memories)
+        emitter.give(elements.compute(root, own_indices(root.result.type.shape), None).value)
+    return Body(emitter.block, elements.faults)
+
+
+def write_launch(signature: FusionSignature) -> Body:
+    """The body of a `kernel.parallel`: a loop kernel, between its views and its epilogue."""
+    cluster = signature.cluster
+    launch = cluster.launch or cluster.root
+    block = signature.flow.kernels[launch].regions[0].block
+    with Emitter(launch.ir_context) as emitter:
+        memories = {v: Stored.argument(v.type, is_packed(v)) for v in signature.inputs}
+        results: list[Any] = [Stored.argument(value.type) for value in cluster.results]
+        elements = _Elements(signature, memories)
+        if cluster.launch:
+            results = [_Epilogue(elements, results[0])]
+        operands = [memories.get(value) or _View(elements, value) for value in launch.operands]
+        values = dict(zip(block.arguments, [*operands, *results], strict=True))
+        _LaunchCloner(elements, launch, values).run(block)
+    return Body(emitter.block, elements.faults)
+
+
+class _Elements:
+    """Any element of any value of a cluster."""
+
+    def __init__(self, signature: FusionSignature, memories: Mapping[Value, Readable]) -> None:
+        self.signature, self.flow = signature, signature.flow
+        self.memories = memories
+        self.given: dict[Value, Scalar] = {}
+        self.generation = 0
+        self.faults: list[int] = []
+
+    def of(self, value: Value[Any], indices: Sequence[Size], mask: Scalar | None) -> Scalar:
+        if value in self.given:
+            return self.given[value]
+        if value in self.signature.literals:
+            return scalar(self.signature.literals[value].reshape(()))
+        known: dict[Hashable, Scalar] = Emitter.current().known
+        key = (value, self.generation, None if mask is None else mask.value, *indices)
+        if key not in known:
+            element = value.type.element_type
+            if value in self.memories:
+                found = self.memories[value].read(indices, mask)
+            else:
+                assert value.op is not None
+                found = self.compute(value.op, indices, mask)
+                found = found if self.flow.is_view(value.op) else rounded(found, element)
+            known[key] = found if found.size is not None else scalar(found, element.carrier)
+        return known[key]
+
+    def compute(self, op: Operation, indices: Sequence[Size], mask: Scalar | None) -> Scalar:
+        inliner = _FormulaInliner(self, op, indices, mask)
+        result: Scalar = inliner.run(self.flow.formulas[op].block)
+        return result
+
+    def fault(self, condition: Scalar, op: Operation) -> None:
+        if (position := self.signature.ops.index(op)) not in self.faults:
+            self.faults.append(position)
+        loops.fault(condition, 1 + self.faults.index(position))
+
+
+class _LaunchCloner(KernelCloner):
+    def __init__(self, elements: _Elements, launch: Operation, values: Mapping[Value, Any]) -> None:
+        super().__init__(values, {})
+        self._elements, self._launch = elements, launch
+
+    def on_fault(self, op: Operation, condition: Scalar) -> None:
+        self._elements.fault(condition, self._launch)
+
+
+class _FormulaInliner(KernelCloner):
+    """A checked load that is out of range is poison, and so is all that is computed from it."""
+
+    def __init__(
+        self, elements: _Elements, op: Operation, indices: Sequence[Size], mask: Scalar | None
+    ) -> None:
+        formula = elements.flow.formulas[op]
+        arguments = dict(zip(formula.block.arguments, op.operands, strict=True))
+        super().__init__(arguments, binding(indices))
+        self._elements, self._op, self._mask = elements, op, mask
+        self._accesses = formula.accesses
+        self._poison: dict[Value, Scalar] = {}
+
+    def op(self, op: Operation, operands: list[Any]) -> Any:
+        if self._poison:
+            used = op.regions[0].captures() if op.regions else op.operands
+            marks = [self._poison.get(value, False) for value in used]
+            if op.definition is ops.select and any(mark is not False for mark in marks[1:]):
+                marks = [marks[0], where(operands[0], *marks[1:])]
+            for mark in marks:
+                self._add_poison(op, mark)
+        return super().op(op, operands)
+
+    def _add_poison(self, op: Operation, mark: Any) -> None:
+        if mark is not False:
+            self._poison[op.result] = mark | self._poison.get(op.result, False)
+
+    def on_load(self, op: Operation, tensor: Value[Any], *computed: Scalar) -> Scalar:
+        inside, indices, supply = scalar(True), [], iter(computed)
+        for axis, size in enumerate(op.attribute("indices")):
+            extent = tensor.type.shape[axis]
+            if size is None:
+                position = scalar(next(supply), np.int64)
+                within = is_within(position, extent)
+                inside &= within
+                indices.append(as_size(where(within, position, 0)))
+            else:
+                indices.append(self.size(size))
+                if axis in self._accesses[op].checked_axes:
+                    inside &= is_within(indices[-1], extent)
+        if op.attribute("checked") and not inside.literal:
+            self._add_poison(op, ~inside)
+        if inside.literal is not None and not inside.literal:
+            return scalar(0, tensor.type.element_type.carrier)
+        return self._elements.of(tensor, indices, both(self._mask, inside))
+
+    def finish(self, terminator: Operation, value: Scalar) -> Scalar:
+        if (mark := self._poison.get(terminator.operands[0])) is not None:
+            self._elements.fault(mark if self._mask is None else mark & self._mask, self._op)
+        return value
+
+
+@dataclass(frozen=True)
+class _View:
+    """An operand of a loop kernel that is computed where it is read."""
+
+    elements: _Elements
+    value: Value[Any]
+
+    def read(self, key: Sequence[Size], mask: Scalar | None = None) -> Scalar:
+        found = self.elements.of(self.value, key, mask)
+        is_masked = mask is None or self._base(())[0] is not None
+        return found if is_masked else where(mask, found, scalar(0, found.element))
+
+    def prefetch(self, key: Sequence[Size], level: int) -> None:
+        memory, indices = self._base(key)
+        if isinstance(memory, Stored):
+            memory.prefetch(indices, level)
+
+    def _base(self, key: Sequence[Size]) -> tuple[Readable | None, Sequence[Size]]:
+        for value, indices in self.elements.flow.through_views(self.value, key):
+            if value in self.elements.memories:
+                return self.elements.memories[value], indices
+        return None, key
+
+
+@dataclass(frozen=True)
+class _Epilogue:
+    """The result of a loop kernel: a write computes the root's element, and stores that."""
+
+    elements: _Elements
+    destination: Stored
+
+    def write(self, key: Sequence[Size], value: Scalar, mask: Scalar | None = None) -> None:
+        cluster = self.elements.signature.cluster
+        assert cluster.launch is not None
+        element = cluster.launch.result.type.element_type
+        for access in reversed(cluster.path):
+            key = access.invert(key)
+        self.elements.given[cluster.launch.result] = rounded(
+            scalar(value, element.carrier), element
+        )
+        self.elements.generation += 1
+        self.destination.write(key, self.elements.compute(cluster.root, key, mask), mask)

@@ -1,0 +1,116 @@
+"""What fusion knows of a lowered block: each kernel's kind, and which values must be stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import lect
+from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.functions import add_guard, constant_of, require_stage
+from lect_kernel.compiler.fuse.formula import Formula
+from lect_kernel.compiler.ops import host, invoke
+from lect_kernel.compiler.statics import StaticValues
+from lect_kernel.evaluation import fills_dtype
+from lect_kernel.language import ops
+from lect_kernel.language.indices import binding, own_indices
+
+MAX_DEPTH = 40
+"""Formulas inside one another, which bounds both recursion and a kernel's size."""
+
+
+class Dataflow:
+    """Making one also prepares the block: `kernel.materialize` goes, and index guards come."""
+
+    def __init__(
+        self, block: lect.Block, kernels: Mapping[str, Operation], statics: StaticValues
+    ) -> None:
+        self.statics = statics
+        self.kernels: dict[Operation, Operation] = {}
+        """For each invocation, in order, the one op of its callee."""
+        self.formulas: dict[Operation, Formula] = {}
+        self.materialized: set[Value] = set()
+        self._facts: dict[Size, None] = {}
+        self._analysed: dict[Operation, Formula] = {}
+        for op in block:
+            if op.definition is invoke:
+                self._visit_invocation(op, kernels[op.attribute("callee")])
+            elif assertion := op.interface(lect.AssertionLike):
+                self._facts[assertion.size] = None
+            elif op.definition in (host, ops.materialize) or op is block.terminator:
+                self.materialized.update(op.operands)
+                if op.definition is ops.materialize:
+                    op.replace_with(op.operands)
+            else:
+                require_stage(op, op.has(lect.ConstantLike), "lower")
+
+    def _visit_invocation(self, op: Operation, function: Operation) -> None:
+        kernel, *others = function.regions[0].block
+        is_lowered = kernel.definition in (ops.compute, ops.launch, ops.call) and len(others) == 1
+        require_stage(op, is_lowered, "lower")
+        self.kernels[op] = kernel
+        if kernel.definition is ops.call:
+            op.set_operands([self._laid_out(operand) for operand in op.operands])
+            self.materialized.update(op.operands)
+        elif kernel.definition is ops.launch:
+            self.materialized.update(v for v in op.operands if not self._keeps_rows(v))
+        else:
+            if kernel not in self._analysed:
+                self._analysed[kernel] = Formula(kernel, self._facts)
+                for peak in self._analysed[kernel].peaks:
+                    self._require(2**63 - 1 - peak, "an index would not fit in 64 bits", op)
+            self.formulas[op] = self._analysed[kernel]
+
+    def _require(self, size: Size, message: str, op: Operation) -> None:
+        if size not in self._facts and not sizes.nonnegative(size):
+            self._facts[size] = None
+            message = f"{op.attribute('origins')[0].op}: {message}"
+            add_guard(lect.Builder.at(op), size, message)
+
+    def is_view(self, op: Operation) -> bool:
+        return op in self.formulas and self.formulas[op].view is not None
+
+    def is_launch(self, op: Operation) -> bool:
+        return self.kernels[op].definition is ops.launch
+
+    def is_call(self, op: Operation) -> bool:
+        return self.kernels[op].definition is ops.call
+
+    def through_views(
+        self, value: Value[Any], indices: Sequence[Size]
+    ) -> Iterator[tuple[Value[Any], Sequence[Size]]]:
+        """An element of a value, and then the same element in each value that it is a view of."""
+        yield value, indices
+        while value.op in self.formulas and (view := self.formulas[value.op].view):
+            at = binding(indices)
+            indices = [sizes.substitute(i, at) for i in view.indices if i is not None]
+            value = value.op.operands[view.operand]
+            yield value, indices
+
+    def _laid_out(self, value: Value[Any]) -> Value[Any]:
+        """The earliest value whose memory holds these elements in order, for a routine to read."""
+        shape, own = value.type.shape, own_indices(value.type.shape)
+        count, position = sizes.product(shape), sizes.flat_index(own, shape)
+        for base, indices in islice(self.through_views(value, own), MAX_DEPTH):
+            is_whole = sizes.product(base.type.shape) == count and not is_packed(base)
+            if is_whole and sizes.flat_index(indices, base.type.shape) == position:
+                value = base
+        return value
+
+    def _keeps_rows(self, value: Value[Any]) -> bool:
+        """Whether a loop kernel that reads along the last axis of a view reads along memory."""
+        own = own_indices(value.type.shape)
+        if not own or isinstance(own[-1], int) or (last := own[-1].index) is None:
+            return True
+        for base, indices in islice(self.through_views(value, own), MAX_DEPTH):
+            offset = indices, base.type.shape
+            if base in self.materialized:
+                break
+        parts = sizes.split(sizes.flat_index(*offset), last)
+        return parts is not None and parts[0] in (0, 1)
+
+
+def is_packed(value: Value[Any]) -> bool:
+    """Whether it is a constant that is stored in fewer bits than its dtype has."""
+    return constant_of(value) is not None and not fills_dtype(value.type.element_type)

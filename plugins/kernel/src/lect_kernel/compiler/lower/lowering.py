@@ -1,0 +1,212 @@
+"""Each op becomes the target's kernel if one accepts it, else its body, else a host op."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import lect
+from lect import LectError, Operation, Size, Value, sizes
+from lect_kernel.compiler.functions import (
+    Functions,
+    add_guard,
+    builder,
+    constant_of,
+    kernel_name,
+    returned,
+    types_of,
+)
+from lect_kernel.compiler.lower.context import LoweringContext, Machine
+from lect_kernel.compiler.lower.host_kernels import host_kernels
+from lect_kernel.compiler.ops import Origin, host, invoke
+from lect_kernel.compiler.statics import StaticValues
+from lect_kernel.language import ops
+
+_MAX_NESTING = 100
+
+_Values: TypeAlias = dict[Value[Any], Value[Any]]
+
+
+def lower(program: lect.Program, target: str, machine: Machine) -> None:
+    main = program.main.block
+    lowering = _Lowering(program, target, machine)
+    lowered = lect.Block()
+    results = _Caller(lowering, lowered).block(main, {a: a for a in main.arguments}, None, 0)
+    assert main.terminator is not None
+    main.terminator.set_operands(results)
+    for op in reversed(main):
+        if op is not main.terminator:
+            op.erase()
+    for op in lowered:
+        main.insert(op, main.terminator)
+
+
+class _Lowering:
+    """What all callers share: equal ops have one body, and each op in a body has one kernel."""
+
+    def __init__(self, program: lect.Program, target: str, machine: Machine) -> None:
+        self.ir_context, self.target, self.machine = program.ir_context, target, machine
+        self.functions = Functions(program)
+        self.statics = StaticValues(self.functions)
+        self._positions = {op: position for position, op in enumerate(program.walk())}
+        self._bodies: dict[Hashable, lect.Block] = {}
+        self._kernels: dict[Operation, lect.Attribute] = {}
+
+    def origin(self, source: Operation) -> Origin:
+        return Origin.get(self.ir_context, source.name, self._positions[source])
+
+    def outlined(self, op: Operation, source: Operation) -> lect.Attribute:
+        """The function that holds a formula, a loop kernel or the call of a routine."""
+        if op not in self._kernels:
+            block = lect.Block(types_of(op.operands))
+            copy = builder(self.ir_context, block).clone(op)
+            copy.set_operands(block.arguments)
+            name = kernel_name([self.origin(source)])
+            self._kernels[op] = self.functions.add(name, block, copy.results)
+        return self._kernels[op]
+
+    def body(self, op: Operation, kernel: lect.Kernel | None) -> lect.Block | None:
+        if op.definition is None or op.regions:
+            return None
+        key = (kernel, op.kind, *types_of(op.operands), *op.attributes.items())
+        if key in self._bodies:
+            return self._bodies[key]
+        with LoweringContext(self.machine).implicit() as context:
+            instance = kernel.trace(op, context) if kernel else op.definition.instance(op)
+        if instance.body is not None and instance.own_symbols:
+            # The sizes that this op learns from its data have names of their own.
+            body = lect.Block(types_of(op.operands))
+            inside = builder(self.ir_context, body)
+            results = inside.inline(instance.body, body.arguments, instance.symbols_of(op))
+            self.ir_context.foundation.terminate(inside, results)
+            return body
+        if instance.body is not None:
+            self._bodies[key] = instance.body
+        return instance.body
+
+
+class _Caller:
+    """Appends lowered ops to one block. `source` is the program's op whose body is being read."""
+
+    def __init__(self, lowering: _Lowering, block: lect.Block) -> None:
+        self._lowering, self._block = lowering, block
+        self._required: set[Size] = set()
+
+    def block(
+        self, block: lect.Block, values: _Values, source: Operation | None, depth: int
+    ) -> list[Value[Any]]:
+        for op in block:
+            if op is block.terminator:
+                break
+            if source is None and op.has(ops.Unchecked):
+                raise op.error("nothing checks a loop kernel, so only a lect.Kernel may give one")
+            results = self._op(op, values, source or op, depth)
+            values.update(zip(op.results, results, strict=True))
+        return [values[value] for value in returned(block)]
+
+    def _op(
+        self, op: Operation, values: _Values, source: Operation, depth: int
+    ) -> Sequence[Value[Any]]:
+        lowering, operands = self._lowering, [values[operand] for operand in op.operands]
+        if op.has(lect.ConstantLike) or op.definition is ops.materialize:
+            return self._clone(op, values, source)
+        if assertion := op.interface(lect.AssertionLike):
+            self._require(assertion.size, assertion.message, source)
+            return []
+        if op.definition in (ops.launch, ops.call) or _is_real_formula(op):
+            return self._invoke(op, operands, source)
+        constants = frozenset(v for v in op.operands if values[v] in lowering.statics)
+        with LoweringContext(lowering.machine, constants).implicit() as context:
+            kernel = op.ir_context.kernels(lowering.target).choose(op, context)
+        body = lowering.body(op, kernel) if kernel is None or kernel.is_traced else None
+        if op.definition and (kernel or body is None):
+            for condition in op.definition.instance(op).conditions():
+                self._require(condition.size, condition.message, source)
+        if body is not None:
+            if depth > _MAX_NESTING:
+                raise source.error(f"its kernel for {lowering.target} needs itself", LectError)
+            arguments = dict(zip(body.arguments, operands, strict=True))
+            return self.block(body, arguments, source, depth + 1)
+        kernel = kernel or op.ir_context.kernels("reference").choose(op)
+        if kernel is None:
+            raise op.error(f"has neither a body nor a kernel for {lowering.target}", LectError)
+        return self._host(op, kernel, values, source, depth)
+
+    def _clone(self, op: Operation, values: _Values, source: Operation) -> Sequence[Value[Any]]:
+        copy = self._builder(source).clone(op, values)
+        self._lowering.statics.visit(copy)
+        return copy.results
+
+    def _builder(self, source: Operation) -> lect.Builder:
+        return lect.Builder(source.ir_context, self._block, location=source.location)
+
+    def _require(self, size: Size, message: str, source: Operation) -> None:
+        if size not in self._required and not sizes.nonnegative(size):
+            self._required.add(size)
+            message = message if source.has(lect.AssertionLike) else f"{source.name}: {message}"
+            add_guard(self._builder(source), size, message)
+
+    def _invoke(
+        self, op: Operation, operands: Sequence[Value], source: Operation
+    ) -> Sequence[Value[Any]]:
+        lowering = self._lowering
+        for extent in dict.fromkeys(n for result in op.results for n in result.type.shape):
+            self._require(extent, f"the size {extent} would be negative", source)
+        attributes = {"callee": lowering.outlined(op, source), "origins": [lowering.origin(source)]}
+        invocation = self._builder(source).create(
+            invoke, operands, types_of(op.results), attributes
+        )
+        lowering.statics.visit(invocation)
+        return invocation.results
+
+    def _host(
+        self, op: Operation, kernel: lect.Kernel, values: _Values, source: Operation, depth: int
+    ) -> Sequence[Value[Any]]:
+        regions = () if op.has(lect.LowLevel) else op.regions
+        used = dict.fromkeys(value for region in regions for value in region.captures())
+        captured = [value for value in used if not constant_of(values[value])]
+        constants = {value: values[value] for value in used if constant_of(values[value])}
+        bodies = [self._outline(r.block, captured, constants, op, source, depth) for r in regions]
+        inside = lect.Block()
+        results = builder(op.ir_context, inside).clone(op, values).results
+        op.ir_context.foundation.terminate(builder(op.ir_context, inside), results)
+        kernels = host_kernels(op, self._lowering.target)
+        attributes = {
+            "kernel": next(name for name in kernels if kernels[name] is kernel),
+            "origin": self._lowering.origin(source),
+            "bodies": bodies or None,
+        }
+        operands = [values[value] for value in (*op.operands, *captured)]
+        create = self._builder(source).create
+        return create(
+            host, operands, types_of(results), attributes, [lect.Region([inside])]
+        ).results
+
+    def _outline(
+        self,
+        region: lect.Block,
+        captured: Sequence[Value],
+        constants: _Values,
+        op: Operation,
+        source: Operation,
+        depth: int,
+    ) -> lect.Attribute:
+        """A region of a host op as a function, which has its own copies of the constants."""
+        parameters = (*region.arguments, *captured)
+        block = lect.Block(types_of(parameters))
+        caller = _Caller(self._lowering, block)
+        values = dict(zip(parameters, block.arguments, strict=True))
+        for value, constant in constants.items():
+            assert constant.op is not None
+            (values[value],) = caller._clone(constant.op, {}, source)
+        results = caller.block(region, values, None if source is op else source, depth)
+        stem = kernel_name([self._lowering.origin(source)])
+        return self._lowering.functions.add(f"{stem}_body", block, results)
+
+
+def _is_real_formula(op: Operation) -> bool:
+    """Targets have no complex arithmetic, so a formula with any runs on the host."""
+    if op.definition is not ops.compute:
+        return False
+    inside = (inner for top in op.regions[0].block for inner in top.walk())
+    return not any(result.type.kind == "c" for inner in inside for result in inner.results)

@@ -1,0 +1,86 @@
+"""The ops of the `kernel` dialect that only the compiler's passes make.
+
+From `lower` on, a kernel is a private function that `kernel.invoke` calls, so equal layers share
+one definition. What the function holds tells how far it has come:
+
+    lower       one kernel.compute, kernel.launch or kernel.call
+    fuse        kernel.stage ops, or one kernel.parallel or kernel.call
+    schedule    one kernel.parallel or kernel.call
+"""
+
+# mypy: disable-error-code="empty-body"
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import lect
+from lect import LectError, Region, Size, Tensor, Value
+from lect_kernel.language.ops import KernelDialect, Unchecked
+
+__all__ = ["PACKED", "KernelDialect", "Origin", "host", "invoke", "parallel", "stage"]
+
+PACKED = "kernel.packed"
+"""The attribute of a kernel's argument that is a constant, stored in just its type's bits."""
+
+
+@KernelDialect.attribute
+class Origin(lect.Attribute):
+    """An op of the program before `lower`: its name, and its position in `Program.walk()`."""
+
+    op: str
+    position: int
+
+
+class _Invocation(lect.CallLike):
+    @property
+    def callee(self) -> str:
+        return str(self.subject.attribute("callee"))
+
+
+@KernelDialect.op(traits=[lect.Pure, Unchecked, _Invocation])
+def invoke(
+    *operands: Tensor,
+    callee: str,
+    origins: Sequence[Origin],
+    assists: Sequence[Origin] | None = None,
+    faults: Sequence[Origin] | None = None,
+) -> list[Value]:
+    """Runs a kernel, which sees the caller's sizes, to compute `origins` wholly or in part.
+
+    `assists` are those of them whose loops another kernel has. Fault code n blames `faults[n - 1]`.
+    """
+    return []
+
+
+@KernelDialect.op(traits=[Unchecked])
+def host(
+    *operands: Value, kernel: str, origin: Origin, bodies: Sequence[str] | None = None, op: Region
+) -> list[Value]:
+    """Runs the one op in its region by a NumPy kernel, on the first of `operands`.
+
+    `bodies` are that op's regions, compiled. Each takes its own arguments, then the other operands.
+    """
+    if len(op.block) != 2:
+        raise LectError("its region must hold one op and a terminator")
+    return []
+
+
+@KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove])
+def stage(
+    *operands: Tensor,
+    shape: Sequence[Size] | None = None,
+    rows: Sequence[int] | None = None,
+    formula: Region,
+) -> Value:
+    """A formula with its producers inlined and its bounds checks spelled out.
+
+    It runs over `shape`, if the result is a reshape of that. The stages of a kernel share the axes
+    `rows`, and all of them finish one row before the next.
+    """
+
+
+@KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])
+def parallel(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Value]:
+    """Runs `body` for each task, on the flat storage of the operands and the results."""
+    return []

@@ -1,0 +1,87 @@
+"""The passes between `optimize` and a target's code generator, and their order."""
+
+from __future__ import annotations
+
+from typing import Protocol, runtime_checkable
+
+import lect
+from lect import LectError
+from lect_kernel.compiler.backend import Backend
+from lect_kernel.compiler.bufferize.accessors import Plan
+from lect_kernel.compiler.bufferize.segments import bufferize
+from lect_kernel.compiler.fuse.outlining import fuse
+from lect_kernel.compiler.lower.lowering import lower
+from lect_kernel.compiler.schedule.scheduling import schedule
+
+
+def make_plan(program: lect.Program, backend: Backend) -> Plan:
+    """Takes a copy of an optimised program through every stage, with plugins' passes between."""
+    passes = [Lower().using(backend), Fuse(), Schedule().using(backend), Bufferize()]
+    has_others = any(len(each.steps(program.ir_context)) > 1 for each in passes)
+    lowered = program.clone()
+    lect.apply_passes(lowered, passes, target=backend.name, verify=has_others)
+    return Plan(lowered, program)
+
+
+@runtime_checkable
+class _HasBackend(Protocol):
+    def backend(self, options: lect.CompileOptions) -> Backend: ...
+
+
+class _TargetPass(lect.Pass):
+    """Asks the target for its backend, unless it has been given one."""
+
+    _backend = None
+
+    def using(self, backend: Backend) -> _TargetPass:
+        self._backend = backend
+        return self
+
+    def backend(self, program: lect.Program, name: str | None, precision: str = "full") -> Backend:
+        if self._backend is not None:
+            return self._backend
+        if name is None:
+            raise LectError("it needs a target")
+        target = program.ir_context.find_target(name)
+        if not isinstance(target, _HasBackend):
+            raise LectError(f"the target {name!r} does not compile kernels")
+        return target.backend(lect.CompileOptions(precision))
+
+
+class Lower(_TargetPass):
+    """Replaces ops with the target's kernels, or with their bodies, down to formulas."""
+
+    precision: str = "full"
+
+    def run(self, program: lect.Program, target: str | None) -> bool:
+        backend = self.backend(program, target, self.precision)
+        lower(program, backend.name, backend.machine)
+        return True
+
+
+class Fuse(lect.Pass):
+    """Merges lowered formulas and loop kernels into the kernels that will be launched."""
+
+    def run(self, program: lect.Program, target: str | None) -> bool:
+        fuse(program)
+        return True
+
+
+class Schedule(_TargetPass):
+    """Gives fused formulas the target's loops, vectors and tasks."""
+
+    def run(self, program: lect.Program, target: str | None) -> bool:
+        schedule(program, self.backend(program, target).schedule)
+        return True
+
+
+class Bufferize(lect.Pass):
+    """Turns scheduled kernels into a plan of buffers, guards and launches."""
+
+    def run(self, program: lect.Program, target: str | None) -> bool:
+        bufferize(program)
+        return True
+
+
+LOWERING_PASSES = Lower, Fuse, Schedule, Bufferize
+"""What a target gives as its `lowering_passes`. They call its method `backend(options)`."""

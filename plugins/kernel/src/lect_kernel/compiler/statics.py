@@ -1,0 +1,49 @@
+"""Which values are static: made of constants alone, and so computed once, at compile time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import lect
+from lect import Operation, Value
+from lect_kernel.compiler.functions import Functions
+from lect_kernel.compiler.ops import invoke
+from lect_kernel.language import ops
+
+
+class StaticValues(set[Value]):
+    """The static tensors among the results of the ops that have been visited, in order."""
+
+    def __init__(self, functions: Functions) -> None:
+        super().__init__()
+        self._functions = functions
+        self._needs_sizes: dict[str, bool] = {}
+
+    def visit(self, op: Operation) -> None:
+        if op.has(lect.ConstantLike):
+            is_static = isinstance(op.result.type, lect.ShapedType)
+        elif op.definition is invoke:
+            is_static = self.issuperset(op.operands) and not self._has_free_sizes(op)
+        else:
+            is_static = op.definition is ops.materialize and self.issuperset(op.operands)
+        if is_static:
+            self.update(op.results)
+
+    def _has_free_sizes(self, op: Operation) -> bool:
+        name = op.attribute("callee")
+        if name not in self._needs_sizes:
+            self._needs_sizes[name] = any(map(_mentions_size, self._functions[name].walk()))
+        return self._needs_sizes[name]
+
+
+def _mentions_size(op: Operation) -> bool:
+    attributes = [a.to_python() for a in op.attributes.values() if a.interned]
+    return _has_symbols((*attributes, *[result.type for result in op.results]))
+
+
+def _has_symbols(item: Any) -> bool:
+    if isinstance(item, lect.ShapedType):
+        item = item.shape
+    if isinstance(item, tuple):
+        return any(map(_has_symbols, item))
+    return isinstance(item, lect.Dim) and bool(item.symbols)

@@ -1,0 +1,1 @@
+"""Loads a plan through a target's backend, runs it, and reports what its steps cost."""

@@ -1,0 +1,64 @@
+"""The cost model: how much work an op is, by its definition and not by a kernel for it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import lect
+from lect import Operation, Size, sizes
+from lect_kernel.language import ops
+
+
+class OpCost(NamedTuple):
+    """`footprint` is the most elements that one load can touch; None where no formula says."""
+
+    flops: Size
+    footprint: Size | None
+
+    @classmethod
+    def of_all(cls, parts: Sequence[OpCost]) -> OpCost:
+        footprints = [part.footprint for part in parts if part.footprint is not None]
+        is_bounded = len(footprints) == len(parts)
+        footprint = functools.reduce(sizes.maximum, [0, *footprints]) if is_bounded else None
+        return cls(sum(part.flops for part in parts), footprint)
+
+    def times(self, count: Size) -> OpCost:
+        return OpCost(
+            self.flops * count, None if self.footprint is None else self.footprint * count
+        )
+
+
+class CostModel:
+    """Counts each body once, as equal ops share theirs."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[lect.Block, OpCost] = {}
+
+    def of(self, op: Operation) -> OpCost:
+        if op.definition is ops.compute:
+            return _of_formula(op.regions[0].block).times(sizes.product(op.result.type.shape))
+        if not op.results or op.has(lect.ConstantLike):
+            return OpCost(0, 0)
+        body = op.definition.instance(op).body if op.definition and not op.regions else None
+        if body is None:
+            return OpCost(0, None)
+        if body not in self._bodies:
+            self._bodies[body] = OpCost.of_all([self.of(inner) for inner in body])
+        return self._bodies[body]
+
+
+def _of_formula(block: lect.Block) -> OpCost:
+    """For one element. Any function counts as one operation, and a fused multiply-add as two."""
+    parts = [OpCost(0, 1)]
+    for op in block:
+        if op.definition is ops.reduce:
+            chain_ends = not any(inner.definition is ops.reduce for inner in op.regions[0].block)
+            term = _of_formula(op.regions[0].block)
+            parts.append(
+                OpCost(term.flops + chain_ends, term.footprint).times(op.attribute("extent"))
+            )
+        elif (name := ops.FUNCTION_NAMES.get(op.definition)) and op.result.type.kind != "b":
+            parts.append(OpCost(2 if name == "fma" else 1, 1))
+    return OpCost.of_all(parts)

@@ -1,0 +1,127 @@
+"""Describes a plan as `lect.Step`s, and turns the times of a run into their costs."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import lect
+from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan
+from lect_kernel.compiler.estimates import typical
+from lect_kernel.compiler.functions import returned
+from lect_kernel.compiler.ops import host
+from lect_kernel.runtime.cost_model import CostModel, OpCost
+
+
+class Stopwatch:
+    """The seconds of one call, kept apart for each op of the plan and each set of sizes."""
+
+    def __init__(self) -> None:
+        self._recorded = 0.0
+        self.laps: defaultdict[tuple[Operation, tuple[tuple[str, int], ...]], list[Sequence[float]]]
+        self.laps = defaultdict(list)
+
+    def unrecorded(self) -> float:
+        """A clock that skips what is recorded, so that a loop's time leaves out its body's."""
+        return time.perf_counter() - self._recorded
+
+    def record(self, op: Operation, symbols: Mapping[str, int], seconds: Sequence[float]) -> None:
+        self._recorded += sum(seconds)
+        self.laps[op, tuple(symbols.items())].append(seconds)
+
+
+class Inspection:
+    def __init__(self, plan: Plan, listings: Callable[[KernelLaunch], Mapping[str, str]]) -> None:
+        self._plan, self._listings = plan, listings
+        main, source = plan.program.main.block, plan.source.main.block
+        self._values: dict[Value, Value[Any]] = {
+            **dict(zip(returned(main), returned(source), strict=True)),
+            **dict(zip(main.arguments, source.arguments, strict=True)),
+        }
+        self._launches: dict[lect.Step, KernelLaunch] = {}
+        self._steps_of = dict(self._describe(main))
+        self.steps = tuple(step for steps in self._steps_of.values() for step in steps)
+
+    def _describe(self, block: lect.Block) -> Iterator[tuple[Operation, list[lect.Step]]]:
+        for op in block:
+            if (segment := self._plan.segments.get(op)) and not segment.is_setup:
+                yield op, [self._of_launch(launch) for launch in segment.launches]
+            elif op.definition is host:
+                read = list(op.operands)
+                for body in self._plan.functions.bodies(op):
+                    own = len(next(iter(op.regions[0].block)).operands)
+                    captured = self._of(op.operands[own:])
+                    self._values.update(zip(body.arguments[::-1], captured[::-1], strict=False))
+                    yield from self._describe(body)
+                    read += returned(body)
+                source = self._plan.source_of(op.attribute("origin"))
+                yield op, [lect.Step((source,), self._of(read), self._of(op.results))]
+
+    def _of_launch(self, launch: KernelLaunch) -> lect.Step:
+        step = lect.Step(
+            tuple(launch.sources),
+            self._of(launch.inputs),
+            self._of(launch.outputs),
+            launch.code.name,
+            functools.partial(self._listings, launch),
+        )
+        self._launches[step] = launch
+        return step
+
+    def _of(self, values: Iterable[Value]) -> tuple[Value[Any], ...]:
+        """The source program's values for the plan's, or else stand-ins."""
+        block = self._plan.source.main.block
+        return tuple(self._values.setdefault(v, Value(v.type, block)) for v in values)
+
+    def costs(self, stopwatch: Stopwatch) -> dict[lect.Step, lect.StepCost]:
+        costs = {step: lect.StepCost() for step in self.steps}
+        for (op, symbols), laps in stopwatch.laps.items():
+            known = dict(symbols)
+            for step, seconds in zip(self._steps_of[op], np.sum(laps, axis=0), strict=True):
+                cost, (flops, traffic) = costs[step], self._work[step]
+                cost.runs += len(laps)
+                cost.seconds += float(seconds)
+                cost.flops += len(laps) * _evaluate(flops, known)
+                cost.bytes += len(laps) * _evaluate(traffic, known)
+        return costs
+
+    @functools.cached_property
+    def _work(self) -> dict[lect.Step, tuple[Size, Size]]:
+        """The arithmetic and the bytes of one run of each step."""
+        # An op may take several steps, to pack, to multiply and to add a bias. It counts in one:
+        # that which has its loops or sums, and of several the longest.
+        shares = [
+            (origin not in launch.op.attribute("assists", ()), typical(launch.code.work), op, step)
+            for step, launch in self._launches.items()
+            for origin, op in zip(launch.op.attribute("origins"), step.ops, strict=True)
+        ]
+        counted_in = {op: step for *_, op, step in sorted(shares, key=lambda share: share[:2])}
+        model, found = CostModel(), {}
+        for step in self.steps:
+            of_ops = {op: model.of(op) for op in step.ops}
+            flops = sum(c.flops for op, c in of_ops.items() if counted_in.get(op, step) is step)
+            found[step] = flops, _traffic(step, OpCost.of_all([*of_ops.values()]).footprint)
+        return found
+
+
+def _traffic(step: lect.Step, footprint: Size | None) -> Size:
+    """A gather or a slice leaves most of its operand unread, and `footprint` bounds the rest."""
+    total: Size = 0
+    for value in {*step.operands, *step.results}:
+        if isinstance(value.type, lect.ShapedType):
+            count = sizes.product(value.type.shape)
+            count = count if footprint is None else sizes.minimum(count, footprint)
+            total += count * value.type.element_type.dtype.itemsize
+    return total
+
+
+def _evaluate(size: Size, symbols: Mapping[str, int]) -> int:
+    """Sizes and indices that only the inside of an op knows, such as a ragged sum's, count as 1."""
+    unknown = dict.fromkeys([*sizes.symbols(size), *sizes.indices(size)], 1)
+    return sizes.evaluate(sizes.substitute(size, symbols), unknown)

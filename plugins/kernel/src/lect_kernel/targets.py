@@ -1,0 +1,43 @@
+"""What the author of a target needs, besides loop kernels. Nothing here is promised to stay."""
+
+from lect_kernel.cache import cached
+from lect_kernel.compiler.backend import Backend, Runner
+from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Segment
+from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
+from lect_kernel.compiler.schedule.nests import Nest, extent_indices, make_nest, nested_reductions
+from lect_kernel.compiler.schedule.scheduling import Grid
+from lect_kernel.compiler.schedule.stage import Stage
+from lect_kernel.compiler.schedule.stage_loops import RowBuffer, StageCloner, StageLoops
+from lect_kernel.compiler.storage import ALIGNMENT, Stored, byte_count
+from lect_kernel.language import indices, ops
+from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.functions import FUNCTIONS
+from lect_kernel.runtime.executable import PlanExecutable
+
+__all__ = [
+    "ALIGNMENT",
+    "FUNCTIONS",
+    "LOWERING_PASSES",
+    "Backend",
+    "Emitter",
+    "Grid",
+    "KernelCode",
+    "KernelLaunch",
+    "Nest",
+    "PlanExecutable",
+    "RowBuffer",
+    "Runner",
+    "Segment",
+    "Stage",
+    "StageCloner",
+    "StageLoops",
+    "Stored",
+    "byte_count",
+    "cached",
+    "extent_indices",
+    "indices",
+    "make_nest",
+    "make_plan",
+    "nested_reductions",
+    "ops",
+]
