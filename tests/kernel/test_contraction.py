@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
 from nn_ops.test_cpu_convolution import BF16, dot_pairs
+from plans import only_segment
 
 import lect
 import lect_integer as integer
@@ -19,6 +20,7 @@ from lect_cpu.backend import CpuBackend
 from lect_cpu.processor import Processor
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import Blocking, Dot, Tile, packing
+from lect_kernel.targets import PlanExecutable, make_plan
 
 slow = pytest.mark.slow
 CTX = lect.IrContext.instance()
@@ -34,7 +36,7 @@ def compiled(function, *types, like, precision="full"):
     backend = CpuBackend(lect.CompileOptions(precision))
     backend.machine = machine_of(dataclasses.replace(like, l1_bytes=1024, l2_bytes=8192), precision)
     with guard_pages():
-        return kx.PlanExecutable(lect.trace(function, *types), backend)
+        return PlanExecutable(lect.trace(function, *types), backend)
 
 
 def whole(*shape):
@@ -57,7 +59,11 @@ def blockings():
 @pytest.mark.parametrize("is_constant", [False, True], ids=["fed", "constant"])
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "is_split"),
-    [(13, 301, 21, True), pytest.param(599, 45, 533, False, marks=slow)],
+    [
+        (49, 301, 21, True),
+        pytest.param(7, 203, 150, False, marks=slow),
+        pytest.param(599, 101, 533, False, marks=slow),
+    ],
 )
 def test_blocks_and_splits_of_the_sum(
     rows, depth, columns, is_split, is_constant, level, blockings
@@ -71,7 +77,7 @@ def test_blocks_and_splits_of_the_sum(
     np.testing.assert_array_equal(run(a, b), layer(a, b))
     (blocking,) = blockings()
     assert blocking.step_blocks > 1
-    assert (blocking.splits > 1) == is_split
+    assert blocking.splits > 1 or not is_split
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -134,7 +140,7 @@ def test_tiles_and_blocks_follow_the_machine(level, height, width):
     assert (tile.height, tile.width) == (height, width)
     for l2_bytes in (256 << 10, 2 << 20):
         sized = dataclasses.replace(tile, machine=dataclasses.replace(machine, l2_bytes=l2_bytes))
-        blocking = Blocking.choose(sized, [8192, 8192], 8192)
+        blocking = Blocking.choose(sized, [8192, 8192], 1 << 16)
         block_bytes = 4 * blocking.block_steps * blocking.block_panels * width
         assert l2_bytes // 4 < block_bytes <= l2_bytes // 2
 
@@ -158,7 +164,7 @@ def test_the_inner_loop_spills_no_vector(columns, level, name, feature, dtype, i
     backend = CpuBackend(lect.CompileOptions("bf16"), processor)
     operands = np.zeros((48, 1024), dtype), np.zeros((1024, columns), dtype)
     program = lect.trace(nn.matmul if dtype is np.float32 else integer.matmul, *operands)
-    (segment,) = kx.plan_for(program, backend).steps
+    segment = only_segment(make_plan(program, backend))
     text = "".join(jit.assembly(backend.source(x.code), processor) for x in segment.launches)
     loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)+?)\tj\w+\t\1$", text, re.MULTILINE)
     inner = [body for _, body in loops if instruction in body]

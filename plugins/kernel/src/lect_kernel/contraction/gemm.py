@@ -88,7 +88,7 @@ class _Task:
             microkernel, lhs = rhs(block), self._lhs_loader(block)
             for t, p in grid([self.tiles, self.panels]):
                 first, slot = (self.first_tile + t) * tile.height, (t, p) if is_blocked else (0, 0)
-                if is_blocked and blocking.block_panels > 1:
+                if is_blocked and blocking.block_panels != 1:
                     self._prefetch_lhs(block, first + tile.height, p)
                 repeated = kx.Variable(0)  # How many rows before `first` the tile has too.
                 for rows in tile.rows(first, blocking.rows, may_be_few=True):

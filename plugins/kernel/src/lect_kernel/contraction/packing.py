@@ -11,9 +11,10 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction.blocking import Blocking
 from lect_kernel.contraction.gemm import Block, Microkernel, RhsLoader, gemm
-from lect_kernel.contraction.indexing import batch_indices, ceil_div, grid, tail_mask
+from lect_kernel.contraction.indexing import batch_indices, ceil_div, grid, pinned, tail_mask
 from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
 
+_ROWS_AHEAD = 4
 _MIN_SHARES = 16  # A processor drops prefetches that come in one long burst.
 
 
@@ -57,7 +58,8 @@ def _packed(blocking: Blocking, rhs: Tensor) -> RhsLoader:
 
         def microkernel(turn: Scalar, p: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
             panel, lane = block.first_panel + p, kx.lanes(tile.width)
-            later = [0, panel + blocking.block_panels] if blocks == 1 else [block.number + 1, panel]
+            wrapped, following = (block.number + 1) // blocks, (block.number + 1) % blocks
+            later = [pinned(following), pinned(panel + wrapped * blocking.block_panels)]
             return tile.contract(
                 rows,
                 block.steps,
@@ -80,26 +82,27 @@ def _copied(blocking: Blocking, rhs: Tensor) -> RhsLoader:
         # The spare step keeps the panels from falling on the same sets of the cache.
         panels = kx.scratch([blocking.block_panels, blocking.block_steps + 1, tile.width], dot.word)
 
+        def prefetch(row: Scalar, column: Scalar, level: int) -> None:
+            for offset in range(0, tile.width, CACHE_LINE // rhs.dtype.itemsize):
+                kx.memory(rhs).prefetch([*batch, row, column + offset], level)
+
         def read(row: Scalar, column: Scalar) -> Scalar:
+            prefetch(row + _ROWS_AHEAD, column, level=1)
             mask = tail_mask(column, columns, tile.width)
             if depth % dot.depth != 0:
                 mask = row < depth if mask is None else mask & (row < depth)
             return kx.memory(rhs).read([*batch, row, column + lane], mask)
 
         for step, p in grid([block.steps, block.panels]):
-            row, column = (
-                (block.first_step + step) * dot.depth,
-                (block.first_panel + p) * tile.width,
-            )
+            row = (block.first_step + step) * dot.depth
+            column = (block.first_panel + p) * tile.width
             panels[p, step, lane] = dot.rhs_word([read(row + k, column) for k in range(dot.depth)])
 
         def prefetch_next_block(turn: Scalar, p: Scalar) -> None:
             share = ceil_div(blocking.block_steps * dot.depth, kx.maximum(block.tiles, _MIN_SHARES))
             first = (block.first_step + blocking.block_steps) * dot.depth + turn * share
             for k in kx.loop(kx.minimum(depth - first, share)):
-                for offset in range(0, tile.width, CACHE_LINE // rhs.dtype.itemsize):
-                    column = (block.first_panel + p) * tile.width + offset
-                    kx.memory(rhs).prefetch([*batch, first + k, column], level=2)
+                prefetch(first + k, (block.first_panel + p) * tile.width, level=2)
 
         def microkernel(turn: Scalar, p: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
             prefetch_next_block(turn, p)
