@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import lect
+from lect.compilation import captures
 
 X = np.ones(2)
 jit = functools.partial(lect.jit, target="reference")
@@ -123,6 +124,18 @@ def scale(x, layer):
     return x * layer.gain
 
 
+def in_a_method(w):
+    class Model:
+        @property
+        def weights(self):
+            return w
+
+        def __call__(self, x):
+            return x * self.weights
+
+    return Model()
+
+
 def in_globals(w):
     scope = {"w": w}
     exec("def helper(x): return x * w\ndef f(x): return helper(x)", scope)
@@ -143,6 +156,8 @@ def in_globals(w):
         lambda w: Layer(w).forward,
         Layer,
         in_globals,
+        in_a_method,
+        lambda w: (lambda s: lambda x: x * getattr(s, "gain"))(Slotted(w)),  # noqa: B009
     ],
 )
 def test_a_captured_array_keeps_its_first_elements_for_every_shape(capture):
@@ -174,3 +189,10 @@ def test_a_function_may_fill_an_array_that_it_captures():
 
     assert [f(np.ones(n))[0] for n in (2, 3)] == [2, 5]
     assert scratch[0] == 5
+
+
+def test_the_search_for_captured_arrays_stays_out_of_other_packages(monkeypatch):
+    searched, names_in = [], captures._names_in
+    monkeypatch.setattr(captures, "_names_in", lambda code: searched.append(code) or names_in(code))
+    jit(lambda x: x * pytest.approx(np.size(X)).expected * len(threading.current_thread().name))(X)
+    assert {code.co_filename for code in searched} == {__file__}

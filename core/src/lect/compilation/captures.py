@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
@@ -21,16 +22,20 @@ Path: TypeAlias = tuple[Hashable, ...]
 """The names and indices that lead from the function to a value."""
 
 _MAX_DEPTH = 32
-_LIBRARIES = ("builtins", "lect", "numpy")
 
 transparent_wrappers: WeakSet[Callable[..., Any]] = WeakSet()
 """Functions that, within a trace, do nothing but call their `__wrapped__`."""
 
 
 class Captures:
-    """The arrays that one function reaches by the names in its code, and in the code it calls."""
+    """The arrays that one function reaches by the names in its code, and in the code it calls.
 
-    def __init__(self) -> None:
+    The code of other installed packages is not followed: one call into torch reaches all of it.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        inner = function.func if isinstance(function, functools.partial) else function
+        self._package = _package(getattr(inner, "__module__", None))
         self._saved: dict[Path, Array] = {}
         self._names: set[str] = set()
 
@@ -45,7 +50,7 @@ class Captures:
         known = -1
         while known != len(self._names):  # A callee may name an attribute of an object passed by.
             known = len(self._names)
-            _Substitution(remember, self._names).visit(function, ())
+            _Substitution(remember, self._names, self._package).visit(function, ())
 
     def restored(self, function: Callable[..., Any]) -> Any:
         """`function` itself, or a copy of it with the saved arrays where they have changed."""
@@ -55,7 +60,9 @@ class Captures:
             is_other = (saved.shape, saved.dtype) != (array.shape, array.dtype)
             return array if is_other or _same_bits(saved, array) else saved
 
-        return _Substitution(restore, self._names).visit(function, ()) if self._saved else function
+        if not self._saved:
+            return function
+        return _Substitution(restore, self._names, self._package).visit(function, ())
 
 
 def _may_change(array: Any) -> bool:
@@ -69,7 +76,10 @@ def _same_bits(a: Array, b: Array) -> bool:
 class _Substitution:
     """Replaces arrays, and copies just the objects on the way to one that was replaced."""
 
-    def __init__(self, replace: Callable[[Path, Array], Array], names: set[str]) -> None:
+    def __init__(
+        self, replace: Callable[[Path, Array], Array], names: set[str], package: str
+    ) -> None:
+        self._package = package
         self._replace = replace
         self._names = names
         self._visited: dict[int, tuple[Any, Any]] = {}
@@ -77,12 +87,16 @@ class _Substitution:
     def visit(self, value: Any, path: Path) -> Any:
         if type(value) in (bool, int, float, str) or len(path) > _MAX_DEPTH:
             return value
-        if type(value) is np.ndarray:
+        if isinstance(value, np.ndarray) and not isinstance(value, np.memmap):
             return self._replace(path, value)
         if id(value) not in self._visited:
             self._visited[id(value)] = value, value  # A cycle ends at the original.
             self._visited[id(value)] = value, self._rebuilt(value, path)
         return self._visited[id(value)][1]
+
+    def _is_library(self, module: str | None) -> bool:
+        package = _package(module)
+        return package != self._package and _is_installed(package)
 
     def _changed(self, parts: Mapping[Any, Any], path: Path) -> dict[Any, Any]:
         visited = {key: self.visit(part, (*path, key)) for key, part in list(parts.items())}
@@ -107,6 +121,10 @@ class _Substitution:
             call = value.func, value.args, value.keywords
             new = self.visit(call, path)
             return value if new is call else functools.partial(new[0], *new[1], **new[2])
+        if type(value) in (staticmethod, classmethod, property):
+            inner = value.fget if isinstance(value, property) else value.__func__
+            new = self.visit(inner, path)
+            return value if new is inner else type(value)(new)
         if isinstance(value, FunctionType):
             return self._function(value, path)
         return self._object(value, path)
@@ -115,7 +133,7 @@ class _Substitution:
         if function in transparent_wrappers:
             inner = self.visit(function.__wrapped__, path)
             return function if inner is function.__wrapped__ else inner
-        if is_library_module(function.__globals__.get("__name__")):
+        if self._is_library(function.__globals__.get("__name__")):
             return function
         names, scope = _names_in(function.__code__), function.__globals__
         self._names |= names
@@ -140,39 +158,47 @@ class _Substitution:
 
     def _object(self, value: Any, path: Path) -> Any:
         owner = value if isinstance(value, type) else type(value)
-        if is_library_module(value.__name__ if isinstance(value, ModuleType) else owner.__module__):
+        module = value.__name__ if isinstance(value, ModuleType) else owner.__module__
+        is_library = self._is_library(module)
+        if _package(module) == "lect" or (is_library and isinstance(value, (type, ModuleType))):
             return value
-        attributes = {}
-        for name in sorted({*dir(value)} & {*self._names, "__call__", "__getitem__"}):
+        own, inherited = {}, {}
+        present = getattr(value, "__dict__", ()) if is_library else dir(value)
+        for name in sorted({*present} & {*self._names, "__call__", "__getitem__"}):
             found = inspect.getattr_static(value, name, None)
             if inspect.ismemberdescriptor(found) and value is not owner:
-                found = getattr(value, name, None)  # A slot.
+                own[name] = getattr(value, name, None)  # A slot.
             elif found is inspect.getattr_static(owner, name, None):
-                method = getattr(found, "fget", found)
-                if isinstance(method, FunctionType):
-                    if not is_library_module(method.__module__):
-                        self._names |= _names_in(method.__code__)
-                    continue
-            if not (inspect.ismethoddescriptor(found) or inspect.isdatadescriptor(found)):
-                attributes[name] = found
-        if not (changed := self._changed(attributes, path)):
-            return value
-        if value is owner:
-            return type(owner.__name__, (owner,), changed)
+                inherited[name] = found
+            else:
+                own[name] = found
+        own, inherited = self._changed(own, path), self._changed(inherited, (*path, type))
+        subclass = (
+            type(owner.__name__, (owner,), {"__slots__": (), **inherited}) if inherited else None
+        )
+        if value is owner or not (own or subclass):
+            return subclass or value
         if isinstance(value, ModuleType):
             twin = ModuleType(value.__name__)
             vars(twin).update(vars(value))
         else:
             twin = copy.copy(value)
-        for name, part in changed.items():
+        for name, part in (own | {"__class__": subclass} if subclass else own).items():
             object.__setattr__(twin, name, part)  # Also of a frozen dataclass.
         return twin
 
 
-def is_library_module(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def _is_installed(package: str) -> bool:
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_lect = package.partition("_")[0] == "lect"
+    return is_lect or package in sys.stdlib_module_names or "-packages" in file
 
 
 def _names_in(code: CodeType) -> set[str]:
     inner = [_names_in(item) for item in code.co_consts if isinstance(item, CodeType)]
-    return set(code.co_names).union(*inner)
+    strings = [item for item in code.co_consts if isinstance(item, str)]  # For `getattr`.
+    return set(code.co_names).union(strings, *inner)

@@ -76,7 +76,7 @@ def jit(
     if not callable(function):
         raise LectTypeError(f"jit takes a function, not {type(function).__name__}")
     compiled: dict[Hashable, Callable[..., Any]] = {}
-    captures = Captures()
+    captures = Captures(function)
 
     def adopt(argument: Any, at: int) -> Any:
         check_arithmetic(argument, f"argument {at}")

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from lect.compilation.captures import is_library_module
 from lect.errors import LectError
 from lect.ir.context import IrContext
 from lect.ir.storage import exact_key
@@ -102,7 +101,8 @@ class _Identity:
 
 def _data_attributes(owner: type | ModuleType) -> list[tuple[str, Any]]:
     """The settings of a class or a module: its attributes, without methods and imports."""
-    if is_library_module(owner.__module__ if isinstance(owner, type) else owner.__name__):
+    module = owner.__module__ if isinstance(owner, type) else owner.__name__
+    if module.partition(".")[0] in ("builtins", "lect", "numpy"):
         return []
     scopes = owner.__mro__[:-1] if isinstance(owner, type) else [owner]
     return [
