@@ -142,10 +142,16 @@ class _Weights:
 
 @lect.traced
 def dequantize_matmul(
-    a: Tensor, weights: Tensor, scale: Tensor, zero_point: Tensor | None, *, group: int
+    a: Tensor,
+    weights: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None,
+    *,
+    group: int,
+    context: kx.LoweringContext,
 ) -> Tensor:
     rows, columns = sizes.product(a.shape[:-1]), weights.shape[1]
-    tile = Tile.fitting(kx.machine(), Dot.fma(np.float32), columns)
+    tile = Tile.fitting(context.machine, Dot.fma(np.float32), columns)
     packed = _Weights(weights, scale, zero_point, group, tile)
     depth = packed.groups * packed.group
     lhs = given = a.reshape(rows, a.shape[-1]).astype(np.float32)
@@ -156,9 +162,9 @@ def dequantize_matmul(
     return sums.reshape(*a.shape[:-1], columns).astype(a.element_type)
 
 
-def _suits(op: Operation) -> bool:
+def _is_supported(op: Operation) -> bool:
     a, weights = (operand.type.element_type for operand in op.operands[:2])
     return bool(a.carrier.dtype == np.float32 and weights.bits <= 8)
 
 
-KERNELS = [lect.Kernel(products.dequantize_matmul, dequantize_matmul, when=_suits)]
+KERNELS = [lect.Kernel(products.dequantize_matmul, dequantize_matmul, when=_is_supported)]

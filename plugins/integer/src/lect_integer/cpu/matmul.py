@@ -21,13 +21,27 @@ from lect_kernel.contraction import MAX_SMALL_RHS, Dot, Tile
 
 
 @lect.traced
-def matmul(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Any:
-    return _matmul(kx.machine(), a, b, a_zero, b_zero, is_rhs_small=False)
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    a_zero: Tensor | None,
+    b_zero: Tensor | None,
+    *,
+    context: kx.LoweringContext,
+) -> Any:
+    return _matmul(context.machine, a, b, a_zero, b_zero, is_rhs_small=False)
 
 
 @lect.traced
-def matmul_by_small(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Any:
-    return _matmul(kx.machine(), a, b, a_zero, b_zero, is_rhs_small=True)
+def matmul_by_small(
+    a: Tensor,
+    b: Tensor,
+    a_zero: Tensor | None,
+    b_zero: Tensor | None,
+    *,
+    context: kx.LoweringContext,
+) -> Any:
+    return _matmul(context.machine, a, b, a_zero, b_zero, is_rhs_small=True)
 
 
 def _has_small_weights(op: Operation) -> bool:
@@ -44,7 +58,7 @@ def _matmul(
     machine: kx.Machine, a: Tensor, b: Tensor, a_zero: Any, b_zero: Any, is_rhs_small: bool
 ) -> Any:
     dot = Dot.for_bytes(machine, is_rhs_small)
-    (a, a_zero), (b, b_zero) = _moved(a, a_zero, dot.lhs), _moved(b, b_zero, dot.rhs)
+    (a, a_zero), (b, b_zero) = _converted(a, a_zero, dot.lhs), _converted(b, b_zero, dot.rhs)
     shape = nn.matmul(a, b.astype(a.dtype)).shape  # Unused, and so never computed.
     total: Any = contraction.matmul(Tile.fitting(machine, dot, shape[-1]), a, b, shape)
     if a_zero is not None:
@@ -55,15 +69,15 @@ def _matmul(
     return total
 
 
-def _moved(x: Tensor, zero_point: Tensor | None, dtype: Any) -> tuple[Tensor, Any]:
+def _converted(x: Tensor, zero_point: Tensor | None, dtype: Any) -> tuple[Tensor, Any]:
     """The operand in a dtype that an instruction takes, and its zero point there, as an i32."""
     (low, high), room = limits(x.element_type), np.iinfo(dtype)
     shift = 128 if low < room.min else -128 if high > room.max else 0
     zero: Any = None if zero_point is None else zero_point.astype(np.int32)
     if not shift:
         return x.astype(dtype), zero
-    moved = nn.elementwise(lambda value: value.astype(np.int16) + shift, x, dtype=dtype)
-    return moved, lect.constant(shift, np.int32) if zero is None else zero + shift
+    shifted = nn.elementwise(lambda value: value.astype(np.int16) + shift, x, dtype=dtype)
+    return shifted, lect.constant(shift, np.int32) if zero is None else zero + shift
 
 
 def _sums(x: Tensor, axis: int) -> Any:

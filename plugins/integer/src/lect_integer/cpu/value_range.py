@@ -23,14 +23,14 @@ _TASK_ELEMENTS = 8192
 
 
 @lect.traced
-def value_range(x: Tensor) -> Any:
+def value_range(x: Tensor, *, context: kx.LoweringContext) -> Any:
     *outer, length = x.shape or [1]
     rows = sizes.product(outer)
     matrix, task_rows = (
         x.reshape(rows, length),
         ceil_div(_TASK_ELEMENTS, max(kx.typical(length), 1)),
     )
-    count, lanes = ceil_div(rows, task_rows), kx.machine().vector_bytes  # Four registers.
+    count, lanes = ceil_div(rows, task_rows), context.machine.vector_bytes  # Four registers.
 
     def task(negative: kx.Memory, positive: kx.Memory, part: Scalar) -> None:
         lowest, highest = kx.Variable(0, np.uint32, lanes), kx.Variable(0, np.int32, lanes)

@@ -34,6 +34,7 @@ def attention(
     visible: Tensor | None = None,
     *,
     scale: float,
+    context: kx.LoweringContext,
 ) -> Tensor:
     element = query.element_type
     query, key, value = widened(query), widened(key), widened(value)
@@ -45,7 +46,7 @@ def attention(
         mask = np.broadcast_to(widened(mask), _mask_shape(mask, batch, queries, keys)).mT  # type: ignore[assignment, arg-type]
     if visible is not None:
         visible = np.broadcast_to(visible, _mask_shape(visible, batch, queries, keys)).mT  # type: ignore[assignment, arg-type]
-    tile = Tile.of(kx.machine(), Dot.fma(query.dtype), vectors=2)
+    tile = Tile.of(context.machine, Dot.fma(query.dtype), vectors=2)
 
     def task(result: kx.Memory, *indices: Scalar) -> None:
         *at, number = indices

@@ -16,17 +16,24 @@ from lect_nn_ops.ops.channel_shuffle import channel_shuffle, row_count, row_span
 
 _BYTES_A_TASK = 16 * 1024
 _BYTES_A_CYCLE = 8  # What a core copies within its second-level cache.
-_PIECE_BYTES = 16
-_MOST_GROUPS_IN_REGISTERS = 16
+_CHUNK_BYTES = 16  # An x86 register is made of 128-bit chunks, which few shuffles cross.
+_MAX_GROUPS_IN_REGISTERS = 16
 
 
 @lect.traced
 def shuffle_strided(
-    x: Tensor, *, groups: int, group_channels: int, input_stride: int, output_stride: int
+    x: Tensor,
+    *,
+    groups: int,
+    group_channels: int,
+    input_stride: int,
+    output_stride: int,
+    context: kx.LoweringContext,
 ) -> Tensor:
     channels = groups * group_channels
     rows = row_count(x.size, channels, input_stride)
     return _shuffled(
+        context.machine,
         x,
         [row_span(rows, channels, output_stride)],
         _Rows(rows, groups, group_channels),
@@ -36,10 +43,11 @@ def shuffle_strided(
 
 
 @lect.traced
-def shuffle_dense(x: Tensor, *, groups: int, axis: int) -> Tensor:
+def shuffle_dense(x: Tensor, *, groups: int, axis: int, context: kx.LoweringContext) -> Tensor:
     count, channels = sizes.product(x.shape[:axis]), int(x.shape[axis])
     rows = _Rows(count, groups, channels // groups)
-    return _shuffled(x.reshape(count, channels), [count, channels], rows).reshape(x.shape)
+    shuffled = _shuffled(context.machine, x.reshape(count, channels), [count, channels], rows)
+    return shuffled.reshape(x.shape)
 
 
 class _Rows(NamedTuple):
@@ -49,6 +57,7 @@ class _Rows(NamedTuple):
 
 
 def _shuffled(
+    machine: kx.Machine,
     x: Tensor,
     shape: Sequence[Size],
     rows: _Rows,
@@ -58,13 +67,13 @@ def _shuffled(
     """The two functions give the indices of a channel of a row, in `x` and in the result."""
     count, groups, members = rows
     row_bytes = groups * members * x.dtype.itemsize
-    block, lanes = ceil_div(_BYTES_A_TASK, row_bytes), kx.machine().vector_bytes // x.dtype.itemsize
+    block, lanes = ceil_div(_BYTES_A_TASK, row_bytes), machine.vector_bytes // x.dtype.itemsize
 
     def task(result: kx.Memory, index: Scalar) -> None:
         source = kx.memory(x)
         for r in kx.loop(np.minimum(count - index * block, block)):
             row = index * block + r
-            if groups > _MOST_GROUPS_IN_REGISTERS:
+            if groups > _MAX_GROUPS_IN_REGISTERS:
                 for c in kx.loop(members):
                     for g in kx.loop(groups):
                         value = source.read(source_at(row, g * members + c))
@@ -74,7 +83,7 @@ def _shuffled(
                 at = start + kx.lanes(width)
                 parts = [source.read(source_at(row, g * members + at)) for g in range(groups)]
                 done = start * groups
-                for vector in _interleaved(parts):
+                for vector in _interleaved(machine, parts):
                     result.write(result_at(row, done + kx.lanes(vector.lanes)), vector)
                     done += vector.lanes
 
@@ -86,36 +95,36 @@ def _shuffled(
     )
 
 
-def _interleaved(parts: list[Scalar]) -> list[Scalar]:
+def _interleaved(machine: kx.Machine, parts: list[Scalar]) -> list[Scalar]:
     """Vectors that, end to end, hold the first lane of each part, then the second, and so on.
 
     LLVM makes the best of one long shuffle for AVX-512 and NEON, and for three groups of bytes.
     Otherwise x86 is quick only within each 16 bytes of a register, so those are sorted out last.
     """
     groups, width, element = len(parts), parts[0].lanes, parts[0].element
-    machine, piece = kx.machine(), _PIECE_BYTES // element.dtype.itemsize
+    chunk = _CHUNK_BYTES // element.dtype.itemsize
     is_older_x86 = "sse2" in machine.features and machine.vector_bytes < 64
     is_held_as_stored = element.carrier is element and element.kind in "iuf"
     if not (is_older_x86 and is_held_as_stored) or (groups, element.bits) == (3, 8):
         return [kx.shuffle(parts, [g * width + c for c in range(width) for g in range(groups)])]
-    vectors = _interleaved_within_pieces(parts, piece)
-    if width <= piece:
+    vectors = _interleaved_within_chunks(parts, chunk)
+    if width <= chunk:
         return vectors
-    starts = range(0, width, piece)
-    return [kx.shuffle([vector], range(at, at + piece)) for at in starts for vector in vectors]
+    starts = range(0, width, chunk)
+    return [kx.shuffle([vector], range(at, at + chunk)) for at in starts for vector in vectors]
 
 
-def _interleaved_within_pieces(parts: list[Scalar], piece: int) -> list[Scalar]:
-    """Interleaves the parts' first `piece` lanes into the results' first, and likewise the next."""
+def _interleaved_within_chunks(parts: list[Scalar], chunk: int) -> list[Scalar]:
+    """Interleaves the parts' first `chunk` lanes into the results' first, and likewise the next."""
     groups, width = len(parts), parts[0].lanes
     if groups > 2 and groups % 2 == 0:
-        even, odd = (_interleaved_within_pieces(parts[k::2], piece) for k in (0, 1))
+        even, odd = (_interleaved_within_chunks(parts[k::2], chunk) for k in (0, 1))
         pairs = zip(even, odd, strict=True)
-        return [vector for a, b in pairs for vector in _interleaved_within_pieces([a, b], piece)]
-    picks = [g * width + c for c in range(min(width, piece)) for g in range(groups)]
+        return [vector for a, b in pairs for vector in _interleaved_within_chunks([a, b], chunk)]
+    picks = [g * width + c for c in range(min(width, chunk)) for g in range(groups)]
     return [
-        kx.shuffle(parts, [p + k for k in range(0, width, piece) for p in picks[at : at + piece]])
-        for at in range(0, len(picks), piece)
+        kx.shuffle(parts, [p + k for k in range(0, width, chunk) for p in picks[at : at + chunk]])
+        for at in range(0, len(picks), chunk)
     ]
 
 

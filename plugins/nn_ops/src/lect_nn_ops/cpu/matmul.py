@@ -14,13 +14,13 @@ _MIN_ROWS = 3
 
 
 @lect.traced
-def matmul_packed(a: Tensor, b: Tensor) -> Tensor:
-    return _matmul(kx.machine(), a, b, copies_rhs=False)
+def matmul_packed(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tensor:
+    return _matmul(context.machine, a, b, copies_rhs=False)
 
 
 @lect.traced
-def matmul_copied(a: Tensor, b: Tensor) -> Tensor:
-    return _matmul(kx.machine(), a, b, copies_rhs=True)
+def matmul_copied(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tensor:
+    return _matmul(context.machine, a, b, copies_rhs=True)
 
 
 def _matmul(machine: kx.Machine, a: Tensor, b: Tensor, copies_rhs: bool) -> Tensor:
@@ -37,13 +37,13 @@ def _is_gemm(op: Operation, is_rhs_constant: bool) -> bool:
     return op.result.type.element_type.kind == "f" and columns != 1 and is_reused
 
 
-def _packs_rhs(op: Operation) -> bool:
-    return _is_gemm(op, kx.is_constant(op.operands[1]))
+def _packs_rhs(op: Operation, *, context: kx.LoweringContext) -> bool:
+    return _is_gemm(op, context.is_constant(op.operands[1]))
 
 
-def _copies_rhs(op: Operation) -> bool:
+def _copies_rhs(op: Operation, *, context: kx.LoweringContext) -> bool:
     """A transposed RHS takes a pass of its own in any case, which may as well pack it."""
-    is_constant = kx.is_constant(op.operands[1])
+    is_constant = context.is_constant(op.operands[1])
     return _is_gemm(op, is_constant) and not is_constant and not is_transposed(op.operands[1])
 
 

@@ -24,9 +24,9 @@ _BYTES_A_CYCLE = 16
 
 
 @lect.traced
-def matvec_by_dots(a: Tensor, b: Tensor) -> Tensor:
+def matvec_by_dots(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tensor:
     """For a matrix whose summed axis runs along memory: each result is a dot product."""
-    tile, matrix, vector = _operands(kx.machine(), a, b)
+    tile, matrix, vector = _operands(context.machine, a, b)
     count, depth = matrix.shape
 
     def task(result: kx.Memory, number: Scalar) -> None:
@@ -52,9 +52,9 @@ def matvec_by_dots(a: Tensor, b: Tensor) -> Tensor:
 
 
 @lect.traced
-def matvec_by_sums(a: Tensor, b: Tensor) -> Tensor:
+def matvec_by_sums(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tensor:
     """For the other layout: a task adds up a band of scaled rows, and a formula the bands."""
-    tile, transposed, vector = _operands(kx.machine(), a, b)
+    tile, transposed, vector = _operands(context.machine, a, b)
     matrix, (columns, depth) = transposed.T, transposed.shape
     bands = ceil_div(depth, _ROWS_A_TASK)
 
@@ -112,11 +112,11 @@ def is_transposed(x: Value) -> bool:
     return normalize_axes(op.attribute("axes"), rank)[-1] != rank - 1
 
 
-def _form(op: Operation) -> str | None:
+def _form(op: Operation, context: kx.LoweringContext) -> str | None:
     """Which kernel takes a matmul, if it is of one vector and one large matrix in memory."""
     *batch, rows, columns = op.result.type.shape
     matrix, element = op.operands[0 if columns == 1 else 1], op.result.type.element_type
-    machine, is_constant = kx.machine(), kx.is_constant(matrix)
+    machine, is_constant = context.machine, context.is_constant(matrix)
     is_small = any(sizes.nonnegative(_MIN_SIDE - 1 - n) for n in matrix.type.shape[-2:])
     if 1 not in (rows, columns) or sizes.product(batch) != 1 or is_small:
         return None
@@ -130,7 +130,10 @@ def _form(op: Operation) -> str | None:
     return "dots" if (columns == 1) != is_transposed(matrix) else "sums"
 
 
-KERNELS = [
-    lect.Kernel(linear.matmul, matvec_by_dots, when=lambda op: _form(op) == "dots", priority=2),
-    lect.Kernel(linear.matmul, matvec_by_sums, when=lambda op: _form(op) == "sums", priority=2),
-]
+def _kernel(function: Any, form: str) -> lect.Kernel:
+    return lect.Kernel(
+        linear.matmul, function, lambda op, *, context: _form(op, context) == form, priority=2
+    )
+
+
+KERNELS = [_kernel(matvec_by_dots, "dots"), _kernel(matvec_by_sums, "sums")]

@@ -49,10 +49,11 @@ def _recurrent(
     clip: float | None,
     coupled_gates: bool,
     linear_before_reset: bool,
+    context: kx.LoweringContext,
 ) -> tuple[Tensor, ...]:
     element, dtype, gates = x.element_type, x.element_type.carrier.dtype, GATES[cell]
     (steps, batch, inputs), (directions, _, width) = x.shape, r.shape
-    tile = Tile(kx.machine(), Dot.fma(dtype), gates, _SUMS_IN_FLIGHT // gates // 2 * 2)
+    tile = Tile(context.machine, Dot.fma(dtype), gates, _SUMS_IN_FLIGHT // gates // 2 * 2)
     lanes = tile.width
     panels, weights = ceil_div(width, lanes), _packed(r.astype(dtype), gates, lanes)
     projections = x.astype(dtype) @ w.astype(dtype).reshape(directions * gates * width, inputs).mT

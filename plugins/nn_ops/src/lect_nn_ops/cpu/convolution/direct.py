@@ -31,7 +31,7 @@ from lect_nn_ops.ops.windows import Slide
 
 _CHUNKS_IN_CACHE = 8
 _ROWS_A_BAND = 256  # Enough to pay for fetching a chunk.
-_LONGEST_RUN = 8  # Steps that are written out in the code.
+_MAX_UNROLL = 8  # Steps that are written out in the code.
 
 
 def convolve(
@@ -67,7 +67,7 @@ def convolve(
 
         def lhs(key: Sequence[Size], step: _Step) -> Scalar:
             return windows.read(
-                key, step.taps, windows.channel(panel // filters.a_group, step.member)
+                key, step.taps, windows.channel(panel // filters.per_group, step.member)
             )
 
         def rhs(step: _Step) -> Scalar:
@@ -137,9 +137,9 @@ class _Windows:
 
     def _members(self, height: int) -> Iterator[Sequence[Any]]:
         depth, period = self.depth, self.shuffle_groups
-        if depth <= _LONGEST_RUN:
+        if depth <= _MAX_UNROLL:
             yield range(depth)
-        elif 1 < period <= _LONGEST_RUN:  # From run to run, each address then moves by one.
+        elif 1 < period <= _MAX_UNROLL:  # From run to run, each address then moves by one.
             for i in kx.loop(depth // period):
                 yield [i * period + k for k in range(period)]
             if depth % period:
@@ -171,8 +171,8 @@ class _Filters:
     def __init__(self, w: Tensor, tile: Tile, groups: int) -> None:
         self._tile, self._columns = tile, int(w.shape[0]) // groups
         self._lanes = tile.lanes
-        self.a_group = ceil_div(self._columns, tile.width)
-        self.count = groups * self.a_group
+        self.per_group = ceil_div(self._columns, tile.width)
+        self.count = groups * self.per_group
         split = w.reshape(groups, self._columns, w.shape[1], -1)
         matrices = split.transpose(0, 3, 2, 1).reshape(groups, -1, self._columns)
         self._overlaps = self._columns % tile.width != 0 and self._columns >= self._lanes
@@ -195,11 +195,11 @@ class _Filters:
             vector, lane = column // self._lanes, column % self._lanes
             return matrices[group, step, self._start(vector * self._lanes) + lane]
 
-        return kernel.compute([*matrices.shape[:2], self.a_group * self._tile.width], element)
+        return kernel.compute([*matrices.shape[:2], self.per_group * self._tile.width], element)
 
     def channels(self, panel: Scalar) -> Iterator[Scalar]:
         """The output channels of each of the parts."""
-        group, first = panel // self.a_group, panel % self.a_group * self._tile.width
+        group, first = panel // self.per_group, panel % self.per_group * self._tile.width
         for part in self.parts:
             column = first + part.start
             column = column if part.start < self._unmoved else self._start(column)

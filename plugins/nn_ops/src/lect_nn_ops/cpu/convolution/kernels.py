@@ -29,9 +29,10 @@ def conv_channels_last(
     groups: int,
     input_layout: str,
     shuffle_groups: int,
+    context: kx.LoweringContext,
     **geometry: Any,
 ) -> Tensor:
-    machine, is_last = kx.machine(), input_layout == "NHWC"
+    machine, is_last = context.machine, input_layout == "NHWC"
     window = slides(to_first(x) if is_last else x, w.shape[2:], **geometry)
     is_plain = is_last and shuffle_groups == 1
     is_depthwise = groups > 1 and w.shape[:2] == (groups, 1)
@@ -60,17 +61,25 @@ def conv_transpose(x: Tensor, w: Tensor, bias: Tensor | None = None, **attribute
 
 
 @lect.traced
-def max_pool(x: Tensor, *, kernel: Any, ceil_mode: bool, **geometry: Any) -> Tensor:
+def max_pool(
+    x: Tensor, *, kernel: Any, ceil_mode: bool, context: kx.LoweringContext, **geometry: Any
+) -> Tensor:
     window = slides(to_first(x), kernel, **geometry)
-    return sliding.maxima(kx.machine(), x, window, ceil_mode).astype(x.element_type)
+    return sliding.maxima(context.machine, x, window, ceil_mode).astype(x.element_type)
 
 
 @lect.traced
 def avg_pool(
-    x: Tensor, *, kernel: Any, ceil_mode: bool, count_include_pad: bool, **geometry: Any
+    x: Tensor,
+    *,
+    kernel: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    context: kx.LoweringContext,
+    **geometry: Any,
 ) -> Tensor:
     window = slides(to_first(x), kernel, **geometry)
-    means = sliding.means(kx.machine(), x, window, ceil_mode, count_include_pad)
+    means = sliding.means(context.machine, x, window, ceil_mode, count_include_pad)
     return means.astype(x.element_type)
 
 
