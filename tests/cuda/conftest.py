@@ -7,7 +7,7 @@ from cuda_emulator.architectures import compile_for_gpus
 
 import lect
 from lect.testing import assert_close
-from lect_cuda import devices
+from lect_cuda import discovery
 
 
 def pytest_itemcollected(item):
@@ -23,7 +23,7 @@ def the_emulator():
 @pytest.fixture
 def emulator(the_emulator, monkeypatch):
     """For a test that looks at what the device was asked, which only the emulator tells."""
-    monkeypatch.setattr(devices, "current", lambda: the_emulator)
+    monkeypatch.setattr(discovery, "current", lambda: the_emulator)
     the_emulator.counts.clear()
     the_emulator.sources.clear()
     return the_emulator
@@ -32,7 +32,7 @@ def emulator(the_emulator, monkeypatch):
 @pytest.fixture
 def device(request):
     try:
-        return devices.current()
+        return discovery.current()
     except lect.LectError:
         return request.getfixturevalue("emulator")
 

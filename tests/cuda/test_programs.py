@@ -98,8 +98,8 @@ def test_the_benchmark_compares_equal_results(emulator, monkeypatch):
 
 def test_looking_for_a_gpu_loads_nothing_where_there_is_no_driver():
     script = """
-import sys, lect.testing, lect_cuda.devices as devices
-print(devices._has_driver() or ("cuda" in lect.testing.available_targets(), "cuda" in sys.modules))
+import sys, lect.testing, lect_cuda.discovery as gpus
+print(gpus._has_driver() or ("cuda" in lect.testing.available_targets(), "cuda" in sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.strip() in ("True", "(False, False)")

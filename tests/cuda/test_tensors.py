@@ -15,7 +15,7 @@ import lect_cuda
 import lect_nn_ops as nn
 from lect import InputError, LectError
 from lect.testing import available_targets, copy_from_target, copy_to_target, random_tensor
-from lect_cuda import CudaTensor, devices, interchange, to_device
+from lect_cuda import CudaTensor, discovery, interchange, to_device
 
 X, BIAS = random_tensor((6, 20), "int32"), random_tensor((20,), "int32", seed=1)
 
@@ -315,7 +315,7 @@ def test_all_memory_is_given_back(emulator):
 
 @pytest.mark.cpu
 def test_without_a_driver(monkeypatch):
-    monkeypatch.setattr(devices, "_has_driver", lambda: False)
+    monkeypatch.setattr(discovery, "_has_driver", lambda: False)
     assert "cuda" not in available_targets()
     for attempt in lect.jit(biased, target="cuda"), to_device:
         with pytest.raises(LectError, match="needs an NVIDIA driver"):

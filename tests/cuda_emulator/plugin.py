@@ -7,7 +7,7 @@ import pytest
 
 from cuda_emulator import Emulator
 from cuda_emulator.architectures import compile_for_gpus
-from lect_cuda import devices
+from lect_cuda import discovery
 
 EMULATOR = pytest.StashKey()
 
@@ -15,7 +15,7 @@ EMULATOR = pytest.StashKey()
 def pytest_configure(config):
     emulator = config.stash[EMULATOR] = Emulator()
     patch = pytest.MonkeyPatch()
-    patch.setattr(devices, "current", lambda: emulator)
+    patch.setattr(discovery, "current", lambda: emulator)
     config.add_cleanup(patch.undo)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lect
+import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect import testing
 
@@ -101,3 +102,31 @@ def test_an_op_between_convolutions_moves_to_their_layout(name):
     lect.apply_passes(program, ["optimize"], target="cpu")
     assert [op.name for op in program].count("nn.transpose") == 1
     testing.assert_relative_error(lect.compile(program, "reference")(x), network(x), 1e-5)
+
+
+class Vision(lect.Dialect):
+    name = "vision"
+
+
+@Vision.op(traits=[lect.Elementwise])
+def cubed(x: lect.Tensor) -> lect.Tensor:
+    return kernel.compute(x.shape, lambda *i: x[i] ** 3)
+
+
+@Vision.op
+def mirrored(x: lect.Tensor, *, axis: int) -> lect.Tensor:
+    return kernel.compute(
+        x.shape, lambda *i: x[*i[:axis], x.shape[axis] - 1 - i[axis], *i[axis + 1 :]]
+    )
+
+
+@Vision.attach(mirrored)
+class Mirrored(nn.HasChannelsLast):
+    def build(self, x, *, axis):
+        return mirrored(self.last(x), axis=self.axis(axis, x))
+
+
+@pytest.mark.parametrize("op", [cubed, lambda x: mirrored(x, axis=2)], ids=["trait", "interface"])
+def test_an_outsiders_op_keeps_the_layout(op):
+    ops = optimised(lambda x: layer(op(layer(x, 8)), 4), normal(2, 3, 5, 6))
+    assert ops["transpose"] == 1

@@ -53,7 +53,7 @@ def run_on_host(
     arguments = definition.arguments(op, [_read_only(operand) for operand in operands])
     try:
         with np.errstate(all="ignore"):
-            returned = kernel.fn(*arguments, **keywords)
+            returned = kernel.call(*arguments, **keywords)
         check_unmasked(returned, "the result of its kernel")
     except Exception as error:
         if isinstance(error, LectError) and error.location:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +81,29 @@ class Kernel:
         declared = op.definition.signature.attributes if op.definition else ()
         return self._fn_names_context and _CONTEXT not in declared
 
+    @functools.cached_property
+    def _operand_limit(self) -> int | None:
+        return None if isinstance(self.fn, prepared) else _positional_limit(self.fn)
+
+    def _takes_operands(self, op: Operation) -> bool:
+        """An op may gain optional operands. A kernel without them suits the ops that have none."""
+        if op.definition is None or not op.definition.signature.flexible:
+            return True
+        operands, limit = op.definition.signature.operands, self._operand_limit
+        if limit is None or any(operand.arity != "optional" for operand in operands[limit:]):
+            return True  # The call will say what is missing.
+        return all(a is None for a in op.definition.arguments(op, op.operands)[limit:])
+
+    def call(self, *operands: Any, **keywords: Any) -> Any:
+        """Calls `fn`, without absent operands that it has no parameters for."""
+        limit = self._operand_limit
+        if limit is not None and all(operand is None for operand in operands[limit:]):
+            operands = operands[:limit]
+        return self.fn(*operands, **keywords)
+
     def suits(self, op: Operation, context: object = None) -> bool:
+        if not self._takes_operands(op):
+            return False
         if context is None and (self._when_takes_context or self._fn_takes_context(op)):
             return False
         keywords = {_CONTEXT: context} if self._when_takes_context else {}
@@ -97,7 +119,9 @@ class Kernel:
         signature = op.definition.signature
         instance = instantiate(
             op.ir_context,
-            functools.partial(self.fn, context=context) if self._fn_takes_context(op) else self.fn,
+            functools.partial(self.call, context=context)
+            if self._fn_takes_context(op)
+            else self.call,
             signature,
             [operand.type for operand in op.operands],
             signature.segments(len(op.operands), op.attribute(SEGMENTS)),
@@ -113,11 +137,24 @@ class Kernel:
         return f"{self.fn.__module__}.{getattr(self.fn, '__qualname__', self.fn)}"
 
 
-def _takes_context(function: Callable[..., Any]) -> bool:
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter] | None:
     try:
-        parameter = inspect.signature(function).parameters.get(_CONTEXT)
+        return inspect.signature(function).parameters
     except ValueError:  # Some built-in functions do not tell their parameters.
-        return False
+        return None
+
+
+def _positional_limit(function: Callable[..., Any]) -> int | None:
+    """How many positional arguments a function takes at most, if there is a limit."""
+    if (parameters := _parameters(function)) is None:
+        return None
+    kinds = [parameter.kind for parameter in parameters.values()]
+    count = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+    return None if inspect.Parameter.VAR_POSITIONAL in kinds else count
+
+
+def _takes_context(function: Callable[..., Any]) -> bool:
+    parameter = (_parameters(function) or {}).get(_CONTEXT)
     # One with a default is the author's own, such as one that `functools.partial` has filled in.
     return (
         parameter is not None

@@ -33,7 +33,7 @@ class Commutative(Interface):
 
 
 class Elementwise(Interface):
-    """Computes each element from those at the same place in its operands, which broadcast."""
+    """Has one result, each element of which comes from those at its place in broadcast operands."""
 
 
 class Terminator(Interface):

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from lect import LectError
 
 Extent3 = tuple[int, int, int]
 
@@ -99,22 +95,3 @@ class Device(ABC):
 
     @abstractmethod
     def synchronize(self, stream: int) -> None: ...
-
-
-def current() -> Device:
-    """The calling thread's device."""
-    if not _has_driver():
-        raise LectError("the target cuda needs an NVIDIA driver, and this machine has none")
-    from lect_cuda.driver import current_device
-
-    return current_device()
-
-
-@functools.cache
-def _has_driver() -> bool:
-    """Asked first, since importing NVIDIA's packages takes a second."""
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return True

@@ -25,10 +25,10 @@ class CudaTarget(lect.Target):
     extra_options = ("allow_host_steps",)
 
     def is_available(self) -> bool:
-        from lect_cuda import devices
+        from lect_cuda import discovery
 
         try:
-            devices.current()
+            discovery.current()
         except lect.LectError:
             return False
         return True
@@ -62,9 +62,9 @@ class CudaTarget(lect.Target):
         return CudaBackend(options)
 
     def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
-        from lect_cuda import devices
+        from lect_cuda import discovery
 
-        device = devices.current()
+        device = discovery.current()
         from lect_cuda.backend import CudaBackend
         from lect_cuda.executable import CudaExecutable
 

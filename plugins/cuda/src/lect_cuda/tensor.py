@@ -13,7 +13,7 @@ import numpy as np
 import lect
 from lect import InputError
 from lect.host import DeviceTensor
-from lect_cuda import devices
+from lect_cuda import discovery
 from lect_cuda.devices import Device, Source
 from lect_cuda.geometry import BLOCK, PACKET_BYTES
 from lect_cuda.interchange import DLPACK_CUDA, Description, capsule_of, describe
@@ -100,7 +100,7 @@ def to_device(values: Any) -> CudaTensor:
     it is strided or is not aligned to 16 bytes."""
     if is_on_device(values):
         return adopt(values, "values")
-    return upload(devices.current(), lect.as_array(values, "values"))
+    return upload(discovery.current(), lect.as_array(values, "values"))
 
 
 def is_on_device(value: Any) -> bool:
@@ -134,7 +134,7 @@ def copy_into(destination: CudaTensor, source: CudaTensor) -> None:
 
 def adopt(value: Any, name: str, device: Device | None = None, copies: bool = True) -> CudaTensor:
     """Any library's tensor on a GPU, as one that kernels can use on the current stream."""
-    device, stream = device or devices.current(), current_stream.get()
+    device, stream = device or discovery.current(), current_stream.get()
     if isinstance(value, CudaTensor):
         _require_on(device, value._memory.device.ordinal, name)
         return value

@@ -12,7 +12,7 @@ import numpy as np
 import lect
 from lect import ElementType, LectError, Size, sizes
 from lect_kernel.language import ops
-from lect_kernel.language.functions import FUNCTIONS, Array, convert, identity_of
+from lect_kernel.language.functions import FUNCTIONS, Array, convert, fills_dtype, identity_of
 from lect_kernel.language.indices import bound_index, loop_index
 
 OUT_OF_RANGE = "an index is out of range"
@@ -45,11 +45,6 @@ def evaluate(
     if fills_dtype(element):
         return raw.view(element.dtype)
     return np.asarray(element.decode(raw)).astype(element.dtype)
-
-
-def fills_dtype(element: ElementType) -> bool:
-    """Whether an array holds the element's own bits, and not its value in a roomier type."""
-    return element.bits == 8 * element.dtype.itemsize
 
 
 def carried(array: Array, element: ElementType) -> Array:

@@ -18,9 +18,9 @@ from lect_kernel.language.loops import (
     vectors,
     when,
 )
-from lect_kernel.language.memory import Memory, as_size, fold, memory, scratch
+from lect_kernel.language.memory import Memory, fold, memory, scratch
 from lect_kernel.language.routines import Gemm, call, gemm
-from lect_kernel.language.scalar import apply, where
+from lect_kernel.language.scalar import apply, as_size, where
 
 __all__ = [
     "Accumulator",

@@ -132,9 +132,11 @@ from lect_nn_ops.ops.signal import dft, stft
 from lect_nn_ops.ops.sorting import argsort, sort, top_k
 from lect_nn_ops.ops.sums import add_n, cumprod, cumsum, elementwise_add
 from lect_nn_ops.ops.views import broadcast_to, identity, reshape, slice_, split, tile, transpose
+from lect_nn_ops.rewrites.channels_last import HasChannelsLast
 
 __all__ = [
     "ChannelShuffle",
+    "HasChannelsLast",
     "NnDialect",
     "OperatorError",
     "Status",

@@ -15,12 +15,11 @@ from lect import Operation, Size, Value, sizes
 from lect.sizes import Index
 from lect_kernel.compiler.storage import Stored
 from lect_kernel.language import loops, ops
-from lect_kernel.language.arithmetic import UFUNCS
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.formulas import reduce
 from lect_kernel.language.indices import bound_index, lane_count
-from lect_kernel.language.memory import as_size, fold
-from lect_kernel.language.scalar import Scalar, apply, index, scalar, where
+from lect_kernel.language.memory import fold
+from lect_kernel.language.scalar import UFUNCS, Scalar, apply, as_size, index, scalar, where
 
 # These can be simplified once their operands are known better.
 _RECONSIDERED = {"lt": np.less, "le": np.less_equal, "pow": np.power}

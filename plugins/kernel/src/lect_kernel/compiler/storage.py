@@ -10,8 +10,8 @@ import numpy as np
 
 import lect
 from lect import ElementType, Size, sizes
-from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.functions import fills_dtype
 from lect_kernel.language.loops import shuffle
 from lect_kernel.language.memory import Memory, scratch
 from lect_kernel.language.scalar import Scalar, index, rounded, scalar

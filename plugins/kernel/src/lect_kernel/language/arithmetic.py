@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from lect import LectError, Size, sizes
-from lect_kernel.language.scalar import Scalar, apply, index, promote, scalar, size_of, where
+from lect_kernel.language.scalar import (
+    ARRAY_FUNCTIONS,
+    UFUNCS,
+    Scalar,
+    apply,
+    index,
+    promote,
+    scalar,
+    size_of,
+    where,
+)
 
 _LARGEST_UNROLLED_POWER = 4
 
@@ -157,7 +167,7 @@ _DIRECT = {
     },
 }
 
-UFUNCS: dict[Any, Callable[..., Any]] = {
+UFUNCS |= {
     **{ufunc: partial(apply, name) for ufunc, name in _DIRECT.items()},
     **{getattr(np, name): partial(_rounding, name) for name in ("floor", "ceil", "trunc", "rint")},
     np.add: _on_indices(lambda a, b: a + b, _or_on_bools("add", "or")),
@@ -189,7 +199,7 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.isfinite: lambda x: abs(x) < math.inf,
 }
 
-ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+ARRAY_FUNCTIONS |= {
     np.where: where,
     np.clip: _clip,
     np.round: partial(_rounding, "rint"),

@@ -98,6 +98,11 @@ REDUCTIONS = ("add", "mul", "max", "min")
 _NEED_ORDER = frozenset({"lt", "le", "min", "max", "abs", "floordiv", "truncdiv", "mod", "fmod"})
 
 
+def fills_dtype(element: ElementType) -> bool:
+    """Whether an array holds the element's own bits, and not its value in a roomier type."""
+    return element.bits == 8 * element.dtype.itemsize
+
+
 def check_order(name: str, element: ElementType) -> None:
     if name in _NEED_ORDER and not element.is_ordered:
         raise LectError(f"the values of {element} cannot be ordered or divided; cast them first")

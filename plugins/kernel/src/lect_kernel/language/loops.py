@@ -12,8 +12,8 @@ from lect import Size, sizes
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.indices import TASK
-from lect_kernel.language.memory import Memory, as_size
-from lect_kernel.language.scalar import Scalar, index, promote, scalar
+from lect_kernel.language.memory import Memory
+from lect_kernel.language.scalar import Scalar, as_size, index, promote, scalar
 
 
 def launch(

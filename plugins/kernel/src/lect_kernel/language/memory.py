@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import lect
 from lect import LectError, Size, Value
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter, common_lanes
-from lect_kernel.language.scalar import Scalar, scalar, size_of
+from lect_kernel.language.scalar import Scalar, as_size, scalar
 
 
 class Memory:
@@ -78,21 +76,6 @@ def scratch(shape: Sequence[Size], dtype: Any, shared: bool = False) -> Memory:
     emitter = Emitter.current()
     type = emitter.ir_context.foundation.tensor_type(shape, dtype)
     return Memory(emitter.emit(ops.scratch, (), [type], {"shared": shared or None}).result)
-
-
-def as_size(value: Any, below: Size | None = None) -> Size:
-    """An integer as a size. One that is computed from data must not be negative."""
-    size = size_of(value)
-    if size is not None:
-        return size
-    emitter, number = Emitter.current(), scalar(value, np.int64)
-    if number.literal is not None:
-        return int(number.literal)
-    key = ops.bind, number.value
-    if key not in emitter.known:
-        symbol = emitter.known[key] = emitter.symbol(below, number.lanes)
-        emitter.emit(ops.bind, [number.value], (), {"symbol": str(symbol), "below": below})
-    return emitter.known[key]  # type: ignore[no-any-return]
 
 
 def fold(function: str, vector: Scalar) -> Scalar:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import lect
 from lect import Size, Tensor
-from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language import ops
 from lect_kernel.language.formulas import compute, element
+from lect_kernel.language.functions import fills_dtype
 
 
 def call(

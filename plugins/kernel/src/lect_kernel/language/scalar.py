@@ -14,6 +14,10 @@ from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter, common_lanes
 from lect_kernel.language.functions import FUNCTIONS, check_order, convert
 
+UFUNCS: dict[Any, Callable[..., Any]] = {}
+ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+"""What NumPy's ufuncs and functions do on scalars. `arithmetic` fills both."""
+
 
 def _binary(ufunc: np.ufunc, swap: bool = False) -> Callable[[Any, Any], Scalar]:
     def method(self: Scalar, other: Any) -> Any:
@@ -110,15 +114,11 @@ class Scalar:
         return Scalar(self.emitter.pure(ops.bitcast, [source.value], type))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        from lect_kernel.language.arithmetic import UFUNCS
-
         if method != "__call__" or keywords or ufunc not in UFUNCS:
             raise LectError(f"np.{ufunc.__name__} cannot be used in this way inside a kernel")
         return UFUNCS[ufunc](*inputs)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        from lect_kernel.language.arithmetic import ARRAY_FUNCTIONS
-
         if function not in ARRAY_FUNCTIONS:
             raise LectError(f"np.{function.__name__} cannot be used on the scalars of a kernel")
         return ARRAY_FUNCTIONS[function](*arguments, **keywords)
@@ -205,6 +205,21 @@ def scalar(value: Any, dtype: Any = None) -> Scalar:
     return value if dtype is None else value.carried_as(emitter.element(dtype))  # type: ignore[no-any-return]
 
 
+def as_size(value: Any, below: Size | None = None) -> Size:
+    """An integer as a size. One that is computed from data must not be negative."""
+    size = size_of(value)
+    if size is not None:
+        return size
+    emitter, number = Emitter.current(), scalar(value, np.int64)
+    if number.literal is not None:
+        return int(number.literal)
+    key = ops.bind, number.value
+    if key not in emitter.known:
+        symbol = emitter.known[key] = emitter.symbol(below, number.lanes)
+        emitter.emit(ops.bind, [number.value], (), {"symbol": str(symbol), "below": below})
+    return emitter.known[key]  # type: ignore[no-any-return]
+
+
 def promote(*operands: Any, to_float: bool = False) -> list[Scalar]:
     """The operands in one type, by NumPy's rules."""
     emitter = Emitter.current()
@@ -277,9 +292,10 @@ def element_of(tensor: lect.Tensor, key: Sequence[Any], checked: bool = True) ->
     if len(key) != tensor.ndim:
         raise LectError(f"an element of {tensor.type} has {tensor.ndim} indices, not {len(key)}")
     if not emitter.checks_indices:
-        from lect_kernel.language.memory import memory
-
-        return memory(tensor).read(key)
+        source, offsets = emitter.capture(tensor), tuple([as_size(part) for part in key])
+        result = emitter.type(tensor.element_type, emitter.lanes_of(*offsets))
+        read = emitter.emit(ops.read, [source], [result], {"indices": offsets})
+        return Scalar(read.result, tensor.element_type)
     indices: list[Size | None] = []
     computed = []
     for part, extent in zip(key, tensor.shape, strict=True):

@@ -7,6 +7,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+import lect
 from lect import LectError, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.elementwise import erf, exp, expm1, log1p, maximum, minimum, select, tanh
@@ -14,14 +15,14 @@ from lect_nn_ops.ops.widening import computed_wide
 from lect_nn_ops.shapes import common_element
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def relu(x: Tensor) -> Tensor:
     """max(x, 0)."""
     common_element(x, kinds="iuf")
     return maximum(x, 0)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     """x, raised to `low` and then lowered to `high`, which broadcast. NaN stays."""
     common_element(x, low, high, kinds="biuf")
@@ -29,28 +30,28 @@ def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Te
     return x if high is None else minimum(x, high)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
     """alpha * x below zero, else x."""
     return select(x < 0, x * alpha, x)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
     """slope * x below zero, else x. The slope broadcasts."""
     common_element(x, slope, kinds="iuf")
     return select(x < 0, x * slope, x)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     """alpha * (exp(x) - 1) below zero, else x."""
     return select(x < 0, expm1(x) * alpha, x)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def selu(
     x: Tensor, *, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805
@@ -59,7 +60,7 @@ def selu(
     return elu(x, alpha=alpha) * gamma
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     """alpha * (exp(x / alpha) - 1) below zero, else x."""
@@ -68,21 +69,21 @@ def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return select(x < 0, expm1(x / alpha) * alpha, x)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x))."""
     return 1 / (1 + exp(-x))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def silu(x: Tensor) -> Tensor:
     """x * sigmoid(x)."""
     return x / (1 + exp(-x))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """x times the normal distribution function of x, or times its approximation by tanh."""
@@ -92,35 +93,35 @@ def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     return x * 0.5 * (1 + erf(x * math.sqrt(0.5)))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), in a form that does not overflow."""
     return maximum(x, 0) + log1p(exp(-abs(x)))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def softsign(x: Tensor) -> Tensor:
     """x / (1 + |x|)."""
     return x / (1 + abs(x))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def mish(x: Tensor) -> Tensor:
     """x * tanh(softplus(x))."""
     return x * tanh(softplus(x))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     """alpha * x + beta, clipped to [0, 1]."""
     return clip(x * alpha + beta, 0, 1)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def hard_swish(x: Tensor) -> Tensor:
     """x * clip(x / 6 + 1 / 2, 0, 1)."""

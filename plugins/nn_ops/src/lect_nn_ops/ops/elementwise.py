@@ -31,7 +31,7 @@ def _unary(
         return elementwise(function, x)
 
     op.__name__, op.__doc__ = name, doc
-    return NnDialect.op(op)
+    return NnDialect.op(traits=[lect.Elementwise])(op)
 
 
 def _binary(
@@ -42,7 +42,7 @@ def _binary(
         return elementwise(function, a, b)
 
     op.__name__, op.__doc__ = name, doc
-    return NnDialect.op(traits=traits)(op)
+    return NnDialect.op(traits=[lect.Elementwise, *traits])(op)
 
 
 def _power(base: kernel.Scalar, exponent: kernel.Scalar) -> Any:
@@ -117,20 +117,20 @@ acosh = _unary("acosh", np.acosh, "fc", "The inverse hyperbolic cosine.")
 atanh = _unary("atanh", np.atanh, "fc", "The inverse hyperbolic tangent.")
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """a where the condition, a bool or an integer, is not zero, else b. Exact to the bit."""
     common_element(condition, kinds="biu")
     return elementwise(np.where, condition, a, b, dtype=common_element(a, b))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def cast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """x as another type. Floats round to even; to integers they saturate, and NaN gives 0."""
     return elementwise(lambda value: value, x, dtype=to)
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def bitcast(x: Tensor, *, to: ElementTypeLike) -> Tensor:
     """The bits of x as another type of integer or float, of the same width."""
     element = common_element(x, kinds="iuf")

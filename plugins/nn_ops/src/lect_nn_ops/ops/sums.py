@@ -12,7 +12,7 @@ from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import common_element, normalize_axis
 
 
-@NnDialect.op
+@NnDialect.op(traits=[lect.Elementwise])
 def add_n(*terms: Tensor) -> Tensor:
     """The sum of the terms, which broadcast, from left to right."""
     element = common_element(*terms, kinds="iufc")

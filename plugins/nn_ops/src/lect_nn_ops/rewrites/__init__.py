@@ -5,6 +5,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     broadcasts,
     casts,
     channel_shuffle,
+    channels_last,
     constants,
     convolutions,
     identities,

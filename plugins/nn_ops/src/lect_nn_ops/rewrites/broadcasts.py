@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lect import Operation, Size, Tensor
+from lect import Elementwise, Operation, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.activations import prelu
 from lect_nn_ops.ops.linear import matmul
-from lect_nn_ops.ops.sums import add_n
 from lect_nn_ops.ops.views import broadcast_to
-from lect_nn_ops.rewrites.operands import ELEMENTWISE, rebuilt
+from lect_nn_ops.rewrites.operands import rebuilt
 
 _PHASE = "make-broadcasts-explicit"
 
 
-@NnDialect.rewrite((*ELEMENTWISE, prelu, add_n), phase=_PHASE)
+@NnDialect.rewrite(Elementwise, phase=_PHASE)
 def broadcast_operands(op: Operation) -> Tensor | None:
     return _with_shapes(op, [op.result.type.shape] * len(op.operands))
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from lect import ConstantLike, Operation, Tensor, constant
+from lect import ConstantLike, Elementwise, Operation, Tensor, constant
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops import elementwise, views
 from lect_nn_ops.rewrites.operands import (
-    ELEMENTWISE,
     is_number,
     private_producer,
     producer,
@@ -50,7 +49,7 @@ def broadcast_splat(op: Operation) -> Tensor | None:
     return views.broadcast_to(one, shape=array.shape)
 
 
-@NnDialect.rewrite((*ELEMENTWISE, views.reshape, views.transpose), phase=_PHASE)
+@NnDialect.rewrite((Elementwise, views.reshape, views.transpose), phase=_PHASE)
 def merge_fills(op: Operation) -> Tensor | None:
     """An op on tensors that each hold one number throughout computes just one element."""
     spreads = [producer(operand, views.broadcast_to) for operand in op.operands]
@@ -58,5 +57,5 @@ def merge_fills(op: Operation) -> Tensor | None:
     if not any(spreads) or not all(map(is_number, numbers)):
         return None
     scalars = [views.reshape(number, shape=[]) for number in numbers]
-    one = rebuilt(op, scalars) if op.definition in ELEMENTWISE else scalars[0]
+    one = rebuilt(op, scalars) if op.has(Elementwise) else scalars[0]
     return views.broadcast_to(one, shape=op.result.type.shape)

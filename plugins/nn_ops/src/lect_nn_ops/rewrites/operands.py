@@ -6,10 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lect import Commutative, OpDefinition, Operation, Tensor, Value
-from lect_nn_ops.ops import elementwise
 from lect_nn_ops.ops.elementwise import divide, multiply
-
-ELEMENTWISE = tuple(op for op in vars(elementwise).values() if isinstance(op, OpDefinition))
 
 
 def producer(value: Value, *definitions: OpDefinition) -> Operation | None:

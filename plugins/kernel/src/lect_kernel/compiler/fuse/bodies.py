@@ -19,8 +19,8 @@ from lect_kernel.evaluation import carried
 from lect_kernel.language import loops, ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.indices import binding, own_indices
-from lect_kernel.language.memory import Memory, as_size
-from lect_kernel.language.scalar import Scalar, is_within, rounded, scalar, where
+from lect_kernel.language.memory import Memory
+from lect_kernel.language.scalar import Scalar, as_size, is_within, rounded, scalar, where
 
 
 class FusionSignature:

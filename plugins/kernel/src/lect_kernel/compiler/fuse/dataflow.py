@@ -12,8 +12,8 @@ from lect_kernel.compiler.functions import add_guard, constant_of, require_stage
 from lect_kernel.compiler.fuse.formula import Formula
 from lect_kernel.compiler.ops import host, invoke
 from lect_kernel.compiler.statics import StaticValues
-from lect_kernel.evaluation import fills_dtype
 from lect_kernel.language import ops
+from lect_kernel.language.functions import fills_dtype
 from lect_kernel.language.indices import binding, own_indices
 
 MAX_DEPTH = 40
