@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import math
 import os
 import re
@@ -55,8 +57,24 @@ def input_options(command: F) -> F:
     )(command)
 
 
+def _log_timing(ctx: click.Context, parameter: click.Parameter, is_wanted: bool) -> None:
+    if is_wanted:
+        log, handler = logging.getLogger("lect.timing"), logging.StreamHandler()
+        ctx.call_on_close(functools.partial(log.setLevel, log.level))
+        ctx.call_on_close(functools.partial(log.removeHandler, handler))
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+
+
 def compile_options(command: F) -> F:
-    """Adds `--target`, `--precision` and `--threads`, as the parameters of `lect.compile`."""
+    """Adds `--target`, `--precision` and `--threads`, as `lect.compile` has them, and `--timing`."""
+    command = click.option(
+        "--timing",
+        is_flag=True,
+        expose_value=False,
+        callback=_log_timing,
+        help="Report the time of each step of the compilation.",
+    )(command)
     command = click.option(
         "--threads", type=click.IntRange(1), metavar="N", help="By default, every usable core."
     )(command)

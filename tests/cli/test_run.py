@@ -177,3 +177,11 @@ def test_an_interrupted_write_leaves_the_earlier_file(command, monkeypatch, faul
     command(f"{SHAPE} --target reference -o out.npz", status)
     assert Path("out.npz").read_text() == "earlier"
     assert sorted(path.name for path in Path().iterdir()) == ["model.mlir", "out.npz"]
+
+
+def test_timing_has_a_line_for_each_step_of_the_compilation(command):
+    rows = [row.split(" ms  ") for row in command(f"{SHAPE} --timing").stderr.splitlines()]
+    times = {name: float(time) for time, name in rows}
+    assert times.keys() >= {"canonicalize", "fuse", "code generation and linking", "setup"}
+    assert 0 < sum(times.values()) / 2 <= times["lect.compile in all"]
+    assert not command(SHAPE).stderr

@@ -11,11 +11,13 @@ from lect.execution.executable import Executable
 from lect.execution.target import CompileOptions, Target
 from lect.files.mapping import check_unchanged, detach_weights, mapped_weights, release_pages
 from lect.ir.op_interfaces import ConstantLike
+from lect.passes.instruments import PassTimer
 from lect.passes.manager import apply_passes
 from lect.program import Program
 
 
 @in_default_float_mode
+@PassTimer.logged("lect.compile in all")
 def compile(
     program: Program,
     target: str | None = None,

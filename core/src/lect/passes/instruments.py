@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from lect.passes.base import Pass
 from lect.program import Program
+
+log = logging.getLogger("lect.timing")
 
 
 class Instrument:
@@ -33,6 +37,14 @@ class PassTimer(Instrument):
 
     def after(self, step: Pass, program: Program, changed: bool) -> None:
         self.seconds[step.name] = self.seconds.get(step.name, 0) + time.perf_counter() - self._start
+
+    @staticmethod
+    @contextmanager
+    def logged(name: str) -> Iterator[None]:
+        """Logs the time of a block to `lect.timing` at the level INFO, as each pass's is."""
+        start = time.perf_counter()
+        yield
+        log.info("%10.2f ms  %s", (time.perf_counter() - start) * 1e3, name)
 
     def __str__(self) -> str:
         total = sum(self.seconds.values())

@@ -30,7 +30,8 @@ class PlanExecutable(lect.Executable):
         self._host_kernels = {op: self._host_kernel(op) for op in plan.host_ops}
         self._main = plan.program.main.block
         self._schedules = {block: self._schedule(block) for block in plan.functions.callers()}
-        self._detach_weights()
+        with lect.PassTimer.logged("copying weights"):
+            self._detach_weights()
         segments = list(plan.segments.values())
         self.data: dict[Value, Any] = {
             value: constant.storage
@@ -38,9 +39,10 @@ class PlanExecutable(lect.Executable):
             for value in segment.statics
             if (constant := constant_of(value))
         }
-        self.runners = dict(zip(segments, backend.load(segments, self.data), strict=True))
-        for setup in segments:
-            if setup.is_setup:
+        with lect.PassTimer.logged("code generation and linking"):
+            self.runners = dict(zip(segments, backend.load(segments, self.data), strict=True))
+        with lect.PassTimer.logged("setup"):
+            for setup in (segment for segment in segments if segment.is_setup):
                 self.data.update(zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True))
 
     def _check_support(self) -> None:
