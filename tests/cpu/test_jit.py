@@ -3,16 +3,22 @@
 import ctypes
 import math
 import mmap
+import multiprocessing
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
+from llvmlite.binding import ffi
 
 import lect
-from lect_cpu import jit
+from lect_cpu import jit, libllvm
 from lect_cpu.processor import Processor
 
 ADD_VECTORS = """
@@ -50,6 +56,99 @@ def test_threads_compile_libraries_that_share_a_symbol_and_call_libm():
         libraries = list(threads.map(lambda scale: build(scaled_sine(scale)), range(40)))
     del libraries[1::2]
     assert [call(each, 1.0) for each in libraries] == [math.sin(1) * n for n in range(0, 40, 2)]
+
+
+def generators(count):
+    return [partial(scaled_sine, scale) for scale in range(count)]
+
+
+def llvm_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "lect-llvm"]
+
+
+def test_many_threads_give_the_code_of_one():
+    alone = [jit.compile_object(make(), Processor.host()) for make in generators(12)]
+    with ThreadPoolExecutor(3) as callers:
+        batches = callers.map(
+            lambda threads: jit.compile_objects(generators(12), Processor.host(), threads),
+            [1, 2, 8],
+        )
+        assert list(batches) == [alone] * 3
+    assert not llvm_threads()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_as_many_threads_as_allowed_are_inside_llvm_at_once(threads, monkeypatch):
+    emit, together, seen = libllvm._emit, threading.Barrier(threads), set()
+
+    def emit_together(*arguments):
+        seen.add(threading.current_thread())
+        together.wait(timeout=30)
+        return emit(*arguments)
+
+    monkeypatch.setattr(libllvm, "_emit", emit_together)
+    jit.compile_objects(generators(3), Processor.host(), threads)
+    assert len(seen) == threads
+
+
+def test_compiling_does_not_wait_for_llvmlite_s_lock():
+    expected = jit.compile_object(ADD_VECTORS, Processor.host())
+    with ThreadPoolExecutor(1) as other, ffi.lib._lock:
+        compiled = other.submit(jit.compile_object, ADD_VECTORS, Processor.host())
+        assert compiled.result(timeout=30) == expected
+
+
+def test_the_thread_count_of_an_executable_bounds_its_compilation(monkeypatch):
+    counts, compile_objects = [], jit.compile_objects
+    monkeypatch.setattr(
+        jit, "compile_objects", lambda *given: counts.append(given[2]) or compile_objects(*given)
+    )
+    monkeypatch.setattr("lect_kernel.cache._read", lambda entry: None)
+    monkeypatch.setenv("LECT_NUM_THREADS", "3")
+    program = lect.trace(lambda x: x + x, np.ones(3, np.float32))
+    lect.compile(program, target="cpu")
+    lect.compile(program, target="cpu", threads=1)
+    assert counts == [3, 1]
+
+
+def test_an_error_in_a_worker_reaches_the_caller():
+    with pytest.raises(RuntimeError, match="nonsense"):
+        jit.compile_objects([lambda: "nonsense", *generators(4)], Processor.host(), 3)
+    assert not llvm_threads()
+
+
+def test_an_interrupt_stops_the_workers():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        jit.compile_objects([*generators(50), interrupt], Processor.host(), 3)
+    assert not llvm_threads()
+    assert call(build(scaled_sine(2)), 1.0) == 2 * math.sin(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_waits_until_no_thread_is_inside_llvm(monkeypatch):
+    emit, has_entered, has_left = libllvm._emit, threading.Event(), []
+
+    def slow_emit(*arguments):
+        has_entered.set()
+        time.sleep(0.1)
+        has_left.append(True)
+        return emit(*arguments)
+
+    def compile_in_child():
+        assert has_left
+        assert len(jit.compile_objects(generators(3), Processor.host(), 2)) == 3
+
+    monkeypatch.setattr(libllvm, "_emit", slow_emit)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(jit.compile_object, ADD_VECTORS, Processor.host())
+        assert has_entered.wait(30)
+        child = multiprocessing.get_context("fork").Process(target=compile_in_child, daemon=True)
+        child.start()
+    child.join(30)
+    assert child.exitcode == 0
 
 
 def test_objects_of_one_library_see_each_other():

@@ -56,10 +56,10 @@ def test_no_op_falls_back_to_numpy(executable):
 
 
 def test_serves_fifty_lengths_without_compiling_again(executable, session, monkeypatch):
-    from llvmlite import binding
+    from lect_cpu import jit
 
     executable.run(padded_batch(1, 8))
-    monkeypatch.setattr(binding, "parse_assembly", lambda *_: pytest.fail("it compiled again"))
+    monkeypatch.setattr(jit, "compile_object", lambda *_: pytest.fail("it compiled again"))
     for length in range(1, 51):
         assert largest_error(executable, session, padded_batch(1, length)) < 1e-4
 

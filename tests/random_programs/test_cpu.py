@@ -37,6 +37,5 @@ def test_kernels_cross_compile(seed, level, machine):
     program = generate(seed).program
     lect.apply_passes(program, ["canonicalize", "optimize"], target="cpu")
     backend = CpuBackend(lect.CompileOptions("full", 1, {}), Processor.named(level))
-    for launch in make_plan(program, backend).launches:
-        code = backend.object_code(launch.code)
+    for code in backend.object_codes([x.code for x in make_plan(program, backend).launches]):
         assert int.from_bytes(code[18:20], "little") == machine  # ELF's number for it.

@@ -24,6 +24,7 @@ from lect_kernel.targets import (
     Segment,
     Stage,
     cached,
+    cached_together,
 )
 
 
@@ -61,14 +62,20 @@ class CpuBackend(Backend):
         assert isinstance(runner, SegmentRunner)
         return runner.profile(inputs, symbols)
 
-    def object_code(self, code: KernelCode) -> bytes:
-        key = [code.name, _generator_version(), *jit.fingerprint(self.processor)]
-        return cached(key, lambda: jit.compile_object(self.source(code), self.processor))
+    def object_codes(self, codes: Sequence[KernelCode]) -> list[bytes]:
+        """The object code of each kernel, from the cache or else compiled on all threads."""
+
+        def build(missing: list[int]) -> list[bytes]:
+            generators = [functools.partial(self.source, codes[at]) for at in missing]
+            return jit.compile_objects(generators, self.processor, self.threads)
+
+        versions = _generator_version(), *jit.fingerprint(self.processor)
+        return cached_together([[code.name, *versions] for code in codes], build)
 
     def load(self, segments: Sequence[Segment], data: Mapping[lect.Value, Any]) -> list[Runner]:
         names = {launch.code: launch.code.name for s in segments for launch in s.launches}
         distinct = {name: code for code, name in names.items()}
-        objects = [self.object_code(code) for code in distinct.values()]
+        objects = self.object_codes(list(distinct.values()))
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
         return [SegmentRunner(s, data, addresses, library, self.threads) for s in segments]

@@ -1,43 +1,83 @@
-"""LLVM IR to object code, and object code to addresses in this process.
-
-llvmlite serialises every call into LLVM, and each compilation here has a context of its own, so
-any thread may call these functions.
-"""
+"""LLVM IR to object code, and object code to addresses in this process, from any thread."""
 
 from __future__ import annotations
 
 import functools
-import os
+import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import llvmlite
 from llvmlite import binding as llvm
-from llvmlite.binding import ffi
-from llvmlite.binding.newpassmanagers import NewPassManager
 
 from lect import LectError
+from lect_cpu.libllvm import Compiler
 from lect_cpu.processor import Processor, host_features
 
-# A child forked while another thread is inside LLVM would inherit a lock that nobody releases.
-os.register_at_fork(
-    before=ffi.lib._lock.__enter__,
-    after_in_parent=ffi.lib._lock.__exit__,
-    after_in_child=ffi.lib._lock.__exit__,
-)
+_idle_compilers: defaultdict[Processor, list[Compiler]] = defaultdict(list)
 
 
 def compile_object(llvm_ir: str, processor: Processor) -> bytes:
     """Optimise `llvm_ir` and compile it to a relocatable object for `processor`."""
-    with _optimised(llvm_ir, processor) as module:
-        return bytes(_machine(processor).emit_object(module))
+    return _compile(llvm_ir, processor, as_object=True)
 
 
 def assembly(llvm_ir: str, processor: Processor) -> str:
     """What `compile_object` makes, as assembly text."""
-    with _optimised(llvm_ir, processor) as module:
-        return str(_machine(processor).emit_assembly(module))
+    return _compile(llvm_ir, processor, as_object=False).decode()
+
+
+def compile_objects(
+    generators: Sequence[Callable[[], str]], processor: Processor, threads: int
+) -> list[bytes]:
+    """`compile_object` of each generator's IR, on up to `threads` threads including the caller's.
+
+    The caller generates the IR while the others compile it, and then joins them. A worker never
+    waits for work, so none can be left behind by an interrupt.
+    """
+    sources: list[str] = []
+    waiting: deque[int] = deque()
+    objects: dict[int, bytes] = {}
+    workers: list[threading.Thread] = []
+
+    def work() -> None:
+        # It ends at an empty queue, or at an error, which the caller then meets for itself.
+        with suppress(Exception):
+            while True:
+                at = waiting.popleft()
+                objects[at] = compile_object(sources[at], processor)
+
+    try:
+        for at, generate in enumerate(generators):
+            workers = [worker for worker in workers if worker.is_alive()]
+            if waiting and len(workers) < threads - 1:
+                with suppress(RuntimeError):  # The process may start no more threads.
+                    worker = threading.Thread(target=work, name="lect-llvm")
+                    worker.start()
+                    workers.append(worker)
+            sources.append(generate())
+            waiting.append(at)
+        work()
+    finally:
+        waiting.clear()
+        for worker in workers:
+            worker.join()
+    return [objects.get(at) or compile_object(text, processor) for at, text in enumerate(sources)]
+
+
+def _compile(llvm_ir: str, processor: Processor, as_object: bool) -> bytes:
+    idle = _idle_compilers[processor]
+    try:
+        compiler = idle.pop()
+    except IndexError:
+        _initialise()
+        compiler = Compiler(processor.triple, processor.name, _feature_flags(processor))
+    try:
+        return compiler.compile(llvm_ir, as_object)
+    finally:
+        idle.append(compiler)
 
 
 def fingerprint(processor: Processor) -> tuple[str, ...]:
@@ -85,14 +125,6 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-@functools.cache
-def _machine(processor: Processor) -> llvm.TargetMachine:
-    _initialise()
-    return llvm.Target.from_triple(processor.triple).create_target_machine(
-        cpu=processor.name, features=_feature_flags(processor), reloc="pic", codemodel="small"
-    )
-
-
 def _feature_flags(processor: Processor) -> str:
     # The host's name may imply features that a hypervisor or the kernel has switched off.
     is_host = processor.name == Processor.host().name
@@ -101,36 +133,3 @@ def _feature_flags(processor: Processor) -> str:
         [f"-{name}" for name in sorted(absent)]
         + [f"+{name}" for name in sorted(processor.features)]
     )
-
-
-@contextmanager
-def _optimised(llvm_ir: str, processor: Processor) -> Iterator[llvm.ModuleRef]:
-    machine = _machine(processor)
-    # Types and constants live as long as their context, so the global one would only grow.
-    with llvm.create_context() as context, llvm.parse_assembly(llvm_ir, context) as module:
-        module.triple = processor.triple
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        _simplify(module, machine)
-        yield module
-
-
-def _simplify(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """Run LLVM's scalar clean-up: SROA, CSE, instcombine, CFG simplification and code motion.
-
-    Kernels arrive vectorised and unrolled, so the passes that do either would only cost time.
-    llvmlite offers early CSE and LICM only as parts of a stock pipeline, hence the lightest one.
-    """
-    with llvm.create_pipeline_tuning_options(speed_level=1) as options:
-        options.loop_unrolling = options.loop_interleaving = False
-        options.loop_vectorization = options.slp_vectorization = False
-        for function in module.functions:
-            if function.is_declaration:
-                continue
-            # A run leaves callbacks into its own stack frame in the builder: one builder a run.
-            with llvm.create_pass_builder(machine, options) as builder:
-                passes = builder.getFunctionPassManager()
-                passes.run(function, builder)
-                # Closing a pass manager frees nothing, as an empty `_dispose` hides the real one.
-                NewPassManager._dispose(passes)
-                passes.detach()

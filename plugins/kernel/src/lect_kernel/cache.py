@@ -32,15 +32,23 @@ def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
 
     `key` must hold everything that the result depends on: source, processor and versions.
     """
-    entry = _entry(key)
-    if entry is None:
-        return build()
-    payload = _read(entry)
-    if payload is None:
-        payload = build()
-        with suppress(OSError):
-            _write(entry, payload)
-    return payload
+    return cached_together([key], lambda missing: [build()])[0]
+
+
+def cached_together(
+    keys: Sequence[Sequence[str]], build: Callable[[list[int]], Sequence[bytes]]
+) -> list[bytes]:
+    """As `cached` for each key, with one call of `build` for the positions of all that miss."""
+    entries = [_entry(key) for key in keys]
+    stored = {at: _read(entry) for at, entry in enumerate(entries) if entry}
+    payloads = {at: payload for at, payload in stored.items() if payload is not None}
+    if missing := [at for at in range(len(keys)) if at not in payloads]:
+        for at, payload in zip(missing, build(missing), strict=True):
+            payloads[at] = payload
+            if entry := entries[at]:
+                with suppress(OSError):
+                    _write(entry, payload)
+    return [payloads[at] for at in range(len(keys))]
 
 
 def _entry(key: Sequence[str]) -> Path | None:

@@ -1,6 +1,6 @@
 """What the author of a target needs, besides loop kernels. Nothing here is promised to stay."""
 
-from lect_kernel.cache import cached
+from lect_kernel.cache import cached, cached_together
 from lect_kernel.compiler.backend import Backend, Runner
 from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Segment
 from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
@@ -34,6 +34,7 @@ __all__ = [
     "Stored",
     "byte_count",
     "cached",
+    "cached_together",
     "extent_indices",
     "indices",
     "make_nest",
