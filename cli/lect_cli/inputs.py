@@ -67,7 +67,7 @@ def _log_timing(ctx: click.Context, parameter: click.Parameter, is_wanted: bool)
 
 
 def compile_options(command: F) -> F:
-    """Adds `--target`, `--precision` and `--threads`, as `lect.compile` has them, and `--timing`."""
+    """Adds `--target`, `--precision` and `--threads`, as in `lect.compile`, and `--timing`."""
     command = click.option(
         "--timing",
         is_flag=True,
