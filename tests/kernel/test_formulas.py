@@ -177,3 +177,26 @@ def test_long_transposes_and_column_sums(run, shape):
     wide = np.ascontiguousarray(np.tile(x.mT, (1, 4, 2)))
     expected = wide.sum(1, dtype=np.float64)
     np.testing.assert_allclose(run(lambda x: x.sum(1), wide), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("axes", [(1,), (0,), (2,), (0, 2), None], ids=str)
+@pytest.mark.parametrize("shape", [(5, 70, 33), ("a", "b", "c")], ids=["fixed", "free"])
+def test_sibling_reductions_are_one_kernel(shape, axes, target):
+    def siblings(x):
+        return x.sum(axes), x.max(axes, keepdims=True), (x * x).min(axes)
+
+    x = np.random.default_rng(0).integers(-99, 99, (5, 70, 33), np.int32)
+    type = lect.IrContext.instance().foundation.tensor_type(shape, x.dtype)
+    executable = lect.compile(lect.trace(siblings, type), target)
+    for actual, expected in zip(executable(x), siblings(x), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+    # A GPU may split a long reduction in two, so the count is of those that read the input.
+    readers = [step for step in executable.steps if executable.program.inputs["x"] in step.operands]
+    assert len(readers) == (target != "reference")
+
+
+def test_a_size_may_have_any_name(target):
+    type = lect.IrContext.instance().foundation.tensor_type(["$0", "$lane4"], "float32")
+    program = lect.parse(str(lect.trace(lambda x: x.T[::-1] * 2, type)))
+    x = np.arange(15, dtype=np.float32).reshape(3, 5)
+    np.testing.assert_array_equal(lect.compile(program, target)(x), x.T[::-1] * 2)

@@ -112,4 +112,4 @@ def add_guard(at: lect.Builder, size: Size, message: str) -> None:
 def require_stage(op: Operation, holds: bool, earlier: str) -> None:
     """The error for a pass that is run out of order."""
     if not holds:
-        raise op.error(f"the pass {earlier} must run first", LectError)
+        raise op.error(f"expected the output of the pass {earlier}", LectError)

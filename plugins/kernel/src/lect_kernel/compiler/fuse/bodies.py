@@ -45,7 +45,11 @@ class FusionSignature:
                 else:
                     names[value] = len(self.inputs), is_packed(value)
                     self.inputs.append(value)
-        self.key = tuple((flow.kernels[op], *[names[v] for v in op.operands]) for op in self.ops)
+        # A formula's bounds checks depend on the guards of its block, so it has its own identity.
+        self.key = tuple(
+            (flow.formulas.get(op) or flow.kernels[op], *[names[v] for v in op.operands])
+            for op in self.ops
+        )
 
 
 class Body(NamedTuple):
