@@ -14,7 +14,7 @@ from lect_nn_ops.ops import indexing, padding, views
 from lect_nn_ops.shapes import divide_exactly, listed, normalize_axes, normalize_axis, replaced
 
 
-def _reshape(x: Tensor, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Any:
+def _reshape(x: Tensor, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tensor:
     shape = views.resolve_shape(listed(shape), x.size)
     if order in ("F", "f"):
         return _transpose(_reshape(_transpose(x), shape[::-1]))
@@ -23,18 +23,18 @@ def _reshape(x: Tensor, shape: Any, order: str | None = "C", *, copy: bool | Non
     return x if shape == x.shape else views.reshape(x, shape=shape)
 
 
-def _broadcast_to(x: Tensor, shape: Any, subok: bool = False) -> Any:
+def _broadcast_to(x: Tensor, shape: Any, subok: bool = False) -> Tensor:
     shape = tuple(listed(shape))
     return x if shape == x.shape else views.broadcast_to(x, shape=shape)
 
 
-def _expand_dims(x: Tensor, axis: Any) -> Any:
+def _expand_dims(x: Tensor, axis: Any) -> Tensor:
     rank, extents = x.ndim + len(listed(axis)), iter(x.shape)
     new = normalize_axes(axis, rank)
     return _reshape(x, [1 if k in new else next(extents) for k in range(rank)])
 
 
-def _squeeze(x: Tensor, axis: Any = None) -> Any:
+def _squeeze(x: Tensor, axis: Any = None) -> Tensor:
     ones = [k for k, extent in enumerate(x.shape) if extent == 1]
     dropped = ones if axis is None else normalize_axes(axis, x.ndim)
     if any(isinstance(x.shape[k], int) and k not in ones for k in dropped):
@@ -42,18 +42,18 @@ def _squeeze(x: Tensor, axis: Any = None) -> Any:
     return _reshape(x, [extent for k, extent in enumerate(x.shape) if k not in dropped])
 
 
-def _transpose(x: Tensor, axes: Sequence[int] | None = None) -> Any:
+def _transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     order = tuple(range(x.ndim))[::-1] if axes is None else normalize_axes(axes, x.ndim)
     return x if order == tuple(range(x.ndim)) else views.transpose(x, axes=order)
 
 
-def _swapaxes(x: Tensor, axis1: int, axis2: int) -> Any:
+def _swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
     order, a, b = list(range(x.ndim)), normalize_axis(axis1, x.ndim), normalize_axis(axis2, x.ndim)
     order[a], order[b] = b, a
     return _transpose(x, order)
 
 
-def _moveaxis(x: Tensor, source: Any, destination: Any) -> Any:
+def _moveaxis(x: Tensor, source: Any, destination: Any) -> Tensor:
     moved, places = normalize_axes(source, x.ndim), normalize_axes(destination, x.ndim)
     if len(moved) != len(places):
         raise LectError(f"cannot move the axes {source} to {destination}")
@@ -71,7 +71,7 @@ def _flip(x: Tensor, axis: Any = None) -> Any:
     return x[tuple(slice(None, None, -1 if k in flipped else 1) for k in range(x.ndim))]
 
 
-def _roll(x: Tensor, shift: Any, axis: Any = None) -> Any:
+def _roll(x: Tensor, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         return _reshape(_roll(x.ravel(), shift, 0), x.shape)
     for count, along in np.broadcast(shift, axis):
@@ -87,21 +87,21 @@ def _concatenate(
     *,
     dtype: Any = None,
     casting: str = "same_kind",
-) -> Any:
+) -> Tensor:
     parts = [x.ravel() if axis is None else x for x in promote_to(list(arrays), dtype, casting)]
     return indexing.concat(*parts, axis=axis or 0)
 
 
-def _stack(arrays: Sequence[Any], axis: int = 0, out: None = None, **types: Any) -> Any:
+def _stack(arrays: Sequence[Any], axis: int = 0, out: None = None, **types: Any) -> Tensor:
     return _concatenate([_expand_dims(asarray(x), axis) for x in arrays], axis, **types)
 
 
-def _at_least(rank: int, x: Any) -> Any:
+def _at_least(rank: int, x: Any) -> Tensor:
     x = asarray(x)
     return _reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
-def _hstack(arrays: Sequence[Any], **types: Any) -> Any:
+def _hstack(arrays: Sequence[Any], **types: Any) -> Tensor:
     parts = [_at_least(1, x) for x in arrays]
     return _concatenate(parts, min(parts[0].ndim - 1, 1), **types)
 
@@ -116,12 +116,12 @@ def _split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     return [_along(x, axis, slice(start, stop)) for start, stop in itertools.pairwise(ends)]
 
 
-def _tile(x: Tensor, reps: Any) -> Any:
+def _tile(x: Tensor, reps: Any) -> Tensor:
     repeats = listed(reps)
     return views.tile(_at_least(len(repeats), x), repeats=[1] * (x.ndim - len(repeats)) + repeats)
 
 
-def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Any:
+def _repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
     x, axis = (x.ravel(), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
     counts = listed(repeats)
     if len(counts) == 1:
@@ -178,7 +178,7 @@ def _triangle(upper: bool) -> Callable[..., Tensor]:
     return function
 
 
-def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     x = _moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     *batch, rows, columns = x.shape
     positions = indexing.iota(count=sizes.minimum(rows, columns)) * (columns + 1)
@@ -187,7 +187,7 @@ def _diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any
 
 def _trace(
     x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
-) -> Any:
+) -> Tensor:
     return _diagonal(x, offset, axis1, axis2).sum(-1, dtype)
 
 

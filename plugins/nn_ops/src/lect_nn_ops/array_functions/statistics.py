@@ -31,7 +31,7 @@ def _identity(ufunc: np.ufunc, initial: Any) -> Any:
     return initial if ufunc.identity is None else ufunc.identity
 
 
-def _mask(where: Any, x: Tensor) -> Any:
+def _mask(where: Any, x: Tensor) -> Tensor:
     return views.broadcast_to(asarray(where, np.bool_), shape=x.shape)
 
 
@@ -119,7 +119,7 @@ def _dispersion(finish: Callable[[Tensor], Any]) -> Callable[..., Any]:
         where: Any = True,
         mean: Any = None,
         correction: float | None = None,
-    ) -> Any:
+    ) -> Tensor:
         if correction is not None and ddof:
             raise LectError("ddof and correction are two names for one parameter")
         ddof = ddof if correction is None else correction

@@ -62,11 +62,11 @@ def _logical(op: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: op(*[asarray(x, np.bool_) for x in operands])
 
 
-def _reciprocal(x: Tensor) -> Any:
+def _reciprocal(x: Tensor) -> Tensor:
     return nn.trunc_divide(1, x) if kind_of(x) in "iu" else nn.divide(1, x)
 
 
-def _logaddexp(a: Tensor, b: Tensor) -> Any:
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     # Equal infinities have no difference.
     return nn.maximum(a, b) + nn.log1p(nn.exp(nn.select(a == b, 0, -abs(a - b))))
 
@@ -106,7 +106,7 @@ def _round(x: Tensor, decimals: int = 0, out: None = None) -> Any:
     return astype(rounded, x.element_type)
 
 
-def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
+def _where(condition: Any, a: Any = None, b: Any = None) -> Tensor:
     if a is None or b is None:
         raise LectError("where can be traced only with both of the values to choose from")
     return nn.select(asarray(condition, np.bool_), *promote(a, b))

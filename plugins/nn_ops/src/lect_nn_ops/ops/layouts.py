@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import lect
 from lect import LectError, Size, Tensor, sizes
 from lect.expr import CHANNEL_BLOCK, Layout
@@ -30,24 +28,24 @@ def convert_layout(
     if channels is not None:
         lect.require_equal(x.shape[1], channels, f"has {x.shape[1]} channels, not {channels}")
     if to == "NC4HW4":
-        return _blocked(x)  # type: ignore[no-any-return]
+        return _blocked(x)
     return _moved(x, 1, x.ndim - 1) if to == "NHWC" else x
 
 
-def _moved(x: Tensor, axis: int, to: int) -> Any:
+def _moved(x: Tensor, axis: int, to: int) -> Tensor:
     order = list(replaced(range(x.ndim), axis))
     order.insert(to, axis)
     return transpose(x, axes=order)
 
 
-def _blocked(x: Tensor) -> Any:
+def _blocked(x: Tensor) -> Tensor:
     blocks = (x.shape[1] + CHANNEL_BLOCK - 1) // CHANNEL_BLOCK
     ends = replaced([0] * x.ndim, 1, blocks * CHANNEL_BLOCK - x.shape[1])
     padded = pad(x, pads=[*[0] * x.ndim, *ends])
     return _moved(reshape(padded, shape=replaced(x.shape, 1, blocks, CHANNEL_BLOCK)), 2, x.ndim)
 
 
-def _unblocked(x: Tensor, channels: Size | None) -> Any:
+def _unblocked(x: Tensor, channels: Size | None) -> Tensor:
     *shape, block = x.shape
     if block != CHANNEL_BLOCK:
         raise LectError(f"NC4HW4 has a last axis of {CHANNEL_BLOCK}, unlike {list(x.shape)}")

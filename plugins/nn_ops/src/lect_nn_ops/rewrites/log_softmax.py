@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from lect import Tensor
 from lect_nn_ops.dialect import NnDialect
@@ -12,11 +11,11 @@ from lect_nn_ops.ops.normalization import log_softmax
 from lect_nn_ops.ops.reductions import reduce_max, reduce_sum
 
 
-def _spelled_out(x: Tensor, axes: Sequence[int]) -> Any:
+def _spelled_out(x: Tensor, axes: Sequence[int]) -> Tensor:
     shifted = x - reduce_max(x, axes=axes, keepdims=True)
     return shifted - log(reduce_sum(exp(shifted), axes=axes, keepdims=True))
 
 
 @NnDialect.rewrite(_spelled_out, phase="optimize")
-def find_log_softmax(x: Tensor, axes: Sequence[int] | None) -> Any:
+def find_log_softmax(x: Tensor, axes: Sequence[int] | None) -> Tensor:
     return log_softmax(x, axes=range(x.ndim) if axes is None else axes)

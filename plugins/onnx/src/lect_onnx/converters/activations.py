@@ -22,47 +22,47 @@ _PLAIN = {
 
 
 @converter(*_PLAIN)
-def plain(x: Tensor, *, node: NodeInfo) -> Any:
+def plain(x: Tensor, *, node: NodeInfo) -> Tensor:
     return _PLAIN[node.op_type](x)
 
 
 @converter("LeakyRelu")
-def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Any:
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
     return nn.leaky_relu(x, alpha=alpha)
 
 
 @converter("PRelu")
-def prelu(x: Tensor, slope: Tensor) -> Any:
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return nn.prelu(x, slope)
 
 
 @converter("Elu")
-def elu(x: Tensor, *, alpha: float = 1.0) -> Any:
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return nn.elu(x, alpha=alpha)
 
 
 @converter("Celu")
-def celu(x: Tensor, *, alpha: float = 1.0) -> Any:
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return nn.celu(x, alpha=alpha)
 
 
 @converter("Selu")
-def selu(x: Tensor, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Any:
+def selu(x: Tensor, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Tensor:
     return nn.selu(x, alpha=alpha, gamma=gamma)
 
 
 @converter("Gelu")
-def gelu(x: Tensor, *, approximate: Any = "none") -> Any:
+def gelu(x: Tensor, *, approximate: Any = "none") -> Tensor:
     return nn.gelu(x, approximate=approximate)
 
 
 @converter("HardSigmoid")
-def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return nn.hard_sigmoid(x, alpha=alpha, beta=beta)
 
 
 @converter("Swish")
-def swish(x: Tensor, *, alpha: float = 1.0) -> Any:
+def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return (
         nn.silu(x)
         if alpha == 1
@@ -71,7 +71,7 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Any:
 
 
 @converter("ThresholdedRelu")
-def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Any:
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return nn.select(widened(x) > alpha, x, 0)
 
 

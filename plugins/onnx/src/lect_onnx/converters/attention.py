@@ -12,7 +12,7 @@ from lect import LectError, Size, Tensor
 from lect_onnx.importing.registry import NodeInfo, converter
 
 
-def _by_head(x: Tensor, heads: int | None) -> Any:
+def _by_head(x: Tensor, heads: int | None) -> Tensor:
     """[batch, heads, positions, width], from that or from [batch, positions, heads * width]."""
     if x.ndim == 4:
         return x
@@ -21,12 +21,12 @@ def _by_head(x: Tensor, heads: int | None) -> Any:
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 
-def _by_position(x: Tensor) -> Any:
+def _by_position(x: Tensor) -> Tensor:
     batch, heads, positions, width = x.shape
     return x.transpose(0, 2, 1, 3).reshape(batch, positions, heads * width)
 
 
-def _repeat_heads(x: Tensor, heads: Size) -> Any:
+def _repeat_heads(x: Tensor, heads: Size) -> Tensor:
     """Repeats each head of keys or values for the group of query heads that shares it."""
     batch, groups, *rest = x.shape
     if groups in (1, heads):
@@ -129,7 +129,7 @@ def rotary_embedding(
     interleaved: int = 0,
     num_heads: int | None = None,
     rotary_embedding_dim: int = 0,
-) -> Any:
+) -> Tensor:
     heads = _by_head(x, num_heads)
     width = rotary_embedding_dim or heads.shape[3]
     half = lect.require_equal(width // 2, cos.shape[-1], f"the caches must be {width // 2} wide")

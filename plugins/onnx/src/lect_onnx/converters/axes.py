@@ -30,16 +30,16 @@ def length_of(vector: OnnxValue) -> int:
     return count
 
 
-def axis_positions(axes: OnnxValue, rank: int) -> Any:
+def axis_positions(axes: OnnxValue, rank: int) -> Tensor:
     """The axes as a vector of int64, counted from the front. One out of range is an error."""
     return nn.gather(np.arange(rank), axes.tensor.reshape(length_of(axes)))
 
 
-def _matches(axes: OnnxValue, rank: int) -> Any:
+def _matches(axes: OnnxValue, rank: int) -> Tensor:
     return axis_positions(axes, rank)[:, None] == np.arange(rank)
 
 
-def axis_mask(axes: OnnxValue, rank: int) -> Any:
+def axis_mask(axes: OnnxValue, rank: int) -> Tensor:
     """For each axis of a tensor, whether `axes` has it."""
     return nn.reduce_max(_matches(axes, rank), axes=[0])
 
@@ -58,7 +58,7 @@ def without_axes(shape: Sequence[Size], axes: OnnxValue) -> tuple[Size, ...]:
     return sizes_of(nn.reduce_sum(nn.select(lands, sizes_tensor(shape), 0), axes=[1]))
 
 
-def count_before(mask: Tensor) -> Any:
+def count_before(mask: Tensor) -> Tensor:
     """For each element of a vector of bools, how many before it are true."""
     earlier = np.tri(len(mask), k=-1, dtype=bool)
     return nn.reduce_sum((mask & earlier).astype(np.int64), axes=[1])

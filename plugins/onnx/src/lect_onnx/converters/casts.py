@@ -34,7 +34,7 @@ def cast_to(x: Tensor, element: lect.ElementType, saturate: int = 1, round_mode:
     return nn.cast(x, to=element)
 
 
-def _exponent_code(x: Tensor, saturate: int, round_mode: str) -> Any:
+def _exponent_code(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     """The bits of a float8 that is only an exponent. 255 is NaN, and 0 the least, not zero."""
     wide = abs(x.astype(np.float32))
     bits = nn.bitcast(wide, to=np.int32)
@@ -48,7 +48,7 @@ def _exponent_code(x: Tensor, saturate: int, round_mode: str) -> Any:
 
 
 @converter("BitCast")
-def bit_cast(x: Tensor, *, to: int, node: NodeInfo) -> Any:
+def bit_cast(x: Tensor, *, to: int, node: NodeInfo) -> Tensor:
     element = node.element_type(to)
     if "b" not in (x.element_type.kind, element.kind):
         return nn.bitcast(x, to=element)

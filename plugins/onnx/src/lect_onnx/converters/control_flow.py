@@ -126,7 +126,7 @@ def _entry(flags: Sequence[int], at: int) -> int:
     return flags[at] if flags else 0
 
 
-def _directed(x: Tensor, backward: int) -> Any:
+def _directed(x: Tensor, backward: int) -> Tensor:
     return x[::-1] if backward else x
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import lect
 import lect_nn_ops as nn
@@ -73,7 +72,7 @@ def conv(
     kernel_shape: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Any:
+) -> Tensor:
     margins = padding(x.shape[2:], _kernel(w, kernel_shape), auto_pad, pads, strides, dilations)
     return nn.conv(x, w, bias, strides=strides, pads=margins, dilations=dilations, groups=group)
 
@@ -92,7 +91,7 @@ def conv_transpose(
     output_shape: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Any:
+) -> Tensor:
     axes = spatial_axes(x.shape[2:], _kernel(w, kernel_shape), strides, dilations)
     crops: Sequence[Size] | None = None if auto_pad == "VALID" else pads
     extras: Sequence[Size] = output_padding or [0] * len(axes)
@@ -132,7 +131,7 @@ def deform_conv(
     offset_group: int = 1,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Any:
+) -> Tensor:
     _kernel(w, kernel_shape)
     window = {"strides": strides, "pads": pads, "dilations": dilations}
     return nn.deform_conv(
@@ -149,6 +148,6 @@ def col2im(
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Any:
+) -> Tensor:
     window = {"strides": strides, "pads": pads, "dilations": dilations}
     return nn.col2im(columns, shape=image_shape.sizes(), kernel=block_shape.sizes(), **window)

@@ -74,17 +74,17 @@ def unary(x: Tensor, *, node: NodeInfo) -> Any:
 
 
 @converter(*_BINARY)
-def binary(a: Tensor, b: Tensor, *, node: NodeInfo) -> Any:
+def binary(a: Tensor, b: Tensor, *, node: NodeInfo) -> Tensor:
     return _BINARY[node.op_type](*broadcastable(a, b))
 
 
 @converter(*_VARIADIC)
-def variadic(*operands: Tensor, node: NodeInfo) -> Any:
+def variadic(*operands: Tensor, node: NodeInfo) -> Tensor:
     return functools.reduce(_VARIADIC[node.op_type], broadcastable(*operands))
 
 
 @converter("Sum", "Mean")
-def sum_(*operands: Tensor, node: NodeInfo) -> Any:
+def sum_(*operands: Tensor, node: NodeInfo) -> Tensor:
     element = operands[0].element_type
     if node.op_type == "Sum" and len(operands) <= 2:
         return functools.reduce(nn.add, broadcastable(*operands))
@@ -93,17 +93,17 @@ def sum_(*operands: Tensor, node: NodeInfo) -> Any:
 
 
 @converter("Div")
-def divide(a: Tensor, b: Tensor) -> Any:
+def divide(a: Tensor, b: Tensor) -> Tensor:
     return (nn.trunc_divide if a.element_type.kind in "iu" else nn.divide)(*broadcastable(a, b))
 
 
 @converter("Mod")
-def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Any:
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     return (nn.fmod if fmod else nn.remainder)(*broadcastable(a, b))
 
 
 @converter("Pow")
-def power(base: Tensor, exponent: OnnxValue) -> Any:
+def power(base: Tensor, exponent: OnnxValue) -> Tensor:
     element, foundation = base.element_type, base.element_type.ir_context.foundation
     if element.kind != "f":
         dtype: Any = np.float64 if exponent.element.kind == "f" else np.int64
@@ -126,14 +126,14 @@ def _is_exact_in(operand: OnnxValue, element: lect.ElementType) -> bool:
 
 
 @converter("BitShift")
-def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Any:
+def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
     if direction not in ("LEFT", "RIGHT"):
         raise LectError(f"there is no direction {direction!r}")
     return (nn.left_shift if direction == "LEFT" else nn.right_shift)(*broadcastable(x, amount))
 
 
 @converter("IsInf")
-def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
+def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     infinite = nn.isinf(x)
     if not detect_negative:
         infinite &= x > 0
@@ -143,7 +143,7 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 
 @converter("Where")
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Any:
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return nn.select(*broadcastable(condition, a, b))
 
 

@@ -48,7 +48,7 @@ def constant_of_shape(shape: OnnxValue, *, value: OnnxValue | None = None) -> An
 
 
 @converter("Range")
-def range_(start: OnnxValue, limit: OnnxValue, delta: OnnxValue, *, stash_type: int = 1) -> Any:
+def range_(start: OnnxValue, limit: OnnxValue, delta: OnnxValue, *, stash_type: int = 1) -> Tensor:
     element = start.element
     steps = delta.integers() if element.kind == "i" else None
     if steps and start.known is not None and limit.known is not None:
@@ -72,19 +72,19 @@ def range_(start: OnnxValue, limit: OnnxValue, delta: OnnxValue, *, stash_type: 
 
 
 @converter("EyeLike")
-def eye_like(x: OnnxValue, *, dtype: int | None = None, k: int = 0, node: NodeInfo) -> Any:
+def eye_like(x: OnnxValue, *, dtype: int | None = None, k: int = 0, node: NodeInfo) -> Tensor:
     rows, columns = x.shape
     diagonal = nn.iota(count=rows)[:, None] + k == nn.iota(count=columns)
     return diagonal.astype(x.element if dtype is None else node.element_type(dtype))
 
 
 @converter("Trilu")
-def trilu(x: Tensor, k: OnnxValue | None, *, upper: int = 1) -> Any:
+def trilu(x: Tensor, k: OnnxValue | None, *, upper: int = 1) -> Tensor:
     return nn.trilu(x, k=k.signed_sizes()[0] if k else 0, upper=bool(upper))
 
 
 @converter("OneHot")
-def one_hot(indices: Tensor, depth: OnnxValue, values: Tensor, *, axis: int = -1) -> Any:
+def one_hot(indices: Tensor, depth: OnnxValue, values: Tensor, *, axis: int = -1) -> Tensor:
     (count,) = depth.sizes() if depth.known is not None else sizes_of(depth.tensor.astype(np.int64))
     hot = nn.one_hot(indices.astype(np.int64), depth=count, axis=axis)
     return nn.select(hot, values[1], values[0])

@@ -23,12 +23,12 @@ def gather(x: Tensor, indices: OnnxValue, *, axis: int = 0) -> Any:
 
 
 @converter("GatherElements")
-def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Any:
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return nn.gather_elements(x, indices, axis=axis)
 
 
 @converter("GatherND")
-def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Any:
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return nn.gather_nd(x, indices, batch_dims=batch_dims)
 
 
@@ -62,7 +62,7 @@ def _scatter(
 @converter("TensorScatter")
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None, *, axis: int = -2, mode: str = "linear"
-) -> Any:
+) -> Tensor:
     if mode not in ("linear", "circular"):
         raise LectError(f"there is no mode {mode!r}")
     axis = normalized(axis, cache.ndim)
@@ -76,7 +76,9 @@ def tensor_scatter(
 
 
 @converter("ReverseSequence")
-def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
     time = _along(nn.iota(count=x.shape[time_axis]), time_axis, x.ndim)
     length = _along(lengths, batch_axis, x.ndim)
     source = nn.select(time < length, length - 1 - time, time)

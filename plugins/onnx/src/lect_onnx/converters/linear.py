@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Tensor
@@ -12,7 +10,7 @@ from lect_onnx.importing.registry import converter
 
 
 @converter("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Any:
+def matmul(a: Tensor, b: Tensor) -> Tensor:
     product = nn.matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
     *batch, rows, columns = product.shape
     return product.reshape(batch + [rows] * (a.ndim > 1) + [columns] * (b.ndim > 1))
@@ -28,7 +26,7 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-) -> Any:
+) -> Tensor:
     if b.ndim != 2:
         raise LectError(f"its second operand must be a matrix, not {list(b.shape)}")
     element = a.element_type
@@ -45,10 +43,10 @@ def gemm(
 
 
 @converter("Einsum")
-def einsum(*operands: Tensor, equation: str) -> Any:
+def einsum(*operands: Tensor, equation: str) -> Tensor:
     return nn.einsum(*operands, equation=equation)
 
 
 @converter("Det")
-def det(x: Tensor) -> Any:
+def det(x: Tensor) -> Tensor:
     return nn.det(x)

@@ -26,7 +26,7 @@ def _widest(*operands: Tensor | None, stash: lect.ElementType | None = None) -> 
     return elements.pop() if len(elements) == 1 else max(elements, key=lambda e: e.bits).carrier
 
 
-def p_norm(x: Tensor, p: int, axes: Sequence[int]) -> Any:
+def p_norm(x: Tensor, p: int, axes: Sequence[int]) -> Tensor:
     """The norm, with the axes kept, in the type that x is computed in."""
     total = nn.reduce_sum(abs(x.astype(x.element_type.carrier)) ** p, axes=axes, keepdims=True)
     return total if p == 1 else nn.sqrt(total) if p == 2 else total ** (1 / p)
@@ -64,7 +64,9 @@ def batch_normalization(
 
 
 @converter("InstanceNormalization")
-def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Any:
+def instance_normalization(
+    x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
+) -> Tensor:
     return nn.instance_norm(x, scale, bias, eps=epsilon)
 
 
@@ -127,7 +129,7 @@ def rms_normalization(
 @converter("MeanVarianceNormalization")
 def mean_variance_normalization(
     x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
-) -> Any:
+) -> Tensor:
     wide = x.astype(x.element_type.carrier)
     centred = wide - nn.reduce_mean(wide, axes=axes or None, keepdims=True)
     deviation = nn.sqrt(nn.reduce_mean(centred * centred, axes=axes or None, keepdims=True))
@@ -135,11 +137,13 @@ def mean_variance_normalization(
 
 
 @converter("LpNormalization")
-def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Any:
+def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     norm = p_norm(x, p, [axis])
     return nn.select(norm == 0, 0, x / norm).astype(x.element_type)
 
 
 @converter("LRN")
-def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Any:
+def lrn(
+    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
     return nn.lrn(x, size=size, alpha=alpha, beta=beta, bias=bias)

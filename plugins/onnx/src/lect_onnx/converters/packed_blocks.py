@@ -32,12 +32,12 @@ def _format(elements: int, size: int) -> Callable[[Callable[[Tensor], Any]], Non
     )
 
 
-def _half(blocks: Tensor, at: int) -> Any:
+def _half(blocks: Tensor, at: int) -> Tensor:
     low, high = (blocks[:, k : k + 1].astype(np.uint16) for k in (at, at + 1))
     return nn.bitcast(low | (high << 8), to=np.float16).astype(np.float32)
 
 
-def _fields(data: Tensor, bits: int, run: int) -> Any:
+def _fields(data: Tensor, bits: int, run: int) -> Tensor:
     """A run of bytes holds as many values in its lowest bits, the next above them, and so on."""
     count, size = data.shape
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
@@ -45,15 +45,15 @@ def _fields(data: Tensor, bits: int, run: int) -> Any:
     return fields.reshape(count, size * 8 // bits).astype(np.float32)
 
 
-def _signed(data: Tensor) -> Any:
+def _signed(data: Tensor) -> Tensor:
     return data.astype(np.int8).astype(np.float32)
 
 
-def _looked_up(table: Any, codes: Tensor) -> Any:
+def _looked_up(table: Any, codes: Tensor) -> Tensor:
     return nn.gather(np.asarray(table, np.float32), codes.astype(np.int32))
 
 
-def _five_bits(data: Tensor) -> Any:
+def _five_bits(data: Tensor) -> Tensor:
     return _fields(data[:, 4:], 4, 16) + 16 * _fields(data[:, :4], 1, 1)
 
 
@@ -71,42 +71,42 @@ def _affine_groups(blocks: Tensor, levels: Tensor) -> Any:
 
 
 @_format(32, 18)
-def _q4_0(blocks: Tensor) -> Any:
+def _q4_0(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * (_fields(blocks[:, 2:], 4, 16) - 8)
 
 
 @_format(32, 20)
-def _q4_1(blocks: Tensor) -> Any:
+def _q4_1(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * _fields(blocks[:, 4:], 4, 16) + _half(blocks, 2)
 
 
 @_format(32, 22)
-def _q5_0(blocks: Tensor) -> Any:
+def _q5_0(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * (_five_bits(blocks[:, 2:]) - 16)
 
 
 @_format(32, 24)
-def _q5_1(blocks: Tensor) -> Any:
+def _q5_1(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * _five_bits(blocks[:, 4:]) + _half(blocks, 2)
 
 
 @_format(32, 34)
-def _q8_0(blocks: Tensor) -> Any:
+def _q8_0(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * _signed(blocks[:, 2:])
 
 
 @_format(32, 36)
-def _q8_1(blocks: Tensor) -> Any:
+def _q8_1(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * _signed(blocks[:, 4:])
 
 
 @_format(32, 18)
-def _iq4_nl(blocks: Tensor) -> Any:
+def _iq4_nl(blocks: Tensor) -> Tensor:
     return _half(blocks, 0) * _looked_up(_NONLINEAR, _fields(blocks[:, 2:], 4, 16))
 
 
 @_format(32, 17)
-def _mxfp4(blocks: Tensor) -> Any:
+def _mxfp4(blocks: Tensor) -> Tensor:
     levels = _looked_up(_TWICE_FLOAT4, _fields(blocks[:, 1:], 4, 16))
     return _looked_up(_HALF_POWERS, blocks[:, :1]) * levels
 

@@ -49,7 +49,7 @@ def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0)
     return parameter.reshape(extent, *[1] * (x.ndim - 1 - axis))
 
 
-def _centred(q: Tensor, zero_point: Tensor | None) -> Any:
+def _centred(q: Tensor, zero_point: Tensor | None) -> Tensor:
     exact = np.float32 if q.element_type.kind == "f" else np.int32
     return q.astype(exact) if zero_point is None else q.astype(exact) - zero_point.astype(exact)
 
@@ -173,7 +173,7 @@ def qlinear_matmul(
 @converter("ConvInteger")
 def conv_integer(
     x: Tensor, w: Tensor, x_zero: Tensor | None, w_zero: Tensor | None, **window: Any
-) -> Any:
+) -> Tensor:
     image, filters = _centred(x, _spread(x_zero, x, 1)), _centred(w, _spread(w_zero, w, 0))
     return conv(image, filters, None, **window)
 

@@ -31,7 +31,7 @@ def random_uniform(
     high: float = 1.0,
     seed: float | None = None,
     node: NodeInfo,
-) -> Any:
+) -> Tensor:
     draws = nn.random_uniform(shape=like.shape if like else shape, seed=seed_bits(seed))
     return (low + (high - low) * draws).astype(node.element_type(dtype or _code_of(like)))
 
@@ -46,7 +46,7 @@ def random_normal(
     scale: float = 1.0,
     seed: float | None = None,
     node: NodeInfo,
-) -> Any:
+) -> Tensor:
     draws = nn.random_normal(shape=like.shape if like else shape, seed=seed_bits(seed))
     return (mean + scale * draws).astype(node.element_type(dtype or _code_of(like)))
 
@@ -58,7 +58,7 @@ def _code_of(like: OnnxValue | None) -> int:
 @converter("Bernoulli")
 def bernoulli(
     p: Tensor, *, dtype: int | None = None, seed: float | None = None, node: NodeInfo
-) -> Any:
+) -> Tensor:
     draws = nn.random_uniform(shape=p.shape, seed=seed_bits(seed))
     return (draws < p.astype(np.float32)).astype(
         node.element_type(dtype) if dtype else p.element_type
@@ -73,7 +73,7 @@ def multinomial(
     sample_size: int = 1,
     seed: float | None = None,
     node: NodeInfo,
-) -> Any:
+) -> Tensor:
     batch, classes = logits.shape
     draws = nn.random_uniform(shape=(batch, sample_size, classes), seed=seed_bits(seed))
     # With Gumbel noise added, each class is the largest as often as its probability says.

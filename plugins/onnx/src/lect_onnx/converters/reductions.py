@@ -82,7 +82,7 @@ def reduce(
 @converter("CumSum", "CumProd")
 def cumulative(
     x: Tensor, axis: OnnxValue, *, exclusive: int = 0, reverse: int = 0, node: NodeInfo
-) -> Any:
+) -> Tensor:
     op = nn.cumsum if node.op_type == "CumSum" else nn.cumprod
     options = {"exclusive": bool(exclusive), "reverse": bool(reverse)}
     if known := axis.integers():

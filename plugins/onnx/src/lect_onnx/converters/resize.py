@@ -20,7 +20,7 @@ _LARGEST_DENOMINATOR = 4096
 
 
 @converter("Upsample", "Resize")
-def upsample(x: Tensor, scales: OnnxValue, *, mode: Any = "nearest") -> Any:
+def upsample(x: Tensor, scales: OnnxValue, *, mode: Any = "nearest") -> Tensor:
     """Before opset 11 coordinates were asymmetric, and shrinking rounded them up."""
     axes, shape, factors = _scaled(x, range(x.ndim), scales)
     mode = "linear" if mode == "bilinear" else mode
@@ -43,7 +43,7 @@ def upsample(x: Tensor, scales: OnnxValue, *, mode: Any = "nearest") -> Any:
     return x
 
 
-def _nearest_before_11(old: Size, new: Size, scale: Tensor) -> Any:
+def _nearest_before_11(old: Size, new: Size, scale: Tensor) -> Tensor:
     """The source of each element, where the direction of rounding is known only in a run."""
     at = nn.iota(count=new).astype(scale.dtype) / scale
     nearest = nn.select(scale < 1, nn.ceil(at), nn.floor(at))
@@ -66,7 +66,7 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     mode: Any = "nearest",
     nearest_mode: Any = "round_prefer_floor",
-) -> Any:
+) -> Tensor:
     axes = [normalized(axis, x.ndim) for axis in axes or range(x.ndim)]
     crop = None
     if coordinate_transformation_mode == "tf_crop_and_resize":
@@ -124,7 +124,7 @@ def _scaled(
 
 def _unless_same_shape(
     x: Tensor, axes: Sequence[int], shape: Sequence[Size], scales: Tensor
-) -> Any:
+) -> Tensor:
     """ONNX Runtime copies its input when the scales are too near 1 to change any size."""
     changes = sizes_tensor(shape) != sizes_tensor([x.shape[axis] for axis in axes])
     return nn.select(nn.reduce_max(changes), scales, 1)

@@ -19,7 +19,7 @@ def grid_sample(
     align_corners: int = 0,
     mode: Any = "linear",
     padding_mode: Any = "zeros",
-) -> Any:
+) -> Tensor:
     mode = mode.removeprefix("bi")  # The names before opset 20.
     return nn.grid_sample(
         x, grid, mode=mode, padding=padding_mode, align_corners=bool(align_corners)
@@ -27,7 +27,7 @@ def grid_sample(
 
 
 @converter("AffineGrid")
-def affine_grid(theta: Tensor, size: OnnxValue, *, align_corners: int = 0) -> Any:
+def affine_grid(theta: Tensor, size: OnnxValue, *, align_corners: int = 0) -> Tensor:
     extents, wide = size.sizes()[2:], theta.astype(theta.element_type.carrier)
     rank = len(extents)
     columns = wide.reshape(theta.shape[0], *[1] * rank, rank, rank + 1)
@@ -52,7 +52,7 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
     node: NodeInfo,
-) -> Any:
+) -> Tensor:
     if coordinate_transformation_mode not in ("half_pixel", "output_half_pixel"):
         raise LectError(f"there is no transformation {coordinate_transformation_mode!r}")
     return nn.roi_align(

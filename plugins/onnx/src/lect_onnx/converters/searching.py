@@ -13,7 +13,7 @@ from lect_onnx.importing.value import OnnxValue
 @converter("ArgMax", "ArgMin")
 def arg_extreme(
     x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, node: NodeInfo
-) -> Any:
+) -> Tensor:
     search = nn.argmax if node.op_type == "ArgMax" else nn.argmin
     return search(x, axis=axis, keepdims=bool(keepdims), last=bool(select_last_index))
 
@@ -25,12 +25,12 @@ def top_k(x: Tensor, k: OnnxValue, *, axis: int = -1, largest: int = 1, sorted: 
 
 
 @converter("NonZero")
-def non_zero(x: Tensor) -> Any:
+def non_zero(x: Tensor) -> Tensor:
     return nn.nonzero(x)
 
 
 @converter("Compress")
-def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Any:
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     source = x.reshape(x.size) if axis is None else x
     return nn.gather(source, nn.nonzero(condition)[0], axis=axis or 0)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def size_of(x: OnnxValue) -> OnnxValue:
 
 
 @converter("Reshape")
-def reshape(x: Tensor, shape: OnnxValue, *, allowzero: int = 0) -> Any:
+def reshape(x: Tensor, shape: OnnxValue, *, allowzero: int = 0) -> Tensor:
     if shape.known is not None:
         extents = enumerate(shape.sizes())
         return x.reshape([x.shape[k] if n == 0 and not allowzero else n for k, n in extents])
@@ -45,13 +44,13 @@ def reshape(x: Tensor, shape: OnnxValue, *, allowzero: int = 0) -> Any:
 
 
 @converter("Flatten")
-def flatten(x: Tensor, *, axis: int = 1) -> Any:
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     axis = axis if axis == x.ndim else normalized(axis, x.ndim)
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
 @converter("Squeeze")
-def squeeze(x: Tensor, axes: OnnxValue | None) -> Any:
+def squeeze(x: Tensor, axes: OnnxValue | None) -> Tensor:
     if axes is None:
         for extent in x.shape:
             if extent != 1:
@@ -67,7 +66,7 @@ def squeeze(x: Tensor, axes: OnnxValue | None) -> Any:
 
 
 @converter("Unsqueeze")
-def unsqueeze(x: Tensor, axes: OnnxValue) -> Any:
+def unsqueeze(x: Tensor, axes: OnnxValue) -> Tensor:
     rank = x.ndim + length_of(axes)
     if (known := axes.integers()) is None:
         is_new = axis_mask(axes, rank)
@@ -80,12 +79,12 @@ def unsqueeze(x: Tensor, axes: OnnxValue) -> Any:
 
 
 @converter("Transpose")
-def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Any:
+def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     return nn.transpose(x, axes=range(x.ndim)[::-1] if perm is None else perm)
 
 
 @converter("Expand")
-def expand(x: Tensor, shape: OnnxValue) -> Any:
+def expand(x: Tensor, shape: OnnxValue) -> Tensor:
     rank = max(x.ndim, length_of(shape))
     x = broadcast_dynamic(x, shape.sizes())
     own = (1,) * (rank - x.ndim) + x.shape
@@ -102,12 +101,12 @@ def _joint(extent: Size, wanted: Size) -> Size:
 
 
 @converter("Tile")
-def tile(x: Tensor, repeats: OnnxValue) -> Any:
+def tile(x: Tensor, repeats: OnnxValue) -> Tensor:
     return nn.tile(x, repeats=repeats.sizes())
 
 
 @converter("Concat")
-def concat(*parts: Tensor, axis: int) -> Any:
+def concat(*parts: Tensor, axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else nn.concat(*parts, axis=axis)
 
 
@@ -119,7 +118,7 @@ def _is_depth_last(mode: str) -> bool:
 
 
 @converter("DepthToSpace")
-def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     block, depth = (blocksize, blocksize), channels // blocksize**2
     if _is_depth_last(mode):
@@ -130,7 +129,7 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
 
 
 @converter("SpaceToDepth")
-def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     rows, columns = height // blocksize, width // blocksize
     blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize)

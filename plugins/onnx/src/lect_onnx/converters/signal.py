@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 import lect_nn_ops as nn
@@ -22,8 +20,8 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
     node: NodeInfo,
-) -> Any:
-    def transformed(signal: Tensor, along: int) -> Any:
+) -> Tensor:
+    def transformed(signal: Tensor, along: int) -> Tensor:
         extent = signal.shape[along]
         whole = 2 * (extent - 1) if inverse and onesided else extent
         (points,) = length.sizes() if length else [whole]
@@ -48,7 +46,7 @@ def stft(
     length: OnnxValue | None,
     *,
     onesided: int = 1,
-) -> Any:
+) -> Tensor:
     x = x[..., None] if x.ndim == 2 else x  # PyTorch has exported real signals so.
     (points,) = length.sizes() if length else [x.shape[1] if window is None else window.size]
     (hop,) = step.sizes()
@@ -65,7 +63,7 @@ def mel_weight_matrix(
     *,
     output_datatype: int = 1,
     node: NodeInfo,
-) -> Any:
+) -> Tensor:
     (count,), (points,) = bands.sizes(), dft_length.sizes()
     # The mel scale is a multiple of this logarithm, and the multiple cancels.
     low, high = (nn.log1p(f.astype(np.float64) / 700) for f in (lower_hertz, upper_hertz))

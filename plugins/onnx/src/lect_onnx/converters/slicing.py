@@ -50,7 +50,7 @@ def _end_of(position: Size, extent: Size) -> Size:
 
 def _slice_by_data(
     x: Tensor, starts: Tensor, ends: Tensor, axes: OnnxValue, steps: OnnxValue
-) -> Any:
+) -> Tensor:
     extents = sizes_tensor(x.shape)
     step = by_axis(steps.tensor, axes, x.ndim, 1)
     back = (step < 0).astype(np.int64)
@@ -97,7 +97,7 @@ def pad(
     axes: OnnxValue | None,
     *,
     mode: Any = "constant",
-) -> Any:
+) -> Tensor:
     fill = None if value is None or value.size == 0 else value.cast(x.element_type)
     amounts = pads.signed_sizes() if axes is None else _pads_of_all_axes(pads, axes, x.ndim)
     return nn.pad(x, fill, pads=amounts, mode=mode)

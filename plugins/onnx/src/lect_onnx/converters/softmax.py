@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import lect_nn_ops as nn
 from lect import Tensor
@@ -20,17 +19,17 @@ def _axes(x: Tensor, axis: int | None, node: NodeInfo) -> range:
 
 
 @converter("Softmax")
-def softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
+def softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Tensor:
     return nn.softmax(x, axes=_axes(x, axis, node))
 
 
 @converter("LogSoftmax")
-def log_softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
+def log_softmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Tensor:
     return nn.log_softmax(x, axes=_axes(x, axis, node))
 
 
 @converter("Hardmax")
-def hardmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Any:
+def hardmax(x: Tensor, *, axis: int | None = None, node: NodeInfo) -> Tensor:
     axes = _axes(x, axis, node)
     count = math.prod(x.shape[axes.start : axes.stop])
     rows = x.reshape(*x.shape[: axes.start], count, *x.shape[axes.stop :])

@@ -146,13 +146,13 @@ def _top_k(
 
 
 @substitute(nn.argsort)
-def _argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
+def _argsort(x: Tensor, *, axis: int, descending: bool) -> Tensor:
     keys = x.astype(np.int32) if _kind(x) == "b" else x
     return nn.top_k(keys, k=x.shape[axis], axis=axis, largest=descending)[1]
 
 
 @substitute(nn.not_equal)
-def _not_equal(a: Tensor, b: Tensor) -> Any:
+def _not_equal(a: Tensor, b: Tensor) -> Tensor:
     return ~(a == b)
 
 
@@ -182,7 +182,7 @@ def _rounding(x: Tensor) -> Any:
 
 
 @substitute(nn.trunc)
-def _trunc(x: Tensor) -> Any:
+def _trunc(x: Tensor) -> Tensor:
     return nn.select(x < 0, nn.ceil(x), nn.floor(x))
 
 
@@ -195,7 +195,7 @@ def _remainder(a: Tensor, b: Tensor) -> Any:
 
 
 @substitute(nn.floor_divide)
-def _floor_divide(a: Tensor, b: Tensor) -> Any:
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if _kind(a) == "f":
         rest = nn.fmod(a, b)
         whole = nn.rint((a - rest) / b)
@@ -205,7 +205,7 @@ def _floor_divide(a: Tensor, b: Tensor) -> Any:
     return whole - ((whole * b != a) & ((a < 0) != (b < 0))).astype(a.element_type)
 
 
-def _unsigned(x: Tensor) -> Any:
+def _unsigned(x: Tensor) -> Tensor:
     return x.astype(f"uint{x.element_type.bits}")
 
 
@@ -222,49 +222,49 @@ def _right_shift(a: Tensor, b: Tensor) -> Any:
     return (_unsigned(a ^ sign) >> _unsigned(b)).astype(a.element_type) ^ sign
 
 
-def _has_sign(x: Tensor) -> Any:
+def _has_sign(x: Tensor) -> Tensor:
     return (x < 0) | (1 / x < 0)
 
 
 @substitute(nn.copysign)
-def _copysign(a: Tensor, b: Tensor) -> Any:
+def _copysign(a: Tensor, b: Tensor) -> Tensor:
     return abs(a) * (1 - 2 * _has_sign(b).astype(a.element_type))
 
 
 @substitute(nn.atan2)
-def _atan2(a: Tensor, b: Tensor) -> Any:
+def _atan2(a: Tensor, b: Tensor) -> Tensor:
     slope = nn.select(a == 0, b * 0, nn.select(abs(a) == abs(b), 1, abs(a / b)))
     angle = nn.atan(nn.select(nn.isinf(b) & (a == 0), 0, slope))
     return nn.copysign(nn.select(_has_sign(b), math.pi - angle, angle), a)
 
 
 @substitute(nn.exp2)
-def _exp2(x: Tensor) -> Any:
+def _exp2(x: Tensor) -> Tensor:
     return nn.power(2, x)
 
 
-def _logarithm(x: Tensor, base: int) -> Any:
+def _logarithm(x: Tensor, base: int) -> Tensor:
     """ONNX has only the natural one. In f64, the quotient's error is lost in a narrower result."""
     return (nn.log(x.astype(np.float64)) / math.log(base)).astype(x.element_type)
 
 
 @substitute(nn.log2)
-def _log2(x: Tensor) -> Any:
+def _log2(x: Tensor) -> Tensor:
     return _logarithm(x, 2)
 
 
 @substitute(nn.log10)
-def _log10(x: Tensor) -> Any:
+def _log10(x: Tensor) -> Tensor:
     return _logarithm(x, 10)
 
 
 @substitute(nn.expm1)
-def _expm1(x: Tensor) -> Any:
+def _expm1(x: Tensor) -> Tensor:
     return nn.tanh(x / 2) * (nn.exp(x) + 1)
 
 
 @substitute(nn.log1p)
-def _log1p(x: Tensor) -> Any:
+def _log1p(x: Tensor) -> Tensor:
     """The factor undoes the rounding of the sum."""
     rounded = 1 + x
     return nn.select((rounded == 1) | (x == math.inf), x, nn.log(rounded) * (x / (rounded - 1)))

@@ -117,13 +117,13 @@ def divide(result: ResultType, a: Any, b: Any, rounding_mode: str | None = None)
 
 
 @converts(aten.remainder)
-def remainder(result: ResultType, a: Any, b: Any) -> Any:
+def remainder(result: ResultType, a: Any, b: Any) -> Tensor:
     """Here torch rounds a number to the half type first, which can move the result by a period."""
     return nn.remainder(as_dtype(a, result.dtype), as_dtype(b, result.dtype))
 
 
 @converts(aten.fmod)
-def fmod(result: ResultType, a: Any, b: Any) -> Any:
+def fmod(result: ResultType, a: Any, b: Any) -> Tensor:
     return nn.fmod(as_dtype(a, result.dtype), as_dtype(b, result.dtype))
 
 
@@ -145,17 +145,17 @@ _POWERS: dict[Any, Callable[[Any], Any]] = {
 
 
 @converts(aten.where.self)
-def where(result: ResultType, condition: Tensor, a: Any, b: Any) -> Any:
+def where(result: ResultType, condition: Tensor, a: Any, b: Any) -> Tensor:
     return nn.select(condition, as_dtype(a, result.dtype), as_dtype(b, result.dtype))
 
 
 @converts(aten.gelu.default)
-def gelu(result: ResultType, x: Tensor, *, approximate: Any = "none") -> Any:
+def gelu(result: ResultType, x: Tensor, *, approximate: Any = "none") -> Tensor:
     return nn.gelu(x, approximate=approximate)
 
 
 @converts(aten.leaky_relu.default)
-def leaky_relu(result: ResultType, x: Tensor, negative_slope: float = 0.01) -> Any:
+def leaky_relu(result: ResultType, x: Tensor, negative_slope: float = 0.01) -> Tensor:
     return nn.leaky_relu(x, alpha=negative_slope)
 
 
@@ -168,5 +168,5 @@ def elu(result: ResultType, x: Any, alpha: Any = 1, scale: Any = 1, input_scale:
 
 @converts(aten._to_copy.default, aten.clone.default, aten.lift_fresh_copy.default)
 @converts(aten.alias.default, aten.detach.default, prims.convert_element_type.default)
-def convert_dtype(result: ResultType, x: Tensor, *dtype: Any, **placement: Any) -> Any:
+def convert_dtype(result: ResultType, x: Tensor, *dtype: Any, **placement: Any) -> Tensor:
     return as_dtype(x, result.dtype)

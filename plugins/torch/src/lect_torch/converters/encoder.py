@@ -36,7 +36,7 @@ def encoder_layer(
     down_bias: Tensor,
     mask: Tensor | None = None,
     mask_type: int | None = None,
-) -> Any:
+) -> Tensor:
     batch, length, depth = *x.shape[:2], width // heads
     visible = None
     if mask is not None:  # Whatever its dtype, it hides where it is not zero.

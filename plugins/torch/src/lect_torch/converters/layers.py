@@ -16,7 +16,7 @@ from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
 
 
 @converts(aten.mm.default, aten.bmm.default)
-def matmul(result: ResultType, a: Tensor, b: Tensor) -> Any:
+def matmul(result: ResultType, a: Tensor, b: Tensor) -> Tensor:
     return nn.matmul(a, b)
 
 

@@ -15,7 +15,7 @@ from lect_torch.converters.registry import ResultType, as_dtype, aten, converts,
 
 @converts(aten.view.default, aten._unsafe_view.default, aten.reshape.default)
 @converts(aten.squeeze, aten.unsqueeze.default)
-def reshape(result: ResultType, x: Tensor, *how: Any) -> Any:
+def reshape(result: ResultType, x: Tensor, *how: Any) -> Tensor:
     return x.reshape(result.shape)
 
 
@@ -25,12 +25,12 @@ def expand(result: ResultType, x: Tensor, shape: Any, *, implicit: bool = False)
 
 
 @converts(aten.permute.default)
-def permute(result: ResultType, x: Tensor, axes: Sequence[int]) -> Any:
+def permute(result: ResultType, x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.transpose(axes)
 
 
 @converts(aten.t.default, aten.transpose.int)
-def transpose(result: ResultType, x: Tensor, first: int = 0, second: int = -1) -> Any:
+def transpose(result: ResultType, x: Tensor, first: int = 0, second: int = -1) -> Tensor:
     return x.swapaxes(first, second) if x.ndim > 1 else x
 
 
@@ -51,7 +51,7 @@ def _with_item(axis: int, others: Sequence[Any], item: Any) -> list[Any]:
     return items
 
 
-def _slice_axis(x: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Any:
+def _slice_axis(x: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Tensor:
     if count == x.shape[axis] and step == 1:
         return x
     return nn.slice_(
@@ -65,12 +65,12 @@ def _slice_axis(x: Tensor, axis: int, start: Size, count: Size, step: int = 1) -
 @converts(aten.slice.Tensor)
 def slice_(
     result: ResultType, x: Tensor, axis: int = 0, start: Any = None, end: Any = None, step: int = 1
-) -> Any:
+) -> Tensor:
     return _slice_axis(x, axis, _normalize_index(start, x.shape[axis]), result.shape[axis], step)
 
 
 @converts(aten.select.int)
-def select(result: ResultType, x: Tensor, axis: int, index: Size) -> Any:
+def select(result: ResultType, x: Tensor, axis: int, index: Size) -> Tensor:
     return _slice_axis(x, axis, _normalize_index(index, x.shape[axis]), 1).reshape(result.shape)
 
 
@@ -88,7 +88,7 @@ def slice_scatter(
     start: Any = None,
     end: Any = None,
     step: int = 1,
-) -> Any:
+) -> Tensor:
     count = part.shape[axis]
     if count == 0:
         return x
@@ -109,7 +109,7 @@ def copy(result: ResultType, x: Tensor, source: Any, non_blocking: bool = False)
 
 
 @converts(aten.cat.default)
-def concatenate(result: ResultType, parts: Sequence[Tensor], axis: int = 0) -> Any:
+def concatenate(result: ResultType, parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     # torch skips a tensor of shape [0], whatever the rank of the others.
     kept = [as_dtype(x, result.dtype) for x in parts if x.shape != (0,)] or parts[:1]
     return kept[0] if len(kept) == 1 else nn.concat(*kept, axis=axis)
@@ -126,12 +126,12 @@ def flip(result: ResultType, x: Any, axes: Sequence[int]) -> Any:
 
 
 @converts(aten.tril.default)
-def lower_triangle(result: ResultType, x: Tensor, diagonal: Size = 0) -> Any:
+def lower_triangle(result: ResultType, x: Tensor, diagonal: Size = 0) -> Tensor:
     return nn.trilu(x, k=diagonal, upper=False)
 
 
 @converts(aten.triu.default)
-def upper_triangle(result: ResultType, x: Tensor, diagonal: Size = 0) -> Any:
+def upper_triangle(result: ResultType, x: Tensor, diagonal: Size = 0) -> Tensor:
     return nn.trilu(x, k=diagonal)
 
 
@@ -142,7 +142,7 @@ def _pads(x: Tensor, pairs: Sequence[Size]) -> list[Size]:
 
 
 @converts(aten.constant_pad_nd.default)
-def pad(result: ResultType, x: Tensor, pairs: Sequence[Size], value: Any = 0) -> Any:
+def pad(result: ResultType, x: Tensor, pairs: Sequence[Size], value: Any = 0) -> Tensor:
     return nn.pad(x, as_dtype(value, x.dtype), pads=_pads(x, pairs))
 
 
@@ -181,7 +181,7 @@ def full(result: ResultType, like: Any, value: Any, **placement: Any) -> Any:
 
 
 @converts(aten.scalar_tensor.default)
-def scalar(result: ResultType, value: Any, **placement: Any) -> Any:
+def scalar(result: ResultType, value: Any, **placement: Any) -> Tensor:
     return as_dtype(value, result.dtype)
 
 

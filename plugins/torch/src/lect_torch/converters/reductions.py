@@ -36,7 +36,7 @@ converts(aten.amin.default, aten.min.default)(_reducing(nn.reduce_min))
 
 
 @converts(aten.any.default, aten.any.dim, aten.any.dims)
-def any_(result: ResultType, x: Tensor, axes: Any = None, keepdim: bool = False) -> Any:
+def any_(result: ResultType, x: Tensor, axes: Any = None, keepdim: bool = False) -> Tensor:
     truths = x.astype(np.bool_)
     return truths if axes == [] else nn.reduce_max(truths, axes=_axes(x, axes), keepdims=keepdim)
 
@@ -76,20 +76,20 @@ _declare_arg_reduction(nn.argmin, nn.reduce_min, aten.argmin.default, aten.min.d
 
 
 @converts(aten.cumsum.default)
-def cumsum(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
+def cumsum(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Tensor:
     return nn.cumsum(x.astype(result.dtype), axis=axis)
 
 
 @converts(aten.cumprod.default)
-def cumprod(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Any:
+def cumprod(result: ResultType, x: Tensor, axis: int, *, dtype: Any = None) -> Tensor:
     return nn.cumprod(x.astype(result.dtype), axis=axis)
 
 
 @converts(aten._softmax.default)
-def softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Any:
+def softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
     return nn.softmax(x.astype(result.dtype), axes=[axis])
 
 
 @converts(aten._log_softmax.default)
-def log_softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Any:
+def log_softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
     return nn.log_softmax(x.astype(result.dtype), axes=[axis])

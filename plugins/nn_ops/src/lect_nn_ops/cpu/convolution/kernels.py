@@ -84,7 +84,7 @@ def avg_pool(
 
 
 @lect.traced
-def relu(x: Tensor) -> Any:
+def relu(x: Tensor) -> Tensor:
     """After a short sum it is a good part of the work, and x86 has no instruction for `maximum`."""
     return elementwise.select(x <= 0, 0, x)
 
