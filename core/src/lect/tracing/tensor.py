@@ -225,16 +225,26 @@ class Tensor:
     copy, repeat, take = _unary(np.copy), _unary(np.repeat), _unary(np.take)
     diagonal, trace = _unary(np.diagonal), _unary(np.trace)
     ravel = flatten = _unary(np.ravel)
-    T = property(_unary(np.transpose))
-    mT = property(_unary(np.matrix_transpose))
+
+    @property
+    def T(self) -> Self:
+        return self._apply_for_tensor(np.transpose)
+
+    @property
+    def mT(self) -> Self:
+        return self._apply_for_tensor(np.matrix_transpose)
+
+    def _apply_for_tensor(self, function: Callable[..., Any], *rest: Any, **keywords: Any) -> Self:
+        result: Self = self.apply(function, self, *rest, **keywords)
+        return result
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         keywords = {} if order == "C" else {"order": order}
-        return self.apply(np.reshape, self, _one_tuple(shape), **keywords)  # type: ignore[no-any-return]
+        return self._apply_for_tensor(np.reshape, _one_tuple(shape), **keywords)
 
     def transpose(self, *axes: Any) -> Tensor:
         is_reversal = not axes or axes[0] is None
-        return self.apply(np.transpose, self, None if is_reversal else _one_tuple(axes))  # type: ignore[no-any-return]
+        return self._apply_for_tensor(np.transpose, None if is_reversal else _one_tuple(axes))
 
 
 _NEED_NO_CHECK = frozenset({Tensor, np.ndarray, bool, int, float})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from lect_kernel.language.memory import Memory
 from lect_kernel.language.scalar import Scalar, as_size, index, promote, scalar
 
 
+@overload
+def launch(
+    body: Callable[..., None], result: lect.ShapedType, /, *, tasks: Sequence[Size], work: Size
+) -> lect.Tensor: ...
+@overload
+def launch(
+    body: Callable[..., None], *results: lect.ShapedType, tasks: Sequence[Size], work: Size
+) -> Any: ...
 def launch(
     body: Callable[..., None], *results: lect.ShapedType, tasks: Sequence[Size], work: Size
 ) -> Any:

@@ -66,7 +66,7 @@ def attention(
         tasks=[*batch, ceil_div(queries, tile.width)],
         work=tile.cycles(steps),
     )
-    return result.astype(element)  # type: ignore[no-any-return]
+    return result.astype(element)
 
 
 def _mask_shape(mask: Tensor, batch: Sequence[Size], queries: Size, keys: Size) -> list[Size]:

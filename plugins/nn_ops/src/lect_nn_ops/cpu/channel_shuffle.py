@@ -87,7 +87,7 @@ def _shuffled(
                     result.write(result_at(row, done + kx.lanes(vector.lanes)), vector)
                     done += vector.lanes
 
-    return kx.launch(  # type: ignore[no-any-return]
+    return kx.launch(
         task,
         x.type.with_shape(shape),
         tasks=[ceil_div(count, block)],

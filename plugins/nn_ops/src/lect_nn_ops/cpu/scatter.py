@@ -63,7 +63,7 @@ def _scattered(
                         new = kx.memory(updates).read([*row, i], mask)
                         result.write([start + i], COMBINE[reduction](old, new), mask)
 
-    return kx.launch(task, flat.type, tasks=[], work=x.size + updates.size).reshape(x.shape)  # type: ignore[no-any-return]
+    return kx.launch(task, flat.type, tasks=[], work=x.size + updates.size).reshape(x.shape)
 
 
 @lect.traced

@@ -46,7 +46,7 @@ def _scattered(
                 old = result[row, place, column]
                 result[row, place, column] = COMBINE[reduction](old, new)
 
-    return kx.launch(task, lines.type, tasks=[outer, stretches, inner], work=lines.size)  # type: ignore[no-any-return]
+    return kx.launch(task, lines.type, tasks=[outer, stretches, inner], work=lines.size)
 
 
 @lect.traced

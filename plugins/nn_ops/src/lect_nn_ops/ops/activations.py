@@ -1,7 +1,5 @@
 """Activation functions, each made of elementwise ops."""
 
-# mypy: disable-error-code="no-any-return"
-
 from __future__ import annotations
 
 import math

@@ -39,4 +39,4 @@ def attention(
         common_element(visible, kinds="b")
         require_broadcast(visible.shape, scores.shape)
         scores = select(visible, scores, -math.inf)
-    return matmul(softmax(scores), widened(value)).astype(element)  # type: ignore[no-any-return]
+    return matmul(softmax(scores), widened(value)).astype(element)

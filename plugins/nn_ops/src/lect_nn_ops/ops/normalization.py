@@ -1,7 +1,5 @@
 """Ops that scale a tensor by its own statistics."""
 
-# mypy: disable-error-code="no-any-return"
-
 from __future__ import annotations
 
 import math

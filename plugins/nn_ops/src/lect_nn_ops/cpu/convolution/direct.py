@@ -89,7 +89,7 @@ def convolve(
                 for p in kx.loop(kx.minimum(filters.count - first_panel, chunk)):
                     multiply(result, pixels, first_panel + p, t)
 
-    return kx.launch(  # type: ignore[no-any-return]
+    return kx.launch(
         task,
         x.ir_context.foundation.tensor_type([*places, outputs], tile.dtype),
         tasks=[ceil_div(all_tiles, tiles), chunks],

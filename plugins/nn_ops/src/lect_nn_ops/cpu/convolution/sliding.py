@@ -139,7 +139,7 @@ def _slide(
             run(result, indices, channel, mask)
 
     shape = [images, *outer_places, length, channels]
-    return kx.launch(  # type: ignore[no-any-return]
+    return kx.launch(
         task,
         x.ir_context.foundation.tensor_type(shape, element),
         tasks=[images, *outer_places, ceil_div(length, span)],

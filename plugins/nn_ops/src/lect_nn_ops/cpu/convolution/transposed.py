@@ -75,7 +75,7 @@ def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes:
                 result[image, *at, output] = exactly(image, at, output)
 
     result = kx.launch(task, sums.type, tasks=sums.shape[:-1], work=sums.size // 4)
-    return result if bias is None else result + bias  # type: ignore[no-any-return]
+    return result if bias is None else result + bias
 
 
 @lect.traced

@@ -168,7 +168,7 @@ class _Convolution:
                 self._finish(result, block, panel, evaluated, 0)
 
         if not isinstance(blocks, int) or blocks >= _MIN_BLOCKS_TO_FUSE:
-            return kx.launch(whole, result, tasks=[blocks], work=work)  # type: ignore[no-any-return]
+            return kx.launch(whole, result, tasks=[blocks], work=work)
 
         # Too few blocks to go round: threads share the evaluations, and then take a panel each.
         def evaluate(evaluated: kx.Memory, patch: Scalar) -> None:
@@ -185,7 +185,7 @@ class _Convolution:
         def finish(result: kx.Memory, block: Scalar, panel: Scalar) -> None:
             self._finish(result, block, panel, kx.memory(shared), block)
 
-        return kx.launch(finish, result, tasks=[blocks, self.panel_count], work=work)  # type: ignore[no-any-return]
+        return kx.launch(finish, result, tasks=[blocks, self.panel_count], work=work)
 
     def _count(self, block: Scalar) -> Scalar:
         return kx.minimum(self.patches - block * self.block, self.block)
