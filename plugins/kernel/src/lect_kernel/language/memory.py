@@ -38,9 +38,8 @@ class Memory:
         lanes = emitter.lanes_of(*indices)
         if common_lanes([lanes, stored.lanes, mask.lanes if mask is not None else 1]) != lanes:
             raise LectError("a vector can be written only at indices that have its lanes")
-        masks = _mask_operand(mask)
-        attributes = {"indices": indices, "operandSegmentSizes": (1, 1, len(masks))}
-        emitter.emit(ops.write, [self.value, stored.value, *masks], (), attributes)
+        operands = [self.value, stored.value, *_mask_operand(mask)]
+        emitter.emit(ops.write, operands, (), {"indices": indices})
 
     def prefetch(self, key: Sequence[Any], level: int = 1) -> None:
         """Asks for an element in the cache of that level. It may lie past the end."""
