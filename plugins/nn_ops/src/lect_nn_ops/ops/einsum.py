@@ -9,8 +9,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import lect
 from lect import LectError, Size, Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.indexing import gather, iota
 from lect_nn_ops.ops.linear import matmul
@@ -18,6 +21,8 @@ from lect_nn_ops.ops.reductions import reduce_sum
 from lect_nn_ops.shapes import broadcast_shapes, common_element
 
 _SUBSCRIPTS = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
+_MAX_PATH_LABELS = 52  # NumPy has a letter for each.
+_MAX_SEARCHED_TERMS = 6  # The exhaustive search is factorial.
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class _Term:
 
     tensor: Any
     labels: list[str]
+    position: int
+    """That of the first operand that went into it."""
 
     def grouped(self, *groups: Sequence[str]) -> Any:
         """The tensor with one axis for each group of labels. A missing label has the size 1."""
@@ -39,24 +46,32 @@ class _Term:
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
         if not axes:
             return self
-        return _Term(reduce_sum(self.tensor, axes=axes), [x for x in self.labels if x in needed])
+        labels = [label for label in self.labels if label in needed]
+        return _Term(reduce_sum(self.tensor, axes=axes), labels, self.position)
 
 
 @NnDialect.op
 def einsum(*operands: Tensor, equation: str) -> Tensor:
-    """`np.einsum`. The operands are contracted from left to right."""
+    """`np.einsum`. The operands are contracted in pairs, in the order that costs least."""
     common_element(*operands, kinds="iufc")
     inputs, output = _parse(equation, [x.ndim for x in operands])
-    terms = [_diagonal(x, labels) for x, labels in zip(operands, inputs, strict=True)]
+    terms = [_diagonal(x, inputs[at], at) for at, x in enumerate(operands)]
     extents: dict[str, Size] = {}
     for term in terms:
         for label, extent in zip(term.labels, term.tensor.shape, strict=True):
             (extents[label],) = broadcast_shapes([extents.get(label, 1)], [extent])
-    result, *rest = map(_squeezed, terms)
-    for k, term in enumerate(rest):
-        needed = {*output, *(label for later in rest[k + 1 :] for label in later.labels)}
-        result = _contract(result, term, needed, extents)
-    return result.summed_to(output).grouped(*[[label] for label in output])  # type: ignore[no-any-return]
+    terms = list(map(_squeezed, terms))
+    for step in _contraction_path(terms, output, extents):
+        result, *rest = (terms[at] for at in sorted(step))
+        terms = [term for at, term in enumerate(terms) if at not in step]
+        while rest:
+            term = rest.pop(0)
+            needed = {*output, *(label for later in (*rest, *terms) for label in later.labels)}
+            # The earlier operand stays on the left: weights come later, and are packed as a RHS.
+            a, b = sorted((result, term), key=lambda each: each.position)
+            result = _contract(a, b, needed, extents)
+        terms.append(result)
+    return terms[0].summed_to(output).grouped(*[[label] for label in output])  # type: ignore[no-any-return]
 
 
 def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
@@ -87,7 +102,7 @@ def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[s
     return inputs, output
 
 
-def _diagonal(x: Any, labels: list[str]) -> _Term:
+def _diagonal(x: Any, labels: list[str], position: int) -> _Term:
     """The elements at which the axes that share a label share an index."""
     for label, count in Counter(labels).items():
         if count > 1:
@@ -100,13 +115,33 @@ def _diagonal(x: Any, labels: list[str]) -> _Term:
             flat = x.transpose(others + same).reshape(*[x.shape[a] for a in others], strides.pop())
             x = gather(flat, iota(count=extent) * sum(strides), axis=-1)
             labels = [*(labels[axis] for axis in others), label]
-    return _Term(x, labels)
+    return _Term(x, labels, position)
 
 
 def _squeezed(term: _Term) -> _Term:
     """Drops the axes of size 1, which broadcast."""
     labels = [label for label, n in zip(term.labels, term.tensor.shape, strict=True) if n != 1]
-    return _Term(term.grouped(*[[label] for label in labels]), labels)
+    return _Term(term.grouped(*[[label] for label in labels]), labels, term.position)
+
+
+def _contraction_path(
+    terms: Sequence[_Term], output: Sequence[str], extents: dict[str, Size]
+) -> Sequence[Sequence[int]]:
+    """Each step takes those terms out of the list, and appends their contraction."""
+    labels = dict.fromkeys(label for term in terms for label in term.labels)
+    if len(terms) < 3 or len(labels) > _MAX_PATH_LABELS:
+        return [range(len(terms))]
+    numbers = {label: number for number, label in enumerate(labels)}
+    arguments: list[Any] = []
+    for term in terms:
+        shape = [max(kx.typical(extents[label]), 1) for label in term.labels]
+        # Elements without fields take no memory, whatever the shape.
+        arguments += np.empty(shape, []), [numbers[label] for label in term.labels]
+    arguments.append([numbers[label] for label in output if label in numbers])
+    search = "optimal" if len(terms) <= _MAX_SEARCHED_TERMS else "greedy"
+    # By default NumPy allows no intermediate result that is larger than the operands.
+    path, _ = np.einsum_path(*arguments, optimize=(search, 1 << 256))
+    return path[1:]
 
 
 def _contract(a: _Term, b: _Term, needed: set[str], extents: dict[str, Size]) -> _Term:
@@ -119,4 +154,4 @@ def _contract(a: _Term, b: _Term, needed: set[str], extents: dict[str, Size]) ->
     left, right = a.grouped(*outer, rows, summed), b.grouped(*outer, summed, columns)
     product = matmul(left, right) if summed else left * right
     labels = batch + rows + columns
-    return _Term(product.reshape([extents[label] for label in labels]), labels)
+    return _Term(product.reshape([extents[label] for label in labels]), labels, a.position)
