@@ -108,3 +108,48 @@ def test_one_compilation_pads_every_length_to_a_whole_number_of_strides(target):
         expected = conv(x, w, np.zeros(2), 1, strides=[2], pads=[n % 2, 1], dilations=[1])
         assert expected.shape[2] == (n + 1) // 2
         assert_close(executable(x), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pooling_with_windows_longer_than_the_input(seed, target):
+    random = np.random.default_rng(seed)
+    kernel, pads = random.integers(9, 13, 2).tolist(), random.integers(9, 14, 4).tolist()
+    window = {"strides": [3, 5], "pads": pads, "dilations": [1 + seed % 2, 1]}
+    window |= {"kernel": kernel, "ceil_mode": seed < 2}
+
+    def pools(x):
+        return nn.max_pool(x, **window), nn.avg_pool(x, count_include_pad=True, **window)
+
+    shape = [1, 2, "h", "w"] if seed % 3 else [1, 2, 5, 4]
+    type = lect.IrContext.instance().foundation.tensor_type(shape, "float32")
+    executable = lect.compile(lect.trace(pools, type), target)
+    for extents in [(5, 4), (6, 14)] if seed % 3 else [(5, 4)]:
+        x = random_tensor((1, 2, *extents))
+        largest, mean = executable(x)
+        np.testing.assert_array_equal(largest, pool(x, **window))
+        assert_close(mean, pool(x, count_include_pad=True, **window).astype("f"), atol=1e-6)
+
+
+@pytest.mark.parametrize("extents", [(7, 5), pytest.param(("h", "w"), marks=pytest.mark.slow)])
+def test_a_vast_window_costs_what_its_input_does(extents, target):
+    """Each window has 10^14 taps, so a pool that visited them would not end."""
+    taps = 10**7
+    window = {"kernel": [taps] * 2, "strides": [taps] * 2, "pads": [taps // 2] * 4}
+
+    def pools(x):
+        last = x.transpose(0, 2, 3, 1)
+        return (
+            nn.max_pool(x, **window),
+            nn.avg_pool(x, **window),
+            nn.max_pool_channels_last(last, **window),
+            nn.avg_pool_channels_last(last, count_include_pad=True, **window) * float(taps**2),
+            nn.max_pool_indices(x, **window),
+        )
+
+    type = lect.IrContext.instance().foundation.tensor_type([1, 16, *extents], "float32")
+    x = random_tensor((1, 16, 7, 5))
+    planes = x.reshape(16, -1)
+    expected = planes.max(1), planes.mean(1), planes.max(1), planes.sum(1), planes.argmax(1)
+    results = lect.compile(lect.trace(pools, type), target)(x)
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_close(actual.ravel(), wanted, atol=1e-5)

@@ -23,24 +23,31 @@ from lect_nn_ops.ops.windows import Slide, per_axis, slides
 from lect_nn_ops.shapes import common_element, divide_exactly, require_rank, require_shape
 
 
-def _input_indices(window: Sequence[Slide], places: Sequence[Size]) -> list[Any]:
-    """For each axis, the index [taps, places] that each tap reads in each place."""
-    shape = [*(slide.taps for slide in window), *places]
-    rank = len(window)
+def _input_indices(
+    window: Sequence[Slide], places: Sequence[Size], pooled: bool = False
+) -> list[Any]:
+    """For each axis, the index [taps, places] that each tap reads in each place.
+
+    With `pooled`, only the taps that a pool visits.
+    """
+    shape = [*(slide.visited_taps if pooled else slide.taps for slide in window), *places]
+    rank, position = len(window), Slide.visited_position if pooled else Slide.position
 
     def arange(axis: int) -> Any:
         return iota(count=shape[axis]).reshape(shape[axis], *[1] * (2 * rank - 1 - axis))
 
-    grids = [s.position(arange(rank + k), arange(k)) for k, s in enumerate(window)]
+    grids = [position(s, arange(rank + k), arange(k)) for k, s in enumerate(window)]
     flat = (math.prod(shape[:rank]), math.prod(places))
     return [np.broadcast_to(grid, shape).reshape(flat) for grid in grids]  # type: ignore[arg-type]
 
 
-def _flat_positions(window: Sequence[Slide], places: Sequence[Size]) -> tuple[Any, Any]:
+def _flat_positions(
+    window: Sequence[Slide], places: Sequence[Size], pooled: bool = False
+) -> tuple[Any, Any]:
     """The row-major position [taps, places] in one image, and whether that is inside it."""
     flat: Any = 0
     inside: Any = True
-    for slide, index in zip(window, _input_indices(window, places), strict=True):
+    for slide, index in zip(window, _input_indices(window, places, pooled), strict=True):
         flat = flat * slide.extent + index
         inside = inside & (index >= 0) & (index < slide.extent)
     return flat, inside
@@ -93,7 +100,7 @@ def max_pool_indices(
         x, kernel=kernel, strides=strides, pads=pads, dilations=dilations, ceil_mode=ceil_mode
     )
     window, planes = slides(x, kernel, strides, pads, dilations), x.shape[0] * x.shape[1]
-    flat, inside = _flat_positions(window, best.shape[2:])
+    flat, inside = _flat_positions(window, best.shape[2:], pooled=True)
     values = gather(x.reshape(planes, math.prod(x.shape[2:])), select(inside, flat, 0), axis=1)
     found = (values == best.reshape(planes, 1, flat.shape[1])) | (values != values)
     return gather_elements(flat, argmax(found & inside, axis=1), axis=0).reshape(best.shape)  # type: ignore[no-any-return]

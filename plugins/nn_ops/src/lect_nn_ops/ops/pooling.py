@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,26 @@ import numpy as np
 import lect_kernel
 from lect import Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.windows import Slide, positions, slides
+from lect_nn_ops.ops.windows import Slide, slides
 from lect_nn_ops.shapes import common_element
 
 
 def _pooled_shape(x: Tensor, window: Sequence[Slide], ceil_mode: bool) -> list[Size]:
     return [*x.shape[:2], *(slide.places(ceil_mode) for slide in window)]
+
+
+def _reduced(
+    reduction: Callable[..., lect_kernel.Scalar],
+    source: lect_kernel.padded,
+    window: Sequence[Slide],
+    n: Any,
+    c: Any,
+    places: Sequence[Any],
+) -> lect_kernel.Scalar:
+    def term(*visits: Any) -> lect_kernel.Scalar:
+        return source[n, c, *map(Slide.visited_position, window, places, visits)]
+
+    return reduction([slide.visited_taps for slide in window], term)
 
 
 def counted_taps(window: Sequence[Slide], places: Sequence[Any], count_include_pad: bool) -> Any:
@@ -54,7 +68,7 @@ def max_pool(
     source, window = lect_kernel.padded(x, lowest), slides(x, kernel, strides, pads, dilations)
 
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
-        return lect_kernel.max(kernel, lambda *taps: source[n, c, *positions(window, places, taps)])
+        return _reduced(lect_kernel.max, source, window, n, c, places)
 
     return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)
 
@@ -75,9 +89,7 @@ def avg_pool(
     source, window = lect_kernel.padded(x), slides(x, kernel, strides, pads, dilations)
 
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
-        total = lect_kernel.sum(
-            kernel, lambda *taps: source[n, c, *positions(window, places, taps)]
-        )
+        total = _reduced(lect_kernel.sum, source, window, n, c, places)
         return total / counted_taps(window, places, count_include_pad)  # type: ignore[no-any-return]
 
     return lect_kernel.compute(_pooled_shape(x, window, ceil_mode), element)

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import lect
 from lect import LectError, Size, Tensor, sizes
 from lect_nn_ops.shapes import require_rank
+
+# Up to so many taps along an axis, a loop of constant length is worth the taps that it wastes.
+_SHORT_WINDOW = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,25 @@ class Slide:
     def position(self, place: Any, tap: Any) -> Any:
         """The index that a tap reads. In the padding it is out of range."""
         return place * self.stride + tap * self.dilation - self.before
+
+    @property
+    def visited_taps(self) -> Size:
+        """How many taps a pool reads: no more than the input can hold, however long the window."""
+        most = (self.extent + self.dilation - 1) // self.dilation
+        is_short = isinstance(self.taps, int) and self.taps <= _SHORT_WINDOW
+        if is_short and not isinstance(most, int):
+            return self.taps
+        return sizes.maximum(sizes.minimum(self.taps, most), 1)
+
+    def visited_position(self, place: Any, visit: Any) -> Any:
+        """The index that one of `visited_taps` reads. They are consecutive taps of the window, and
+        include all that are inside the input.
+        """
+        spare: Any = self.taps - self.visited_taps
+        if spare == 0 or self.before == 0:
+            return self.position(place, visit)
+        in_padding = (self.dilation - 1 - self.position(place, 0)) // self.dilation
+        return self.position(place, np.minimum(np.maximum(in_padding, 0), spare) + visit)
 
 
 def slides(

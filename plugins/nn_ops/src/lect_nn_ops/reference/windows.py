@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -45,13 +44,32 @@ class _Window:
                 padded[..., *map(slice, starts, starts + places * self.strides, self.strides)],
             )
 
-    def padded(self, x: Array, fill: Any) -> Array:
-        """With room for a last window that overhangs."""
-        return _surrounded(x, self.before, self.after + self.strides, fill)
+    def met(self, axis: int, places: int, start: int, stop: int) -> tuple[Array, Array]:
+        """For each place, the first index from `start` to `stop` that taps meet, and how many."""
+        origins, gap = (
+            np.arange(places) * self.strides[axis] - self.before[axis],
+            self.dilations[axis],
+        )
+        first, last = (
+            np.clip(-((origins - end) // gap), 0, self.kernel[axis]) for end in (start, stop)
+        )
+        return origins + first * gap, last - first
+
+    def pooled(self, x: Array, ceil_mode: bool, function: np.ufunc, identity: Any) -> Array:
+        """Reduces the windows one axis at a time, without the taps that meet no element."""
+        for axis, places in enumerate(self.places(x, ceil_mode)):
+            x = np.moveaxis(x, 2 + axis, -1)
+            firsts, counts = self.met(axis, places, 0, x.shape[-1])
+            total = np.full((*x.shape[:-1], places), identity, x.dtype)
+            for tap in range(counts.max(initial=0)):
+                elements = x.take(firsts + tap * self.dilations[axis], -1, mode="clip")
+                function(total, elements, out=total, where=tap < counts)
+            x = np.moveaxis(total, -1, 2 + axis)
+        return x
 
 
-def _surrounded(x: Array, before: Any, after: Any, fill: Any = 0) -> Array:
-    return np.pad(x, [(0, 0), (0, 0), *zip(before, after, strict=True)], constant_values=fill)
+def _surrounded(x: Array, before: Any, after: Any) -> Array:
+    return np.pad(x, [(0, 0), (0, 0), *zip(before, after, strict=True)])
 
 
 def _finished(total: Array, bias: Array | None, dtype: np.dtype[Any]) -> Array:
@@ -65,7 +83,9 @@ def _conv(x: Array, w: Array, bias: Array | None, *, groups: int, **geometry: An
     places, (outputs, depth) = window.places(x), w.shape[:2]
     filters: Any = wide(w).reshape(groups, outputs // groups, depth, *window.kernel)
     total = np.zeros((len(x), *filters.shape[:2], math.prod(places)), filters.dtype)
-    for tap, met in window.taps(window.padded(wide(x), 0), places):
+    for tap, met in window.taps(
+        _surrounded(wide(x), window.before, window.after + window.strides), places
+    ):
         columns = met.reshape(len(x), groups, depth, total.shape[-1])
         total += np.ascontiguousarray(filters[..., *tap]) @ np.ascontiguousarray(columns)
     return _finished(total.reshape(len(x), outputs, *places), bias, x.dtype)
@@ -98,22 +118,20 @@ def _max_pool(x: Array, *, ceil_mode: bool, **geometry: Any) -> Array:
     window = _Window(**geometry)
 
     def pick(values: Array) -> Any:
-        taps = window.taps(window.padded(values, lowest(values.dtype)), window.places(x, ceil_mode))
-        return functools.reduce(np.maximum, (met for _, met in taps))
+        return window.pooled(values, ceil_mode, np.maximum, lowest(values.dtype))
 
     return largest(pick, x)
 
 
 def _avg_pool(x: Array, *, ceil_mode: bool, count_include_pad: bool, **geometry: Any) -> Array:
     window = _Window(**geometry)
-
-    def sums(values: Array, fill: float) -> Any:
-        padded = _surrounded(values, window.before, window.after, fill)
-        padded = _surrounded(padded, 0 * window.before, window.strides)
-        return sum(met for _, met in window.taps(padded, window.places(x, ceil_mode)))
-
-    counts = sums(np.ones((1, 1, *x.shape[2:])), count_include_pad)
-    return converted(sums(wide(x), 0) / counts, x.dtype)
+    counts: Any = 1.0
+    for axis, places in enumerate(window.places(x, ceil_mode)):
+        start, stop = 0, x.shape[2 + axis]
+        if count_include_pad:
+            start, stop = -window.before[axis], stop + window.after[axis]
+        counts = np.multiply.outer(counts, window.met(axis, places, start, stop)[1])
+    return converted(window.pooled(wide(x), ceil_mode, np.add, 0) / counts, x.dtype)
 
 
 KERNELS = kernels(
