@@ -96,12 +96,61 @@ def test_a_pool_window_longer_than_its_input(opset, op):
     compare(f"g (float[1, 2, 3] x) => {body}", opset, [floats(1, 2, 3)])
 
 
+def chain(*nodes):
+    body = " ".join(f"p{k + 1} = {node.replace('$', f'p{k}')}" for k, node in enumerate(nodes))
+    weights = "<float[1, 1, 3] w = {1, 2, 3}, int64[6] ends = {0, 0, 0, 0, 0, 3}>"
+    return f"g (float[1, 1, n] p0) => (float[1, 1, m] p{len(nodes)}) {weights} {{ {body} }}"
+
+
+HALVE = "MaxPool<kernel_shape = [2], strides = [2]>($)"
+OVERLAP = "MaxPool<kernel_shape = [3], strides = [2]>($)"
+WIDE = "AveragePool<kernel_shape = [7], strides = [3], pads = [1, 0]>($)"
+
+
 @pytest.mark.slow
 def test_the_sizes_of_a_chain_of_pools_stay_short():
-    pools = [f"p{k + 1} = MaxPool<kernel_shape = [2], strides = [2]>(p{k})" for k in range(8)]
-    text = f"g (float[1, 1, n] p0) => (float[1, 1, m] p8) {{ {' '.join(pools)} }}"
-    assert len(str(lect_onnx.from_model(parse(text)).outputs["p8"].type)) < 400
+    text, n = chain(*[HALVE] * 8), lect.sizes.symbol("n")
+    size = lect_onnx.from_model(parse(text)).outputs["p8"].type.shape[2]
+    assert size == lect.sizes.maximum(n // 256, lect.sizes.minimum(n, 1))
     compare(text, 18, *[[floats(1, 1, n)] for n in (1, 5, 600)])
+    assert lect.compile(lect_onnx.from_model(parse(text)))(floats(1, 1, 0)).shape == (1, 1, 0)
+
+
+def test_a_later_pool_may_give_nothing():
+    compare(chain(HALVE, OVERLAP), 18, *[[floats(1, 1, n)] for n in range(1, 12)])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [OVERLAP, OVERLAP, OVERLAP],
+        [HALVE, WIDE, HALVE],
+        [HALVE, "Conv<strides = [2], pads = [1, 1]>($, w)", OVERLAP, "Pad($, ends)", HALVE],
+        [HALVE, "Concat<axis = 2>($, $, $, $, $)", HALVE, OVERLAP],
+        [HALVE, "Concat<axis = 2>($, p0)", WIDE, HALVE],
+        ['Conv<strides = [3], auto_pad = "SAME_UPPER">($, w)', HALVE, OVERLAP],
+    ],
+)
+def test_chained_pools_have_the_sizes_of_onnx_runtime(nodes):
+    model = parse(chain(*nodes))
+    session, compared = oracle(model), 0
+    executable = lect.compile(lect_onnx.from_model(model), "reference")
+    for n in range(1, 48):
+        try:
+            (expected,) = session.run(None, {"p0": floats(1, 1, n)})
+        except Exception:  # It refuses an empty input, and a negative size.
+            continue
+        np.testing.assert_allclose(executable(floats(1, 1, n)), expected, atol=1e-5, strict=True)
+        compared += 1
+    assert compared > 30
+
+
+def test_an_overhang_is_not_counted_however_wide_the_padding():
+    node = "AveragePool<kernel_shape = [{0}, {0}], strides = [{0}, {0}], pads = [{1}, {1}, 0, 0]"
+    node = node.format(10**6, 10**5) + ", count_include_pad = 1>(x)"
+    model = parse(f"g (float[1, 1, n, 3] x) => (y) {{ y = {node} }}", 19)
+    y = lect.compile(lect_onnx.from_model(model))(np.ones((1, 1, 2, 3), "f"))
+    np.testing.assert_allclose(y, [[[[6 / 100_002 / 100_003]]]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

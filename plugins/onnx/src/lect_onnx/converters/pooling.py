@@ -9,8 +9,10 @@ from typing import Any
 import lect
 import lect_nn_ops as nn
 from lect import Size, Tensor, sizes
+from lect_onnx.converters.casts import widened
 from lect_onnx.converters.convolution import padding, spatial_axes
 from lect_onnx.converters.normalization import p_norm
+from lect_onnx.converters.pooled_sizes import pooled_size
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.registry import NodeInfo, converter
 from lect_onnx.importing.value import OnnxValue
@@ -45,28 +47,19 @@ def _with_overhang(
     strides: Sequence[int] | None,
     dilations: Sequence[int] | None,
 ) -> Sequence[Size] | None:
-    """The pads, grown at the end for a window that is longer than the padded input.
-
-    ONNX Runtime and ONNX's shape inference round `(padded - span) / stride` toward zero, where the
-    spec rounds down. So a window that overhangs by less than a stride gives one value.
-    """
+    """The pads, grown at the end for a window that is longer than the padded input."""
     rank = len(extents)
     margins = list(pads or [0] * (2 * rank))
     for axis, (extent, stride, span) in enumerate(
         spatial_axes(extents, kernel, strides, dilations)
     ):
-        shortfall = span - margins[axis] - margins[rank + axis]
-        if shortfall <= 1 or stride == 1:  # No input that has elements can overhang so.
-            continue
-        overhang = sizes.maximum(extent, shortfall) - extent
-        if isinstance(extent, int) or extent.name:
-            overhang = sizes.minimum(overhang, stride - 1)
-        else:
-            # With that minimum, a size would double in length at each pool of a network. So the
-            # longer overhang, whose result is empty, is refused.
-            message = f"a window that spans {span} does not fit into {extent} elements"
-            lect.require(extent + stride - 1 - shortfall, message)
-        margins[rank + axis] += overhang
+        needed = span - margins[axis] - margins[rank + axis]
+        if sizes.nonnegative(extent - needed) or sizes.nonnegative(1 - needed) or stride == 1:
+            continue  # No input that has elements can overhang by less than a stride.
+        message = f"a window that spans {span} does not fit into {extent} elements"
+        lect.require(extent - needed + 2 * stride - 1, message)
+        floored = (extent - needed) // stride + 1
+        margins[rank + axis] += stride * (pooled_size(extent, int(needed), stride) - floored)
     return margins if any(margin != 0 for margin in margins) else pads
 
 
@@ -117,12 +110,28 @@ def average_pool(
     stated = padding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
     if count_include_pad and node.opset >= 19 and window["pads"] and window["pads"] != stated:
         # From this opset on ONNX Runtime does not count an overhang, as in `ceil_mode`.
-        rank, stated = len(kernel_shape), stated or [0] * len(window["pads"])
-        x = nn.pad(x, pads=[0, 0, *stated[:rank], 0, 0, *stated[rank:]])
-        overhang = [total - own for total, own in zip(window["pads"], stated, strict=True)]
-        window["pads"] = overhang
-        return nn.avg_pool(x, **window)
+        if not any(stated or ()):
+            return nn.avg_pool(x, **window)
+        mean = nn.avg_pool(widened(x), count_include_pad=True, **window)
+        counted = _taps_within(x.shape[2:], kernel_shape, stated or (), dilations)
+        taps = lect.constant(math.prod(kernel_shape), mean.element_type)
+        return (mean * (taps / counted)).astype(x.element_type)
     return nn.avg_pool(x, count_include_pad=bool(count_include_pad), **window)
+
+
+def _taps_within(
+    extents: Sequence[Size],
+    kernel: Sequence[int],
+    pads: Sequence[Size],
+    dilations: Sequence[int] | None,
+) -> Size:
+    """How many taps of the first window lie in the padded input."""
+    rank = len(extents)
+    axes = zip(extents, kernel, pads[:rank], pads[rank:], dilations or [1] * rank, strict=True)
+    return sizes.product(
+        sizes.minimum(taps, (before + extent + after + gap - 1) // gap)
+        for extent, taps, before, after, gap in axes
+    )
 
 
 @converter("LpPool")
