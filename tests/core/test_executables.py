@@ -1,5 +1,8 @@
 """Calling, binding and jit, on every target."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -123,6 +126,28 @@ def test_jit_traces_once_for_each_shape_and_constant(target):
         expected = np.where(x > 0, x, alpha * np.expm1(x))
         np.testing.assert_allclose(elu(x, alpha=alpha), expected, rtol=1e-6)
     assert traces == [(3, 4), (4,), (4,)]
+
+
+def test_jit_keeps_the_most_recently_used_compilations():
+    traces = []
+
+    @lect.jit(target="reference")
+    def shift(x, by):
+        traces.append(by)
+        return x + by
+
+    for by in [*range(128), 0, 128, 0, 2, 1]:
+        np.testing.assert_array_equal(shift(B, by), B + by)
+    assert traces == [*range(129), 1]
+
+
+def test_jit_evicts_safely_among_threads(monkeypatch):
+    monkeypatch.setattr(sys.modules[lect.jit.__module__], "_MAX_COMPILATIONS", 2)
+    shift = lect.jit(lambda x, by: x + by, target="reference")
+    amounts = np.random.default_rng(0).integers(5, size=200).tolist()
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda by: shift(B, by), amounts))
+    np.testing.assert_array_equal(results, np.add.outer(amounts, B))
 
 
 def test_a_jitted_function_is_traced_through():

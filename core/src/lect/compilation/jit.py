@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
 import numpy as np
@@ -24,6 +25,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _STATIC = (bool, int, float, complex, str, type(None), type, np.dtype)
+_MAX_COMPILATIONS = 128
+
+
+@dataclass(slots=True)
+class _Compilation:
+    """A stamp on each use is cheaper than reordering a dict, and needs no lock."""
+
+    run: Callable[..., Any]
+    last_call: int
 
 
 @overload
@@ -63,7 +73,8 @@ def jit(
 
     Python numbers, strings and keyword-only arguments are constants of the compiled code, which is
     compiled again when one differs. Arrays that `function` captures keep the elements that they had
-    when it was first traced. `extra` holds options of the target, as for `lect.compile`.
+    when it was first traced. `extra` holds options of the target, as for `lect.compile`. The 128
+    most recently used compilations are kept.
     """
     options: dict[str, Any] = {
         "target": target,
@@ -75,8 +86,8 @@ def jit(
         return functools.partial(jit, ctx=ctx, **options)
     if not callable(function):
         raise LectTypeError(f"jit takes a function, not {type(function).__name__}")
-    compiled: dict[Hashable, Callable[..., Any]] = {}
-    captures = Captures(function)
+    compiled: dict[Hashable, _Compilation] = {}
+    captures, calls = Captures(function), 0
 
     def adopt(argument: Any, at: int) -> Any:
         check_arithmetic(argument, f"argument {at}")
@@ -108,6 +119,7 @@ def jit(
 
     @functools.wraps(function)
     def call(*given: Any, **keywords: Any) -> Any:
+        nonlocal calls
         if active_builder.get() is not None:
             return function(*given, **keywords)
         if keywords:
@@ -128,11 +140,20 @@ def jit(
         key = (*shapes, snapshot(keywords) if keywords else None)
         found = compiled.get(key)
         if found is None:
-            found = compiled[key] = specialise(arguments, keywords)
-        return found(*tensors)
+            found = compiled[key] = _Compilation(specialise(arguments, keywords), calls + 1)
+            _evict(compiled)
+        found.last_call = calls = calls + 1
+        return found.run(*tensors)
 
     transparent_wrappers.add(call)
     return call
+
+
+def _evict(compiled: dict[Hashable, _Compilation]) -> None:
+    """Works on a copy, since other threads may add and evict meanwhile."""
+    by_age = sorted(compiled.copy().items(), key=lambda item: item[1].last_call)
+    for key, _ in by_age[:-_MAX_COMPILATIONS]:
+        compiled.pop(key, None)
 
 
 def _bound(
