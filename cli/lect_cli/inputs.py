@@ -22,6 +22,9 @@ from lect_cli.files import Array, read_array
 F = TypeVar("F", bound=Callable[..., Any])
 
 Shape = tuple[int, ...]
+Pins = Mapping[str, Sequence[int | str]]
+
+_NUMBERS = re.compile(r"(\d{1,30}([x,]\d{1,30})*)?")
 
 
 class NumberRange(click.FloatRange):
@@ -64,6 +67,18 @@ def _log_timing(ctx: click.Context, parameter: click.Parameter, is_wanted: bool)
         ctx.call_on_close(functools.partial(log.removeHandler, handler))
         log.setLevel(logging.INFO)
         log.addHandler(handler)
+
+
+def pin_option(command: F) -> F:
+    """Adds `--pin`, as the `shapes` of `lect.load`."""
+    return click.option(
+        "--pin",
+        "pins",
+        multiple=True,
+        metavar="NAME=1x128",
+        callback=_named(_pinned_shape),
+        help="Compile for this shape of an input. In batch,128 the first size stays free.",
+    )(command)
 
 
 def compile_options(command: F) -> F:
@@ -161,9 +176,22 @@ def _check_fits(name: str, shape: Shape, dtype: np.dtype[Any]) -> None:
 
 
 def _shape(text: str) -> Shape:
-    if not re.fullmatch(r"(\d{1,30}([x,]\d{1,30})*)?", text):
+    if not _NUMBERS.fullmatch(text):
         raise click.BadParameter(f"{text!r} is not a shape such as 1x128")
     return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _pinned_shape(text: str) -> Sequence[int | str]:
+    """A name may hold an x, so only commas separate names from other sizes."""
+    pinned: list[int | str] = []
+    for part in text.split(",") if text else ():
+        if part.isidentifier():
+            pinned.append(part)
+        elif part and _NUMBERS.fullmatch(part):
+            pinned += _shape(part)
+        else:
+            raise click.BadParameter(f"{text!r} is not a shape such as 1x128 or batch,128")
+    return pinned
 
 
 def _named(convert: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:

@@ -120,7 +120,7 @@ def test_a_repeated_constant_is_written_whole_to_safetensors(tmp_path):
     np.testing.assert_array_equal(loaded["a"], np.full((99, 99), 7, np.float32), strict=True)
 
 
-@pytest.mark.parametrize("path", [b"\x08\x07", None, 3, "a\0.mlir", "\ud800.mlir"], ids=ascii)
+@pytest.mark.parametrize("path", [None, 3, "a\0.mlir", "\ud800.mlir"], ids=ascii)
 def test_what_is_no_path_is_refused(path):
     with pytest.raises(LectError, match="load takes the path of a file"):
         lect.load(path)

@@ -121,3 +121,15 @@ def test_new_refuses_and_writes_nothing(command, name, message):
     Path("mine/notes").touch()
     assert message in command(f"new {name}", 1).stderr
     assert sorted(map(str, Path().rglob("*"))) == ["mine", "mine/notes"]
+
+
+def test_sizes_are_pinned_by_each_command_that_reads_a_model(command, network):
+    assert "5x64" in command(f"run {network} --pin x=5x64 --check").output
+    assert "5x64" in command(f"run {network} --pin x=box,64 --shape x=5x64").output
+    assert "tensor<5x64xf32>" in command(f"opt {network} --pin x=5,64").output
+    text = command(f"opt {network} --pin x=box,64").output
+    assert '"box"' in text
+    assert "tensor<7x64xf32>" in command("opt - --pin x=7x64", stdin=text).output
+    for name in "bench", "view":
+        assert "is 64, and cannot be 3" in command(f"{name} {network} --pin x=5x3", 1).output
+    assert "not a shape" in command(f"run {network} --pin x=5x", 2).output

@@ -14,7 +14,15 @@ import numpy as np
 
 import lect
 from lect import testing
-from lect_cli.inputs import NumberRange, Shape, compile_options, input_options, make_inputs
+from lect_cli.inputs import (
+    NumberRange,
+    Pins,
+    Shape,
+    compile_options,
+    input_options,
+    make_inputs,
+    pin_option,
+)
 from lect_cli.origins import Origins, name_of
 from lect_cli.peak import Peak
 from lect_cli.peer import import_onnxruntime, onnxruntime_call
@@ -26,6 +34,7 @@ _MOST_OPS_SHOWN = 4
 
 @click.command()
 @click.argument("file", type=Path)
+@pin_option
 @input_options
 @compile_options
 @click.option("--against", type=click.Choice(["onnxruntime"]), help="Time this runtime too.")
@@ -42,6 +51,7 @@ _MOST_OPS_SHOWN = 4
 @json_option
 def bench(
     file: Path,
+    pins: Pins,
     files: Mapping[str, Path],
     shapes: Mapping[str, Shape],
     seed: int,
@@ -68,7 +78,7 @@ def bench(
     if against:
         import_onnxruntime()  # If it is missing, say so before a long compilation.
     with progress(f"Reading {file}"):
-        program = lect.load(file)
+        program = lect.load(file, shapes=pins or None)
         inputs = make_inputs(program, files, shapes, seed)
     with progress(f"Compiling for {target}"):
         executable = lect.compile(program, target, precision, threads)

@@ -13,6 +13,7 @@ import click
 
 import lect
 from lect_cli.files import check_not_an_input, write_text
+from lect_cli.inputs import Pins, pin_option
 from lect_cli.terminal import print_table, printable, progress, showing_reports
 
 _STREAM = Path("-")
@@ -47,6 +48,7 @@ def _list_passes(context: click.Context, option: click.Parameter, wanted: bool) 
     default=None,
     help="Print the large constants too. By default, unless it is to a terminal.",
 )
+@pin_option
 @click.option("--fetch", multiple=True, metavar="NAME", help="Make these values the outputs.")
 @click.option("--target", metavar="NAME", help="Also apply this target's own rewrites.")
 @click.option("--timing", is_flag=True, help="Report the time of each pass.")
@@ -69,6 +71,7 @@ def opt(
     generic: bool,
     allow_unregistered: bool,
     weights: bool | None,
+    pins: Pins,
     fetch: Sequence[str],
     target: str | None,
     timing: bool,
@@ -85,7 +88,7 @@ def opt(
       lect opt model.mlir -p decompose --generic | mlir-opt --allow-unregistered-dialect
       lect opt model.onnx -p canonicalize --explain audio.find_snake -o /dev/null
     """
-    program = _read(file, allow_unregistered)
+    program = _read(file, allow_unregistered, pins)
     # Text holds a program exactly, so it may be rewritten in place. An export to ONNX does not.
     in_place = file.suffix.lower() in ("", _TEXT_ENDING) and output.suffix == file.suffix
     weight_files = program.source.files[1:]
@@ -110,14 +113,16 @@ def opt(
     write_text(program.to_text(generic=generic, weights=weights), output)
 
 
-def _read(file: Path, allow_unregistered: bool) -> lect.Program:
+def _read(file: Path, allow_unregistered: bool, pins: Pins) -> lect.Program:
+    options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
     if file.suffix:
-        options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
         with progress(f"Reading {file}"):
-            return lect.load(file, **options)
+            return lect.load(file, shapes=pins or None, **options)
     text, name = (
         (sys.stdin.buffer.read(), "<stdin>") if file == _STREAM else (file.read_bytes(), file)
     )
+    if pins:
+        return lect.load(text, shapes=pins, **options)
     return lect.parse(text, allow_unregistered=allow_unregistered, filename=str(name))
 
 

@@ -14,7 +14,15 @@ import numpy as np
 import lect
 from lect import testing
 from lect_cli.files import Array, array_writer, check_not_an_input
-from lect_cli.inputs import NumberRange, Shape, compile_options, input_options, make_inputs
+from lect_cli.inputs import (
+    NumberRange,
+    Pins,
+    Shape,
+    compile_options,
+    input_options,
+    make_inputs,
+    pin_option,
+)
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
 # As fractions of an output's largest value, by the narrowest float that may be computed in.
@@ -24,6 +32,7 @@ _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 
 @click.command()
 @click.argument("file", type=Path)
+@pin_option
 @input_options
 @compile_options
 @click.option(
@@ -43,6 +52,7 @@ _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 @json_option
 def run(
     file: Path,
+    pins: Pins,
     files: Mapping[str, Path],
     shapes: Mapping[str, Shape],
     seed: int,
@@ -65,7 +75,7 @@ def run(
     """
     target = lect.IrContext.instance().find_target(target).name
     with progress(f"Reading {file}"):
-        program = lect.load(file)
+        program = lect.load(file, shapes=pins or None)
         if output:
             check_not_an_input(output, [*program.source.files, *files.values()])
             write = array_writer(output, program.outputs)

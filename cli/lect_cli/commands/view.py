@@ -9,7 +9,7 @@ import click
 
 import lect
 from lect_cli.files import check_not_an_input, write_text
-from lect_cli.inputs import Shape, compile_options, input_options, make_inputs
+from lect_cli.inputs import Pins, Shape, compile_options, input_options, make_inputs, pin_option
 from lect_cli.terminal import printable, progress
 from lect_cli.timing import time_steps
 from lect_cli.viewer.page import make_page
@@ -28,12 +28,14 @@ _TIMING_SECONDS = 1.0
     help="By default, graph.html.",
 )
 @click.option("--time", "timed", is_flag=True, help="Run the model, and show each kernel's time.")
+@pin_option
 @input_options
 @compile_options
 def view(
     file: Path,
     output: Path,
     timed: bool,
+    pins: Pins,
     files: Mapping[str, Path],
     shapes: Mapping[str, Shape],
     seed: int,
@@ -55,7 +57,7 @@ def view(
         raise click.UsageError("--input and --shape are for --time")
     target = lect.IrContext.instance().find_target(target).name
     with progress(f"Reading {file}"):
-        program = lect.load(file)
+        program = lect.load(file, shapes=pins or None)
         check_not_an_input(output, [*program.source.files, *files.values()])
         if output.suffix.lower() not in ("", ".html", ".htm"):
             raise click.UsageError(f"the page must be a .html file, not {output}")

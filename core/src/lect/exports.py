@@ -46,6 +46,7 @@ from lect.passes.base import Pass
 from lect.passes.instruments import Instrument, IrDump, PassTimer
 from lect.passes.manager import apply_passes
 from lect.passes.standard import RewritePass, available_passes
+from lect.pinning import pin_shapes
 from lect.plugins import Plugin, PluginWarning
 from lect.program import Program, parse
 from lect.rewriting.matching import Match
@@ -143,6 +144,7 @@ __all__ = [
     "load",
     "match_shapes",
     "parse",
+    "pin_shapes",
     "prepared",
     "require",
     "require_equal",

@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
 from lect.ir.context import IrContext, context_or_default
+from lect.pinning import Shapes, pin_program
 from lect.program import Program
 from lect.text.scanner import LFS_POINTER, NOT_PULLED
 
@@ -22,12 +23,17 @@ T = TypeVar("T")
 class Format:
     """How files that end in `ending`, such as `.mlir`, are read and written.
 
-    The calls are `read(path, ctx)` and `write(program, path)`, with any options as keywords.
+    The calls are `read(path, ctx)` and `write(program, path)`, with any options as keywords. Bytes
+    in memory go to `read_bytes(content, ctx)` of the format whose `recognizes(content)` is true. A
+    reader with a parameter `shapes` pins sizes itself; after any other, `load` does.
     """
 
     ending: str
     read: Callable[..., Program] | None = None
     write: Callable[..., None] | None = None
+    _: KW_ONLY
+    recognizes: Callable[[bytes], bool] | None = None
+    read_bytes: Callable[..., Program] | None = None
 
 
 @in_default_float_mode
@@ -36,9 +42,23 @@ def load_formats(ctx: IrContext) -> dict[str, Format]:
     return ctx.plugins.table("lect_formats")
 
 
-def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **options: Any) -> Program:
-    """Reads a program. `options` go to the format: `.mlir` has `allow_unregistered`."""
-    path, ctx = _as_path(path, "load"), context_or_default(ctx)
+def load(
+    path: str | os.PathLike[str] | bytes,
+    *,
+    ctx: IrContext | None = None,
+    shapes: Shapes | None = None,
+    **options: Any,
+) -> Program:
+    """Reads a program from a file, or from the bytes of one.
+
+    `shapes` gives inputs their shapes: an int pins a size, a string names a free one, and None
+    leaves it. `options` go to the format: `.mlir` has `allow_unregistered`.
+    """
+    ctx = context_or_default(ctx)
+    if isinstance(path, (bytes, bytearray, memoryview)):
+        content = bytes(path)  # Weights point into it, so it must not change.
+        return _read(_reader_of(content, ctx), "the bytes", (content, ctx), shapes, options)
+    path = _as_path(path, "load")
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
         with path.open("rb") as file:
@@ -47,10 +67,41 @@ def load(path: str | os.PathLike[str], *, ctx: IrContext | None = None, **option
             raise LectError(f"{path} {NOT_PULLED}")
         if path.suffix.lower() not in readers:
             raise ctx.plugins.missing(f"cannot read {path}: the plugins read {_listed(*readers)}")
-        program: Program = _call(readers[path.suffix.lower()], path, (path, ctx), options)
+        program = _read(readers[path.suffix.lower()], path, (path, ctx), shapes, options)
     except OSError as error:
         raise LectError(f"cannot read {error.filename or path}: {error.strerror}") from error
     program.source = replace(program.source, files=(path, *program.source.files))
+    return program
+
+
+def _reader_of(content: bytes, ctx: IrContext) -> Callable[..., Program]:
+    if content.startswith(LFS_POINTER):
+        raise LectError(f"the content {NOT_PULLED}")
+    formats: list[Format] = list(ctx.formats.values())
+    endings = []
+    for format in formats:
+        if format.recognizes and format.read_bytes:
+            if format.recognizes(content):
+                return format.read_bytes
+            endings.append(format.ending)
+    raise ctx.plugins.missing(
+        f"cannot read the bytes {content[:20]!r}: from memory, the plugins read {_listed(*endings)}"
+    )
+
+
+def _read(
+    reader: Callable[..., Program],
+    source: object,
+    arguments: tuple[Any, ...],
+    shapes: Shapes | None,
+    options: dict[str, Any],
+) -> Program:
+    if shapes is None:
+        return _call(reader, source, arguments, options)
+    if "shapes" in inspect.signature(reader).parameters:
+        return _call(reader, source, arguments, {**options, "shapes": shapes})
+    program = _call(reader, source, arguments, options)
+    pin_program(program, shapes)
     return program
 
 
@@ -85,12 +136,12 @@ def _as_path(given: Any, function: str) -> Path:
 
 
 def _call(
-    function: Callable[..., T], path: Path, arguments: tuple[Any, ...], options: dict[str, Any]
+    function: Callable[..., T], source: object, arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> T:
     try:
         inspect.signature(function).bind(*arguments, **options)
     except TypeError as error:
-        raise LectError(f"the format of {path} {error}") from None
+        raise LectError(f"the format of {source} {error}") from None
     return function(*arguments, **options)
 
 

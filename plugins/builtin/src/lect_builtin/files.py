@@ -21,6 +21,12 @@ HEADER = "lect.file"
 
 _HEADER = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+|(?P<key>(?<![\w.$])lect\.file\s*=)')
 
+# After any comments: an alias, a result, an op in the generic form, a module or a function.
+_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+)*+"
+    rb'(?:[#!][\w.$-]++\s*+=|%[\w.$-]|"[\w.$]++"\s*+\(|(?:(?:builtin\.)?module|func\.func)[\s{@])'
+)
+
 
 def write(program: lect.Program, path: Path, generic: bool = True) -> None:
     """Saves a program. The text takes its place last, so that it never lacks its weights."""
@@ -52,26 +58,46 @@ def write(program: lect.Program, path: Path, generic: bool = True) -> None:
 
 
 def read(path: Path, ctx: lect.IrContext, allow_unregistered: bool = False) -> lect.Program:
-    raw, place = path.read_bytes(), Location(str(path))
+    return _parse(path.read_bytes(), path, ctx, allow_unregistered)
+
+
+def recognizes(content: bytes) -> bool:
+    return _START.match(content) is not None
+
+
+def read_bytes(
+    content: bytes, ctx: lect.IrContext, allow_unregistered: bool = False
+) -> lect.Program:
+    return _parse(content, None, ctx, allow_unregistered)
+
+
+def _parse(
+    raw: bytes, path: Path | None, ctx: lect.IrContext, allow_unregistered: bool
+) -> lect.Program:
+    name = "<bytes>" if path is None else str(path)
+    place = Location(name)
     if not raw.strip():
         raise LectError("the file is empty", place)
-    header = _read_header(raw, path, ctx)
+    header = _read_header(raw, name, ctx)
     if header is None:
-        return lect.parse(raw, ctx, allow_unregistered, str(path))
+        return lect.parse(raw, ctx, allow_unregistered, name)
     _check_versions(header, ctx, place, allow_unregistered)
     weights: dict[str, Array] = {}
-    files = (_weights_path(header, path),) if "weights" in header else ()
-    if files:
+    files: tuple[Path, ...] = ()
+    if "weights" in header:
+        if path is None:
+            raise LectError("its weights are in a file beside it, so load it by its path", place)
+        files = (_weights_path(header, path),)
         weights = map_weights(files[0], str(header.get("sha256")), place)
-    program = lect.parse(raw, ctx, allow_unregistered, str(path), resources=weights)
+    program = lect.parse(raw, ctx, allow_unregistered, name, resources=weights)
     program.module.set_attribute(HEADER, None)
     program.source = replace(program.source, shows_locations=False, files=files)
     return program
 
 
-def _read_header(raw: bytes, path: Path, ctx: lect.IrContext) -> Mapping[str, Any] | None:
+def _read_header(raw: bytes, name: str, ctx: lect.IrContext) -> Mapping[str, Any] | None:
     """Finds the header without reading the ops, which a later format may write differently."""
-    parser = lect.Parser(raw, ctx, str(path), allow_unregistered=True)
+    parser = lect.Parser(raw, ctx, name, allow_unregistered=True)
     if HEADER in parser.text:
         for found in _HEADER.finditer(parser.text):
             if found["key"]:
@@ -125,7 +151,7 @@ def _weights_path(header: Mapping[str, Any], path: Path) -> Path:
 def _earlier_weights(path: Path, ctx: lect.IrContext) -> Path | None:
     """The weights that an earlier save to `path` wrote."""
     with contextlib.suppress(OSError, LectError):
-        header = _read_header(path.read_bytes(), path, ctx) if path.is_file() else None
+        header = _read_header(path.read_bytes(), str(path), ctx) if path.is_file() else None
         if header and "weights" in header:
             weights = _weights_path(header, path)
             return weights if weights.name.rsplit(".", 2)[0] == path.stem else None

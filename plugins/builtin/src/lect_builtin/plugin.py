@@ -35,6 +35,12 @@ def lect_formats() -> list[lect.Format]:
     from lect_builtin import files, tensor_files
 
     return [
-        lect.Format(".mlir", files.read, files.write),
+        lect.Format(
+            ".mlir",
+            files.read,
+            files.write,
+            recognizes=files.recognizes,
+            read_bytes=files.read_bytes,
+        ),
         lect.Format(".safetensors", tensor_files.read, tensor_files.write),
     ]

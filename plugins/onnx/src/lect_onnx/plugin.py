@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import lect
 
@@ -10,11 +11,16 @@ LECT_API = 1
 LECT_REQUIRES = ["nn_ops"]
 
 
-def _read(path: Path, ctx: lect.IrContext) -> lect.Program:
+def _read(source: Path | bytes, ctx: lect.IrContext, shapes: Any = None) -> lect.Program:
     from lect_onnx.files.reader import read_model
     from lect_onnx.importing.model import import_model
 
-    return import_model(*read_model(path), ctx)
+    return import_model(*read_model(source), ctx, shapes)
+
+
+def _recognizes(content: bytes) -> bool:
+    """Writers put field 1, the IR version, first. That is one byte, and no field's tag is 0."""
+    return len(content) > 2 and content[0] == 0x08 and content[1] < 0x80 and content[2] != 0
 
 
 def _write(program: lect.Program, path: Path) -> None:
@@ -25,4 +31,4 @@ def _write(program: lect.Program, path: Path) -> None:
 
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
-    return [lect.Format(".onnx", read=_read, write=_write)]
+    return [lect.Format(".onnx", _read, _write, recognizes=_recognizes, read_bytes=_read)]

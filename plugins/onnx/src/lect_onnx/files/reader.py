@@ -22,22 +22,29 @@ _SMALLEST_MAPPED = 4096
 _VARINT, _FIXED64, _DELIMITED, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
 
 
-def read_model(path: Path) -> tuple[onnx.ModelProto, ExternalData]:
-    content = map_file(path)
+def read_model(source: Path | bytes) -> tuple[onnx.ModelProto, ExternalData]:
+    if isinstance(source, bytes):
+        content = memoryview(source)
+        return _parse(content, "the content"), ExternalData(None, content=content)
+    content = map_file(source)
+    return _parse(content, str(source)), ExternalData(source.parent, source, content)
+
+
+def _parse(content: memoryview, name: str) -> onnx.ModelProto:
     if not content:
-        raise LectError(f"{path} is empty")
+        raise LectError(f"{name} is empty")
     try:
-        model = onnx.ModelProto.FromString(_without_weights(content))
+        model: onnx.ModelProto = onnx.ModelProto.FromString(_without_weights(content))
     except DecodeError:
         # Writers put the IR version first, which tells a cut model from another kind of file.
         is_model = content[0] == onnx.ModelProto.IR_VERSION_FIELD_NUMBER << 3
         fault = "truncated or damaged" if is_model else "not an ONNX model"
-        raise LectError(f"{path} is {fault}") from None
+        raise LectError(f"{name} is {fault}") from None
     if not model.HasField("graph"):
-        raise LectError(f"{path} is truncated, or not an ONNX model: it has no graph")
+        raise LectError(f"{name} is truncated, or not an ONNX model: it has no graph")
     if not model.opset_import:
-        raise LectError(f"{path} is truncated or damaged: it names no opset")
-    return model, ExternalData(path.parent, path, content)
+        raise LectError(f"{name} is truncated or damaged: it names no opset")
+    return model
 
 
 def _without_weights(content: memoryview) -> bytes:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import onnx
 
@@ -17,13 +19,17 @@ from lect_onnx.importing.resolver import OpResolver, opsets_of
 from lect_onnx.importing.scope import Scope
 from lect_onnx.importing.value import OnnxValue
 
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
-def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext) -> lect.Program:
+
+def import_model(
+    model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext, shapes: Shapes | None
+) -> lect.Program:
     graph, opsets, resolver = model.graph, opsets_of(model.opset_import), OpResolver(model, ctx)
     resolver.check(graph, opsets)
     for output in graph.output:
         _require_tensor(output, "output")
-    program = lect.Program.create(ctx, _input_types(graph, ctx))
+    program = lect.Program.create(ctx, _input_types(graph, ctx, {} if shapes is None else shapes))
     with program.builder() as builder:
         builder.location = lect.Location(name=graph.name)
         inputs = {name: OnnxValue.of(lect.Tensor(value)) for name, value in program.inputs.items()}
@@ -39,23 +45,34 @@ def import_model(model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext
     return program
 
 
-def _input_types(graph: onnx.GraphProto, ctx: lect.IrContext) -> dict[str, lect.Type]:
+def _input_types(
+    graph: onnx.GraphProto, ctx: lect.IrContext, shapes: Shapes
+) -> dict[str, lect.Type]:
     # Early versions of the format list every weight among the inputs.
     weights = {tensor.name for tensor in graph.initializer}
     weights |= {sparse.values.name for sparse in graph.sparse_initializer}
+    inputs = {value.name: value for value in graph.input if value.name not in weights}
+    pinned = lect.pin_shapes({name: _shape(value) for name, value in inputs.items()}, shapes)
     types: dict[str, lect.Type] = {}
-    for value in graph.input:
-        if value.name in weights:
-            continue
-        _require_tensor(value, "input")
-        declared = value.type.tensor_type
-        with about(f"the input {value.name!r}"):
-            if not declared.HasField("shape"):
-                raise UnsupportedError("its rank is not stated")
-            shape = [_size(dim, value.name, axis) for axis, dim in enumerate(declared.shape.dim)]
-            element = element_type(declared.elem_type, ctx)
-            types[value.name] = ctx.foundation.tensor_type(shape, element)
+    for name, shape in pinned.items():
+        with about(f"the input {name!r}"):
+            if shape is None:
+                raise UnsupportedError(
+                    "its rank is not stated",
+                    notes=[f"give its shape, as in lect.load(path, shapes={{{name!r}: ('n', 3)}})"],
+                )
+            element = element_type(inputs[name].type.tensor_type.elem_type, ctx)
+            types[name] = ctx.foundation.tensor_type(shape, element)
     return types
+
+
+def _shape(value: onnx.ValueInfoProto) -> list[Size] | None:
+    _require_tensor(value, "input")
+    declared = value.type.tensor_type
+    if not declared.HasField("shape"):
+        return None
+    with about(f"the input {value.name!r}"):
+        return [_size(dim, value.name, axis) for axis, dim in enumerate(declared.shape.dim)]
 
 
 def _size(dim: onnx.TensorShapeProto.Dimension, input: str, axis: int) -> Size:
