@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,8 @@ def dequantize_matmul(
     if depth != a.shape[-1]:
         lhs = kernel.compute([rows, depth], lambda *i: kernel.padded(given)[i])
     blocking = Blocking.by_panel(tile, [rows, columns], depth, packed.group)
+    if rows == 1:  # No panel is decoded, so none has to fit the cache.
+        blocking = replace(blocking, block_steps=depth)
     sums = gemm(blocking, lhs, lambda block: packed.load(blocking, block))
     return sums.reshape(*a.shape[:-1], columns).astype(a.element_type)
 

@@ -93,12 +93,13 @@ class _Task:
                 repeated = kx.Variable(0)  # How many rows before `first` the tile has too.
                 for rows in tile.rows(first, blocking.rows, may_be_few=True):
                     repeated.value = first - rows[0]
-                    totals = [kx.Variable(total) for total in microkernel(t, p, rows, lhs)]
+                    totals = microkernel(t, p, rows, lhs)
                     for _ in kx.when(b > 0):
                         for r, total in enumerate(totals):
-                            total.value += sums[*slot, r, lane]
-                    for r, total in enumerate(totals):
-                        sums[*slot, r, lane] = total.value
+                            sums[*slot, r, lane] += total
+                    for _ in kx.when(b <= 0):
+                        for r, total in enumerate(totals):
+                            sums[*slot, r, lane] = total
                 for _ in kx.when(start + b + 1 >= end):
                     # A loop over the rows, so that the epilogue is compiled once.
                     for row in kx.loop(kx.minimum(blocking.rows - first, tile.height)):

@@ -145,7 +145,8 @@ class Tile:
                 for row, totals in zip(rows, sums, strict=True):
                     for a, b, total in zip(split(lhs(row, step)), vectors, totals, strict=True):
                         total.value = self.dot.add(a, b, total.value)
-        return [kx.shuffle([t.value for t in totals], range(self.width)) for totals in sums]
+        values = [[total.value for total in totals] for totals in sums]
+        return [row[0] if len(row) == 1 else kx.shuffle(row, range(self.width)) for row in values]
 
 
 def prefetch_share(

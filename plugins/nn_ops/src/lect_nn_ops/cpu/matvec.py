@@ -17,7 +17,7 @@ from lect_kernel.contraction import Dot, Tile, ceil_div, tail_mask
 from lect_nn_ops.ops import linear, views
 from lect_nn_ops.shapes import normalize_axes
 
-_STREAMS = 4
+_DOTS_AT_ONCE, _ROWS_AT_ONCE = 4, 8
 _MIN_SIDE = 256
 _ROWS_A_TASK, _COLUMNS_A_TASK = 256, 4096
 _BYTES_A_CYCLE = 16
@@ -74,9 +74,9 @@ def matvec_by_sums(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tens
 
         for i, _ in kx.vectors(width, tile.width):
             sums[i] = 0
-        for k in kx.loop(count // _STREAMS):
-            add([first + k * _STREAMS + r for r in range(_STREAMS)])
-        for k in kx.loop(count % _STREAMS):
+        for k in kx.loop(count // _ROWS_AT_ONCE):
+            add([first + k * _ROWS_AT_ONCE + r for r in range(_ROWS_AT_ONCE)])
+        for k in kx.loop(count % _ROWS_AT_ONCE):
             add([first + count - 1 - k])
         for i, mask in kx.vectors(width, tile.width):
             partial.write([band, start + i], sums[i], mask)
@@ -91,7 +91,7 @@ def matvec_by_sums(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tens
 def _operands(machine: kx.Machine, a: Tensor, b: Tensor) -> tuple[Tile, Tensor, Tensor]:
     """The tile, the matrix with its summed axis last, and the vector."""
     matrix, vector = (a, b) if b.shape[-1] == 1 else (b.mT, a)
-    tile = Tile(machine, Dot.fma(a.element_type.carrier.dtype), height=_STREAMS, vectors=2)
+    tile = Tile(machine, Dot.fma(a.element_type.carrier.dtype), height=_DOTS_AT_ONCE, vectors=2)
     return tile, matrix.reshape(matrix.shape[-2:]), vector.reshape(vector.size)
 
 
