@@ -1,16 +1,26 @@
-"""Proofs about sizes, by replacing one atom at a time with its worst case."""
+"""Proofs about sizes, by replacing one atom at a time with its worst case.
+
+The search for a proof is cut short in two ways. A claim with a counterexample is dropped at once,
+which loses no proof. And a search that has spent its budget fails, so that the claim is checked
+when the program runs.
+"""
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 
-from lect.sizes.polynomial import Atom, Dim, Monomial, Size, from_terms, prover
+from lect.sizes.polynomial import Atom, Dim, Monomial, Size, add_product, from_terms, prover
+from lect.sizes.samples import has_counterexample
 
 # Each minimum or maximum doubles the cases to try, so give up on expressions that are full of them.
 _MAX_CHOICES = 10
-_SAMPLES = 4
+_BUDGET = 20_000
+"""The terms, over all the claims that it looks into, that the search for one proof may handle."""
+_MAX_REMEMBERED = 1 << 15
+
+_depth = attrgetter("depth")
 
 
 @prover.provide
@@ -21,74 +31,82 @@ def nonnegative(size: Size, given: Iterable[Size] = ()) -> bool:
     """
     if isinstance(size, int):
         return size >= 0
-    return _proves(size, _MAX_CHOICES) or any(_holds(size - fact, _MAX_CHOICES) for fact in given)
+    return _proves(size) or any(nonnegative(size - fact) for fact in given)
 
 
-def _holds(size: Size, choices: int) -> bool:
-    return size >= 0 if isinstance(size, int) else _proves(size, choices)
-
-
-@lru_cache(maxsize=1 << 13)
-def _proves(size: Dim, choices: int) -> bool:
-    atoms = size.atoms()
-    if all(c > 0 for _, c in size.terms) and all(map(_never_negative, atoms)):
-        return True
-    # The deepest atom goes first: its bounds bring in shallower ones, which may then cancel.
-    atom = max(atoms, key=lambda atom: atom.depth)
-    if atom.depth == 0 or (atom.depth > 1 and _has_counterexample(size)):
+@lru_cache(maxsize=1 << 14)
+def _proves(size: Dim) -> bool:
+    try:
+        return _Search().holds(size, _MAX_CHOICES)
+    except _OverBudgetError:
         return False
-    factor, rest = _isolate(size, atom)
-    if _holds(factor, choices):
-        rising = True
-    elif _holds(-factor, choices):
-        rising = False
-    else:
+
+
+class _OverBudgetError(Exception):
+    pass
+
+
+_remembered: dict[tuple[Dim, int], tuple[bool, int]] = {}
+"""For each claim and number of choices, whether a search proved it, and at what cost."""
+
+
+class _Search:
+    """A remembered claim is charged its first cost, so no answer depends on what came before."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def holds(self, size: Size, choices: int) -> bool:
+        if isinstance(size, int):
+            return size >= 0
+        if known := _remembered.get((size, choices)):
+            self._spend(known[1])
+            return known[0]
+        before = self._spent
+        is_proved = self._decide(size, choices)
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered[size, choices] = is_proved, self._spent - before
+        return is_proved
+
+    def _spend(self, cost: int) -> None:
+        self._spent += cost
+        if self._spent > _BUDGET:
+            raise _OverBudgetError
+
+    def _decide(self, size: Dim, choices: int) -> bool:
+        atoms = size.atoms()
+        if all(c > 0 for _, c in size.terms) and all(map(_never_negative, atoms)):
+            return True
+        self._spend(len(size.terms))
+        # The deepest atom goes first: its bounds bring in shallower ones, which may then cancel.
+        atom = max(atoms, key=_depth)
+        if atom.depth == 0 or (atom.depth > 1 and has_counterexample(size)):
+            return False
+        factor, rest = _isolate(size, atom)
+        if self.holds(factor, choices):
+            rising = True
+        elif self.holds(-factor, choices):
+            rising = False
+        else:
+            return False
+        if atom.kind in ("min", "max"):
+            sides = (_replaced(factor, rest, side, 1) for side in atom.arguments)
+            cases = (self.holds(side, choices - 1) for side in sides)
+            return choices > 0 and (all if rising == (atom.kind == "min") else any)(cases)
+        for bound, scale in (_lower_bounds if rising else _upper_bounds)(atom):
+            if self.holds(_replaced(factor, rest, bound, scale), choices):
+                return True
         return False
-    if atom.kind in ("min", "max"):
-        cases = (_holds(factor * side + rest, choices - 1) for side in atom.arguments)
-        return choices > 0 and (all if rising == (atom.kind == "min") else any)(cases)
-    # Among integers, size >= 0 is the same as size * scale + scale - 1 >= 0.
-    return any(
-        _holds(factor * bound + rest * scale + scale - 1, choices)
-        for bound, scale in (_lower_bounds if rising else _upper_bounds)(atom)
-    )
 
 
-def _has_counterexample(size: Dim) -> bool:
-    """Most claims are false, and a few numbers show it sooner than a search for a proof ends."""
-    return any((_sample(size, seed) or 0) < 0 for seed in range(_SAMPLES))
-
-
-def _sample(size: Size, seed: int) -> int | None:
-    """The size at one choice of its symbols. None if that leaves an index no value."""
-    if isinstance(size, int):
-        return size
-    total = 0
-    for monomial, term in size.terms:
-        for atom in monomial:
-            value = _sample_atom(atom, seed)
-            if value is None:
-                return None
-            term *= value
-        total += term
-    return total
-
-
-@lru_cache(maxsize=1 << 13)
-def _sample_atom(atom: Atom, seed: int) -> int | None:
-    values = [v for size in atom.arguments if (v := _sample(size, seed)) is not None]
-    if len(values) < len(atom.arguments):
-        return None
-    if atom.kind == "symbol":
-        draw = zlib.adler32(atom.text.encode(errors="replace")) * (2 * seed + 1) % 1009
-        if not values:
-            return 1 + draw % 16
-        # An index is tried at both of its ends, and then in between.
-        return (0, -1, draw)[min(seed, 2)] % values[0] if values[0] > 0 else None
-    left, right = values
-    if atom.kind in ("min", "max"):
-        return min(values) if atom.kind == "min" else max(values)
-    return divmod(left, right)[atom.kind == "%"] if right else 0
+def _replaced(factor: Size, rest: Size, bound: Size, scale: Size) -> Size:
+    """What is `>= 0` just if the integer above `factor * bound / scale + rest` is."""
+    terms: dict[Monomial, int] = {(): -1}
+    add_product(terms, factor, bound)
+    add_product(terms, rest, scale)
+    add_product(terms, scale, 1)
+    return from_terms(terms)
 
 
 def _isolate(size: Dim, atom: Atom) -> tuple[Size, Size]:
@@ -104,6 +122,7 @@ def _isolate(size: Dim, atom: Atom) -> tuple[Size, Size]:
     return from_terms(factor), from_terms(rest)
 
 
+@lru_cache(maxsize=1 << 13)
 def _never_negative(atom: Atom) -> bool:
     if atom.kind == "symbol":
         return True
@@ -132,6 +151,7 @@ def _upper_bounds(atom: Atom) -> Iterator[tuple[Size, Size]]:
         yield numerator, 1
 
 
+@lru_cache(maxsize=1 << 13)
 def _divides_by_positive(atom: Atom) -> bool:
     """Division by zero gives zero, which would break the usual bounds of `//` and `%`."""
     numerator, denominator = atom.arguments
@@ -140,17 +160,20 @@ def _divides_by_positive(atom: Atom) -> bool:
     if isinstance(denominator, int) or not nonnegative(denominator):
         return False
     # An index exists only if its bound, and so each factor of that, is not zero.
-    bounds = list(_index_bounds(numerator))
+    bounds = _index_bounds(numerator)
     nonzero = {a for bound in bounds if len(bound.terms) == 1 for a in bound.atoms()}
     return denominator in bounds or (
         len(denominator.terms) == 1 and nonzero.issuperset(denominator.atoms())
     )
 
 
-def _index_bounds(size: Size) -> Iterator[Dim]:
+@lru_cache(maxsize=1 << 13)
+def _index_bounds(size: Size) -> frozenset[Dim]:
+    found: set[Dim] = set()
     for atom in size.atoms() if isinstance(size, Dim) else ():
         for argument in atom.arguments:
             if atom.kind != "symbol":
-                yield from _index_bounds(argument)
+                found |= _index_bounds(argument)
             elif isinstance(argument, Dim):
-                yield argument
+                found.add(argument)
+    return frozenset(found)

@@ -1,13 +1,19 @@
-"""The canonical form of a size: a polynomial with integer coefficients over atoms."""
+"""The canonical form of a size: a polynomial with integer coefficients over atoms.
+
+Atoms and polynomials are interned: equal ones are one object, so hashing and comparing them takes
+constant time however deeply they nest, and what is derived from one is computed once.
+"""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 from lect.errors import LectError, LectTypeError
 from lect.services import Service
@@ -41,6 +47,15 @@ class Index(NamedTuple):
 
 Name: TypeAlias = str | Index
 
+_interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_intern_lock = threading.RLock()
+
+
+def _intern(key: Hashable, made: T) -> T:
+    with _intern_lock:  # Another thread may have made an equal one meanwhile.
+        first: T = _interned.setdefault(key, made)
+    return first
+
 
 class Atom:
     """What a polynomial cannot express: a symbol, a quotient, a remainder, a minimum or a maximum.
@@ -48,9 +63,18 @@ class Atom:
     The only argument of a symbol, if it has one, is the bound that it stays below.
     """
 
-    __slots__ = ("_hash", "arguments", "depth", "kind", "name", "text", "variables")
+    __slots__ = ("__weakref__", "arguments", "depth", "kind", "name", "text", "variables")
 
-    def __init__(self, kind: AtomKind, arguments: tuple[Size, ...], name: Name = "") -> None:
+    def __new__(cls, kind: AtomKind, arguments: tuple[Size, ...], name: Name = "") -> Atom:
+        key = kind, arguments, name
+        atom: Atom | None = _interned.get(key)
+        if atom is None:
+            atom = super().__new__(cls)
+            atom._fill(kind, arguments, name)
+            atom = _intern(key, atom)
+        return atom
+
+    def _fill(self, kind: AtomKind, arguments: tuple[Size, ...], name: Name) -> None:
         self.kind = kind
         self.arguments = arguments
         self.name = name
@@ -67,16 +91,6 @@ class Atom:
                 self.text = f"{kind}({left}, {right})"
             else:
                 self.text = f"({_grouped(left)} {kind} {_grouped(right)})"
-        self._hash = hash((self.text, arguments))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and (self.text, self.arguments) == (
-            other.text,
-            other.arguments,
-        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Atom, (self.kind, self.arguments, self.name)
@@ -104,14 +118,26 @@ class Dim:
     symbols, and is an error otherwise. Symbols are never negative.
     """
 
-    __slots__ = ("_hash", "terms", "variables")
+    __slots__ = ("__weakref__", "_text", "_variables", "terms")
 
-    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        self.terms = terms
-        self.variables: frozenset[Name] = frozenset().union(
-            *[atom.variables for monomial, _ in terms for atom in monomial]
-        )
-        self._hash = hash(terms)
+    terms: tuple[tuple[Monomial, int], ...]
+    _text: str | None
+    _variables: frozenset[Name] | None
+
+    def __new__(cls, terms: tuple[tuple[Monomial, int], ...]) -> Dim:
+        size: Dim | None = _interned.get(terms)
+        if size is None:
+            size = super().__new__(cls)
+            size.terms, size._text, size._variables = terms, None, None
+            size = _intern(terms, size)
+        return size
+
+    @property
+    def variables(self) -> frozenset[Name]:
+        """The names of the sizes and the loop indices in this."""
+        if self._variables is None:
+            self._variables = frozenset().union(*[atom.variables for atom in self.atoms()])
+        return self._variables
 
     @property
     def symbols(self) -> frozenset[str]:
@@ -144,18 +170,15 @@ class Dim:
     def atoms(self) -> list[Atom]:
         return [atom for monomial, _ in self.terms for atom in monomial]
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Dim):
-            return self.terms == other.terms
-        return False if isinstance(other, int) else NotImplemented
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Dim, (self.terms,)
 
     def __repr__(self) -> str:
+        if self._text is None:
+            self._text = self._spell()
+        return self._text
+
+    def _spell(self) -> str:
         if self.atom and self.atom.kind in ("//", "%"):
             return self.atom.text[1:-1]
         text = ""
@@ -180,10 +203,10 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return _binary(lambda a, b: a + b * -1, self, other)
+        return _binary(_subtract, self, other)
 
     def __rsub__(self, other: Size) -> Size:
-        return -self + other
+        return _binary(lambda a, b: _subtract(b, a), self, other)
 
     def __floordiv__(self, other: Size) -> Size:
         return _binary(lambda a, b: divider(a, b)[0], self, other)
@@ -261,39 +284,50 @@ def terms_of(size: Size) -> Iterable[tuple[Monomial, int]]:
 
 
 def from_terms(terms: Mapping[Monomial, int]) -> Size:
-    kept = [term for term in terms.items() if term[1]]
+    kept = [(m, terms[m]) for m in sorted(terms, key=_rank) if terms[m]]
     if not kept:
         return 0
-    if len(kept) > 1:
-        kept.sort(key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))
     return Dim(tuple(kept)) if kept[0][0] else kept[0][1]
 
 
-@lru_cache(maxsize=1 << 12)
-def _add(left: Size, right: Size) -> Size:
+@lru_cache(maxsize=1 << 14)
+def _rank(monomial: Monomial) -> tuple[int | str, ...]:
+    return -len(monomial), *map(_text, monomial)
+
+
+def add_product(terms: dict[Monomial, int], left: Size, right: Size) -> None:
+    """`terms += left * right`, without putting anything in canonical order."""
+    for second, b in terms_of(right):
+        for first, a in terms_of(left):
+            both = first + second
+            product = tuple(sorted(both, key=_text)) if first and second else both
+            terms[product] = terms.get(product, 0) + a * b
+
+
+@lru_cache(maxsize=1 << 13)
+def _add(left: Size, right: Size, sign: int = 1) -> Size:
     if right == 0:
         return left
     terms = dict(terms_of(left))
     for monomial, coefficient in terms_of(right):
-        terms[monomial] = terms.get(monomial, 0) + coefficient
+        terms[monomial] = terms.get(monomial, 0) + sign * coefficient
     return from_terms(terms)
 
 
-@lru_cache(maxsize=1 << 12)
+def _subtract(left: Size, right: Size) -> Size:
+    return _add(left, right, -1)
+
+
+@lru_cache(maxsize=1 << 13)
 def _multiply(left: Size, right: Size) -> Size:
     if right == 1:
         return left
     terms: dict[Monomial, int] = {}
-    for first, a in terms_of(left):
-        for second, b in terms_of(right):
-            product = tuple(sorted(first + second, key=_text)) if second else first
-            terms[product] = terms.get(product, 0) + a * b
+    add_product(terms, left, right)
     return from_terms(terms)
 
 
-def _text(atom: Atom) -> str:
-    return atom.text
-
+_text = attrgetter("text")
 
 _FRESH_NAME = re.compile(r"\?([0-9]{1,18})")
 _fresh_lock = threading.Lock()
@@ -306,6 +340,8 @@ def symbol(name: str | Index, below: Size | None = None) -> Dim:
     if isinstance(name, str) and name.startswith("?") and (taken := _FRESH_NAME.fullmatch(name)):
         with _fresh_lock:  # A loaded program's symbols must never be handed out as fresh ones.
             _fresh_count = max(_fresh_count, int(taken[1]))
+    if isinstance(below, Integral):
+        below = int(below)
     return Atom("symbol", () if below is None else (below,), name).as_size()
 
 
