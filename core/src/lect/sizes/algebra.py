@@ -5,12 +5,22 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, TypeVar
 
 from lect.errors import LectError
 from lect.sizes.bounds import nonnegative
-from lect.sizes.polynomial import Atom, Dim, Index, Monomial, Size, divider, from_terms, terms_of
+from lect.sizes.polynomial import (
+    Atom,
+    Dim,
+    Index,
+    Monomial,
+    Size,
+    add_product,
+    divider,
+    from_terms,
+    terms_of,
+)
 
 T = TypeVar("T")
 
@@ -71,6 +81,7 @@ def _divide_exactly(numerator: Size, denominator: Size) -> tuple[Size, Size]:
     return (0, numerator) if lower and _weight(rest) >= _weight(numerator) else (whole, rest)
 
 
+@lru_cache(maxsize=1 << 13)
 def _weight(size: Size) -> int:
     """Roughly, what the size costs to compute."""
     atoms = size.atoms() if isinstance(size, Dim) else []
@@ -108,31 +119,40 @@ def interpret(
 ) -> T | int:
     """Computes a size in another domain, given its `+ * // % min max`. Constants stay ints."""
 
+    @cache
     def atom_value(atom: Atom) -> Any:
         if atom.kind == "symbol":
             return symbol(atom.as_size())
-        return operations[atom.kind](*[interpret(a, symbol, operations) for a in atom.arguments])
+        return operations[atom.kind](*map(value, atom.arguments))
 
-    return _combine(size, atom_value, operations)  # type: ignore[no-any-return]
+    def value(size: Size) -> Any:
+        if isinstance(size, int):
+            return size
+        terms = []
+        for monomial, coefficient in size.terms:
+            factors = [atom_value(atom) for atom in monomial]
+            if coefficient != 1 or not factors:
+                factors.append(coefficient)
+            terms.append(reduce(operations["*"], factors))
+        return reduce(operations["+"], terms)
+
+    return value(size)  # type: ignore[no-any-return]
 
 
-def _combine(
-    size: Size, atom_value: Callable[[Atom], Any], operations: Mapping[str, Callable[..., Any]]
-) -> Any:
-    if isinstance(size, int):
-        return size
-    terms = []
+def _replace(size: Dim, replacements: Mapping[Atom, Size]) -> Size:
+    """The polynomial with other sizes for some of its own atoms."""
+    terms: dict[Monomial, int] = {}
     for monomial, coefficient in size.terms:
-        factors = [atom_value(atom) for atom in monomial]
-        if coefficient != 1 or not factors:
-            factors.append(coefficient)
-        terms.append(reduce(operations["*"], factors))
-    return reduce(operations["+"], terms)
+        kept = tuple([atom for atom in monomial if atom not in replacements])
+        if len(kept) == len(monomial):
+            terms[kept] = terms.get(kept, 0) + coefficient
+        else:
+            others = product([replacements[atom] for atom in monomial if atom in replacements])
+            add_product(terms, ((kept, coefficient),), terms_of(others))
+    return from_terms(terms)
 
 
 _ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
-    "+": operator.add,
-    "*": operator.mul,
     "//": lambda a, b: divide(a, b)[0],
     "%": lambda a, b: divide(a, b)[1],
     "min": minimum,
@@ -142,15 +162,27 @@ _ON_SIZES: dict[str, Callable[[Size, Size], Size]] = {
 
 def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
     """Replaces the symbols and the loop indices that are keys of `values`, all at once."""
-    if isinstance(size, int) or not any(name in values for name in size.variables):
+    if isinstance(size, int):
         return size
+    used = {name for name in size.variables if name in values}
+    return _substitute(size, values, used, {}) if used else size
 
-    def atom_value(atom: Atom) -> Size:
+
+def _substitute(
+    size: Size, values: Mapping[Any, Size], used: set[Any], done: dict[Atom, Size]
+) -> Size:
+    if isinstance(size, int) or used.isdisjoint(size.variables):
+        return size
+    for atom in size.atoms():
+        if atom in done or used.isdisjoint(atom.variables):
+            continue
         if atom.kind == "symbol":
-            return values[atom.name] if atom.name in values else atom.as_size()
-        return _ON_SIZES[atom.kind](*[substitute(a, values) for a in atom.arguments])
-
-    return _combine(size, atom_value, _ON_SIZES)  # type: ignore[no-any-return]
+            value = values[atom.name]
+            done[atom] = value if isinstance(value, Dim) else operator.index(value)
+        else:
+            arguments = [_substitute(a, values, used, done) for a in atom.arguments]
+            done[atom] = _ON_SIZES[atom.kind](*arguments)
+    return _replace(size, done)
 
 
 def evaluate(size: Size, values: Mapping[Any, int]) -> int:
@@ -188,15 +220,10 @@ def flat_index(indices: Sequence[Size], shape: Sequence[Size]) -> Size:
 @lru_cache(maxsize=1 << 12)
 def _recombine(size: Dim) -> Size:
     def expanded(chosen: Sequence[Atom]) -> Size:
-        def atom_value(atom: Atom) -> Size:
-            if atom not in chosen:
-                return atom.as_size()
-            numerator, denominator = atom.arguments
-            return numerator - divide(numerator, denominator)[0] * denominator
+        pairs = {atom: atom.arguments for atom in chosen}
+        return _replace(size, {atom: n - divide(n, d)[0] * d for atom, (n, d) in pairs.items()})
 
-        return _combine(size, atom_value, _ON_SIZES)  # type: ignore[no-any-return]
-
-    remainders = [atom for atom in size.atoms() if atom.kind == "%"]
+    remainders = [atom for atom in dict.fromkeys(size.atoms()) if atom.kind == "%"]
     if not remainders:
         return size
     best = min([size, expanded(remainders), *(expanded([a]) for a in remainders)], key=_weight)

@@ -11,7 +11,16 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from operator import attrgetter
 
-from lect.sizes.polynomial import Atom, Dim, Monomial, Size, add_product, from_terms, prover
+from lect.sizes.polynomial import (
+    Atom,
+    Dim,
+    Monomial,
+    Size,
+    add_product,
+    from_terms,
+    prover,
+    terms_of,
+)
 from lect.sizes.samples import has_counterexample
 
 # Each minimum or maximum doubles the cases to try, so give up on expressions that are full of them.
@@ -103,9 +112,8 @@ class _Search:
 def _replaced(factor: Size, rest: Size, bound: Size, scale: Size) -> Size:
     """What is `>= 0` just if the integer above `factor * bound / scale + rest` is."""
     terms: dict[Monomial, int] = {(): -1}
-    add_product(terms, factor, bound)
-    add_product(terms, rest, scale)
-    add_product(terms, scale, 1)
+    for left, right in ((factor, bound), (rest, scale), (scale, 1)):
+        add_product(terms, terms_of(left), terms_of(right))
     return from_terms(terms)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from numbers import Integral, Real
 from operator import attrgetter
@@ -20,6 +20,7 @@ from lect.services import Service
 
 T = TypeVar("T")
 Monomial: TypeAlias = "tuple[Atom, ...]"
+Terms: TypeAlias = "tuple[tuple[Monomial, int], ...]"
 AtomKind: TypeAlias = Literal["symbol", "//", "%", "min", "max"]
 
 PLAIN_NAME = re.compile(r"[A-Za-z_$?][A-Za-z0-9_$?]*")
@@ -120,11 +121,11 @@ class Dim:
 
     __slots__ = ("__weakref__", "_text", "_variables", "terms")
 
-    terms: tuple[tuple[Monomial, int], ...]
+    terms: Terms
     _text: str | None
     _variables: frozenset[Name] | None
 
-    def __new__(cls, terms: tuple[tuple[Monomial, int], ...]) -> Dim:
+    def __new__(cls, terms: Terms) -> Dim:
         size: Dim | None = _interned.get(terms)
         if size is None:
             size = super().__new__(cls)
@@ -279,7 +280,7 @@ def _at_least(left: Size, right: Size) -> bool:
     raise LectError(f"whether {left} >= {right} is not known until the program runs")
 
 
-def terms_of(size: Size) -> Iterable[tuple[Monomial, int]]:
+def terms_of(size: Size) -> Terms:
     return size.terms if isinstance(size, Dim) else (((), size),)
 
 
@@ -295,10 +296,10 @@ def _rank(monomial: Monomial) -> tuple[int | str, ...]:
     return -len(monomial), *map(_text, monomial)
 
 
-def add_product(terms: dict[Monomial, int], left: Size, right: Size) -> None:
+def add_product(terms: dict[Monomial, int], left: Terms, right: Terms) -> None:
     """`terms += left * right`, without putting anything in canonical order."""
-    for second, b in terms_of(right):
-        for first, a in terms_of(left):
+    for first, a in left:
+        for second, b in right:
             both = first + second
             product = tuple(sorted(both, key=_text)) if first and second else both
             terms[product] = terms.get(product, 0) + a * b
@@ -323,7 +324,7 @@ def _multiply(left: Size, right: Size) -> Size:
     if right == 1:
         return left
     terms: dict[Monomial, int] = {}
-    add_product(terms, left, right)
+    add_product(terms, terms_of(left), terms_of(right))
     return from_terms(terms)
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from llvmlite import ir
 
@@ -43,26 +46,50 @@ class Addressing:
     def __init__(self, builder: VectorBuilder, processor: Processor, spare: ir.Value) -> None:
         self.builder = builder
         self.symbols: dict[str | sizes.Index, ir.Value] = {}
+        self._emitted: list[dict[Hashable, ir.Value]] = [{}]
         self._spare = spare
         self._has_avx512 = "avx512f" in processor.features
         self._has_vmaskmov = "avx" in processor.features and not self._has_avx512
 
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Around a loop or a branch: what is computed inside is not available after it."""
+        self._emitted.append({})
+        yield
+        self._emitted.pop()
+
+    def bind(self, index: sizes.Index, value: ir.Value) -> None:
+        if index in self.symbols:
+            for emitted in self._emitted:
+                emitted.clear()
+        self.symbols[index] = value
+
+    def _once(self, emit: Callable[..., ir.Value], *arguments: Any) -> ir.Value:
+        """Offsets share most of their parts. LLVM would merge the copies, but at great cost."""
+        key = emit, *arguments
+        for emitted in self._emitted:
+            if key in emitted:
+                return emitted[key]
+        value = self._emitted[-1][key] = emit(*arguments)
+        return value
+
     def index(self, size: Size) -> ir.Value:
         if isinstance(size, int):
             return I64((size + 2**63) % 2**64 - 2**63)
-        terms = []
-        for atoms, coefficient in size.terms:
-            factors = [self._atom(atom.as_size()) for atom in atoms]
-            if coefficient != 1 or not factors:
-                factors.append(self.index(coefficient))
-            terms.append(self._combine(self.builder.mul, factors))
-        return self._combine(self.builder.add, terms)
+        return self._combine(self.builder.add, [self._once(self._term, *t) for t in size.terms])
 
-    def _combine(self, instruction: ir.Value, values: list[ir.Value]) -> ir.Value:
+    def _term(self, atoms: tuple[Any, ...], coefficient: int) -> ir.Value:
+        factors = [self._once(self._atom, atom.as_size()) for atom in atoms]
+        if coefficient != 1 or not factors:
+            factors.append(self.index(coefficient))
+        return self._combine(self.builder.mul, factors)
+
+    def _combine(self, instruction: Callable[..., ir.Value], values: list[ir.Value]) -> ir.Value:
         values = sorted(values, key=lanes_of)  # Scalars first, so that they are spread only once.
-        return functools.reduce(
-            lambda a, b: instruction(self.builder.spread(a, lanes_of(b)), b), values
-        )
+        return functools.reduce(lambda a, b: self._once(self._apply, instruction, a, b), values)
+
+    def _apply(self, instruction: Callable[..., ir.Value], a: ir.Value, b: ir.Value) -> ir.Value:
+        return instruction(self.builder.spread(a, lanes_of(b)), b)
 
     def _atom(self, size: Dim) -> ir.Value:
         builder, atom = self.builder, size.atom

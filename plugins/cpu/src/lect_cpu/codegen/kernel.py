@@ -112,9 +112,11 @@ class _Body:
         body, after = builder.append_basic_block("loop"), builder.append_basic_block("next")
         builder.cbranch(builder.icmp_signed("<", begin, end), body, after)
         builder.position_at_end(body)
-        index = self._addressing.symbols[symbol] = builder.phi(I64)
+        index = builder.phi(I64)
         index.add_incoming(begin, before)
-        yield
+        self._addressing.bind(symbol, index)
+        with self._addressing.scope():
+            yield
         following = builder.add(index, I64(1), flags=["nuw", "nsw"])
         index.add_incoming(following, builder.block)
         builder.cbranch(builder.icmp_signed("<", following, end), body, after)
@@ -175,12 +177,13 @@ class _Body:
         body, after = builder.append_basic_block("then"), builder.append_basic_block("after")
         branch = builder.cbranch(builder.any(condition), body, after)
         builder.position_at_end(body)
-        yield branch
+        with self._addressing.scope():
+            yield branch
         builder.branch(after)
         builder.position_at_end(after)
 
     def _bind(self, op: Operation, value: ir.Value) -> None:
-        self._addressing.symbols[indices.bound_index(op)] = value
+        self._addressing.bind(indices.bound_index(op), value)
 
     def _variable(self, op: Operation) -> dict[range, ir.Value]:
         """A place for each run of lanes. Between blocks, LLVM breaks a vector into scalars unless
