@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
+from lect.ir.collection import rare_collections
 from lect.ir.context import IrContext, context_or_default
 from lect.pinning import Shapes, pin_program
 from lect.program import Program
@@ -42,6 +43,7 @@ def load_formats(ctx: IrContext) -> dict[str, Format]:
     return ctx.plugins.table("lect_formats")
 
 
+@rare_collections()
 def load(
     path: str | os.PathLike[str] | bytes,
     *,

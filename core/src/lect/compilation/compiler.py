@@ -10,6 +10,7 @@ from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.target import CompileOptions, Target
 from lect.files.mapping import check_unchanged, detach_weights, mapped_weights, release_pages
+from lect.ir.collection import rare_collections
 from lect.ir.op_interfaces import ConstantLike
 from lect.passes.instruments import PassTimer
 from lect.passes.manager import apply_passes
@@ -17,6 +18,7 @@ from lect.program import Program
 
 
 @in_default_float_mode
+@rare_collections()
 @PassTimer.logged("lect.compile in all")
 def compile(
     program: Program,
