@@ -12,17 +12,8 @@ from llvmlite import ir
 
 from lect import Dim, Size, sizes
 from lect_cpu.codegen.arithmetic import divide
-from lect_cpu.codegen.values import (
-    I1,
-    I32,
-    I64,
-    POINTER,
-    VectorBuilder,
-    lane_list,
-    lanes_of,
-    uniform,
-    with_lanes,
-)
+from lect_cpu.codegen.values import VectorBuilder, lanes_of, with_lanes
+from lect_cpu.ir_builder import I1, I32, I64, POINTER, lane_list, uniform
 from lect_cpu.processor import Processor
 from lect_kernel.targets import indices
 
@@ -75,7 +66,7 @@ class Addressing:
 
     def index(self, size: Size) -> ir.Value:
         if isinstance(size, int):
-            return I64((size + 2**63) % 2**64 - 2**63)
+            return uniform(I64, (size + 2**63) % 2**64 - 2**63)
         return self._combine(self.builder.add, [self._once(self._term, *t) for t in size.terms])
 
     def _term(self, atoms: tuple[Any, ...], coefficient: int) -> ir.Value:
@@ -103,6 +94,8 @@ class Addressing:
         if atom.kind in ("min", "max"):
             return builder.overloaded(f"s{atom.kind}", a, b)
         signed = not all(map(sizes.nonnegative, atom.arguments))
+        if not signed and isinstance(divisor := atom.arguments[1], int) and 0 < divisor < 2**63:
+            return (builder.udiv if atom.kind == "//" else builder.urem)(a, b)
         return divide(builder, "floordiv" if atom.kind == "//" else "mod", signed, a, b)
 
     def address(self, memory: Flat, offset: Size) -> ir.Value:
@@ -221,6 +214,4 @@ class Addressing:
             )
         else:
             base, steps = memory.pointer, self.index(offset)
-        pointers = self.builder.gep(base, [steps], source_etype=memory.element)
-        pointers.type = ir.VectorType(POINTER, lanes)  # llvmlite takes every address for a scalar.
-        return pointers
+        return self.builder.gep(base, [steps], source_etype=memory.element)

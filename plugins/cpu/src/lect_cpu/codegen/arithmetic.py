@@ -8,7 +8,8 @@ import numpy as np
 from llvmlite import ir
 
 from lect_cpu import math
-from lect_cpu.codegen.values import VectorBuilder, lanes_of, scalar_type, uniform, with_lanes
+from lect_cpu.codegen.values import VectorBuilder, lanes_of, scalar_type, with_lanes
+from lect_cpu.ir_builder import uniform
 from lect_cpu.processor import Processor
 
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}

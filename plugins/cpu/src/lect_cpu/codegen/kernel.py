@@ -15,17 +15,8 @@ import lect
 from lect import Operation, Size, Value, sizes
 from lect_cpu.codegen import arithmetic
 from lect_cpu.codegen.addressing import Addressing, Flat
-from lect_cpu.codegen.values import (
-    I8,
-    I32,
-    I64,
-    POINTER,
-    VectorBuilder,
-    lanes_of,
-    llvm_type,
-    scalar_type,
-    with_lanes,
-)
+from lect_cpu.codegen.values import VectorBuilder, lanes_of, llvm_type, scalar_type, with_lanes
+from lect_cpu.ir_builder import I8, I32, I64, POINTER, QuickBuilder
 from lect_cpu.processor import Processor
 from lect_kernel.targets import ALIGNMENT, KernelCode, indices, ops
 
@@ -39,7 +30,7 @@ def generate(code: KernelCode, name: str, processor: Processor) -> str:
         module, ir.FunctionType(ir.VoidType(), [POINTER, POINTER, I64, I64, I64]), name
     )
     words, slots, begin, end, worker = entry.args
-    builder = ir.IRBuilder(entry.append_basic_block())
+    builder = QuickBuilder(entry.append_basic_block())
     arguments = []
     for at, parameter in enumerate(body.args[:-4]):
         slot = builder.load(builder.gep(slots, [I64(at)], source_etype=I32), typ=I32)
@@ -198,7 +189,7 @@ class _Body:
         return places
 
     def _get(self, op: Operation, places: dict[range, ir.Value]) -> ir.Value:
-        parts = [self._builder.load(place) for place in places.values()]
+        parts = [self._builder.load(place, place.allocated_type) for place in places.values()]
         return self._builder.pick(parts, range(ops.unpack(op.result.type)[1]))
 
     def _set(self, op: Operation, places: dict[range, ir.Value], value: ir.Value) -> None:

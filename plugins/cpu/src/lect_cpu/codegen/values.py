@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,11 @@ import numpy as np
 from llvmlite import ir
 
 import lect
+from lect_cpu.ir_builder import I1, I32, I64, QuickBuilder, Spelled, lane_list, uniform, vector_type
 from lect_kernel.targets import ops
 
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-POINTER = ir.PointerType()
 
-
+@functools.cache
 def scalar_type(dtype: np.dtype[Any]) -> ir.Type:
     if dtype.kind == "f":
         return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
@@ -22,7 +22,7 @@ def scalar_type(dtype: np.dtype[Any]) -> ir.Type:
 
 
 def with_lanes(element: ir.Type, lanes: int) -> ir.Type:
-    return element if lanes == 1 else ir.VectorType(element, lanes)
+    return element if lanes == 1 else vector_type(element, lanes)
 
 
 def llvm_type(type: lect.Type) -> ir.Type:
@@ -34,29 +34,13 @@ def lanes_of(value: ir.Value) -> int:
     return value.type.count if isinstance(value.type, ir.VectorType) else 1
 
 
-class _Splat(ir.FormattedConstant):  # type: ignore[misc]
-    """Spelled once and not for each lane, which keeps the IR short."""
-
-    def __init__(self, type: ir.VectorType, number: Any) -> None:
-        self.type, self.constant = type, f"splat ({ir.Constant(type.element, number)})"
-
-
-def uniform(type: ir.Type, number: Any) -> ir.Value:
-    """A constant with `number` in every lane."""
-    return _Splat(type, number) if isinstance(type, ir.VectorType) else ir.Constant(type, number)
-
-
-def lane_list(numbers: Sequence[int], element: ir.Type = I32) -> ir.Value:
-    return ir.Constant(ir.VectorType(element, len(numbers)), list(numbers))
-
-
 def _suffix(type: ir.Type) -> str:
     if isinstance(type, ir.VectorType):
         return f"v{type.count}{_suffix(type.element)}"
     return "p0" if type.is_pointer else type.intrinsic_name
 
 
-class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
+class VectorBuilder(QuickBuilder):
     def call_named(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
         function = self.module.globals.get(name)
         if function is None:
@@ -73,7 +57,14 @@ class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
         return self.call_named(full, types[0] if result is None else result, *operands)
 
     def spread(self, value: ir.Value, lanes: int) -> ir.Value:
-        return value if lanes_of(value) == lanes else self.pick([value], [0] * lanes)
+        if lanes_of(value) == lanes:
+            return value
+        if isinstance(value.type, ir.VectorType):
+            return self.pick([value], [0] * lanes)
+        # LLVM's canonical form of a broadcast, which it then need not rewrite.
+        poison = Spelled(vector_type(value.type, lanes), "poison")
+        first = self.insert_element(poison, value, uniform(I64, 0))
+        return self.shuffle_vector(first, poison, lane_list([0] * lanes))
 
     def pick(self, sources: Sequence[ir.Value], picks: Sequence[int]) -> ir.Value:
         """The lanes `picks` of the sources, put end to end."""
@@ -95,7 +86,9 @@ class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
     def _as_vector(self, value: ir.Value) -> ir.Value:
         if isinstance(value.type, ir.VectorType):
             return value
-        return self.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
+        return self.insert_element(
+            Spelled(vector_type(value.type, 1), "undef"), value, uniform(I32, 0)
+        )
 
     def _join(self, first: ir.Value, second: ir.Value) -> ir.Value:
         a, b = first.type.count, second.type.count

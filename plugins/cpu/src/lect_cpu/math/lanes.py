@@ -7,12 +7,13 @@ reductions and the error bounds of the functions built on it depend on that.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 
+from lect_cpu.ir_builder import uniform
 from lect_cpu.processor import Processor
 
 Operand: TypeAlias = "Lanes | float"
@@ -96,14 +97,14 @@ class Lanes:
         return np.finfo(f"float{self.width}")
 
     def holding(self, value: ir.Value) -> Lanes:
-        return replace(self, value=value)
+        return Lanes(self.builder, self.processor, value)
 
     def like(self, operand: Operand) -> Lanes:
         """`operand` as lanes of this type; a number is repeated in each."""
         if isinstance(operand, Lanes):
             return operand
-        number = self.value.type.element(float(operand) if self.is_float else int(operand))
-        return self.holding(self.value.type([number] * len(self)))
+        number = float(operand) if self.is_float else int(operand)
+        return self.holding(uniform(self.value.type, number))
 
     def bits(self) -> Lanes:
         return self._cast(self.builder.bitcast, ir.IntType(self.width))

@@ -34,6 +34,8 @@ class Emitter:
         self._builder = lect.Builder(ctx, self.block, location=_NOWHERE)
         self._lanes: dict[Index, int] = {}
         self._symbols = 0
+        self._vector_types: dict[tuple[int, ElementType], LanesType] = {}
+        self._arrays: dict[tuple[Size | None, ...], lect.Attribute] = {}
 
     @staticmethod
     def current() -> Emitter:
@@ -54,7 +56,11 @@ class Emitter:
 
     def type(self, element: ElementType, lanes: int) -> lect.Type:
         carrier = element.carrier
-        return carrier if lanes == 1 else LanesType.get(self.ir_context, lanes, carrier)
+        if lanes == 1:
+            return carrier
+        if (key := (lanes, carrier)) not in self._vector_types:
+            self._vector_types[key] = LanesType.get(self.ir_context, lanes, carrier)
+        return self._vector_types[key]
 
     def symbol(self, below: Size | None, lanes: int = 1) -> lect.Dim:
         name = loop_index(self._symbols)
@@ -69,7 +75,9 @@ class Emitter:
         return sizes.symbol(lane_index(count), count)
 
     def lanes_of(self, *indices: Size) -> int:
-        return common_lanes([self._lanes.get(index, 1) for index in sizes.indices(*indices)])
+        lanes = self._lanes
+        used = [size.indices for size in indices if isinstance(size, lect.Dim)] if lanes else ()
+        return common_lanes([lanes[i] for each in used for i in each if i in lanes])
 
     def capture(self, tensor: lect.Tensor) -> Value:
         if tensor.value not in self.captured:
@@ -84,16 +92,28 @@ class Emitter:
         attributes: Mapping[str, Any] | None = None,
         regions: Sequence[lect.Region] = (),
     ) -> lect.Operation:
+        if attributes:
+            attributes = {
+                name: self._array(value) if type(value) is tuple else value
+                for name, value in attributes.items()
+            }
         return self._builder.create(op, operands, types, attributes, regions)
+
+    def _array(self, items: tuple[Size | None, ...]) -> lect.Attribute:
+        """Indices and lanes recur, and finding an array in the context looks up each item first."""
+        if (found := self._arrays.get(items)) is None:
+            found = self._arrays[items] = self.ir_context.foundation.attribute(items)
+        return found
 
     def pure(
         self, op: lect.OpDefinition, operands: Sequence[Value], type: lect.Type, **attributes: Any
     ) -> Value:
         """The result of an op without effects, which may be an earlier one's."""
         key = (op, type, *operands, *attributes.values())
-        if key not in self.known:
-            self.known[key] = self.emit(op, operands, [type], attributes).results[0]
-        return self.known[key]  # type: ignore[no-any-return]
+        value: Value | None = self.known.get(key)
+        if value is None:
+            value = self.known[key] = self.emit(op, operands, [type], attributes).results[0]
+        return value
 
     def give(self, value: Value) -> None:
         """Ends the innermost block."""
@@ -112,7 +132,10 @@ class Emitter:
 
 
 def common_lanes(counts: Sequence[int]) -> int:
-    most = max(counts, default=1)
-    if any(count not in (1, most) for count in counts):
-        raise LectError(f"vectors of {sorted(set(counts) - {1})} lanes cannot be combined")
+    most = 1
+    for count in counts:
+        if most == 1:
+            most = count
+        elif count not in (1, most):
+            raise LectError(f"vectors of {sorted(set(counts) - {1})} lanes cannot be combined")
     return most

@@ -67,8 +67,11 @@ class Scalar:
         type = emitter.type(self.element, self.lanes)
         if self.size is not None:
             return emitter.pure(ops.index, (), type, size=self.size)
-        attribute = emitter.ir_context.foundation.attribute(np.asarray(self.literal))
-        return emitter.pure(ops.literal, (), type, value=attribute)
+        key = ops.literal, type, self.literal.tobytes()
+        if key not in emitter.known:
+            attributes = {"value": np.asarray(self.literal)}
+            emitter.known[key] = emitter.emit(ops.literal, (), [type], attributes).result
+        return emitter.known[key]  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -86,6 +89,8 @@ class Scalar:
 
     def carried_as(self, element: ElementType) -> Scalar:
         """The same number as an `element`, not rounded further than its carrier needs."""
+        if element is self.element and self.size is None and self.emitter is Emitter.current():
+            return self
         carrier = element.carrier
         known = np.int64(self.size) if isinstance(self.size, int) else self.literal
         if known is not None:
@@ -182,6 +187,8 @@ def size_of(value: Any) -> Size | None:
 
 def scalar(value: Any, dtype: Any = None) -> Scalar:
     """A number, a size or a tensor of one element as a scalar, converted to `dtype` if given."""
+    if isinstance(value, Scalar):
+        return value if dtype is None else value.carried_as(value.emitter.element(dtype))
     emitter = Emitter.current()
     if isinstance(value, lect.Tensor):
         if value.size != 1:
@@ -189,7 +196,7 @@ def scalar(value: Any, dtype: Any = None) -> Scalar:
         value = element_of(value, [0] * value.ndim)
     elif isinstance(value, lect.Dim) or (type(value) is int and dtype is None):
         value = index(value)
-    elif not isinstance(value, Scalar):
+    else:
         weak = type(value) in (bool, int, float, complex) and dtype is not None
         if isinstance(value, np.ndarray):
             value = lect.as_array(value, "scalar")
@@ -222,7 +229,10 @@ def as_size(value: Any, below: Size | None = None) -> Size:
 
 def promote(*operands: Any, to_float: bool = False) -> list[Scalar]:
     """The operands in one type, by NumPy's rules."""
-    emitter = Emitter.current()
+    emitter, shared = Emitter.current(), getattr(operands[0], "element", None)
+    is_uniform = all(type(o) is Scalar and o.size is None and o.element is shared for o in operands)
+    if is_uniform and shared and not (to_float and shared.kind in "biu"):
+        return [operand.carried_as(shared) for operand in operands]
     items = [o if type(o) in (bool, int, float, complex) else scalar(o) for o in operands]
     strong = {o.element for o in items if isinstance(o, Scalar) and o.size is None}
     weak = [0 if isinstance(o, Scalar) else o for o in items if getattr(o, "size", 0) is not None]
