@@ -155,10 +155,11 @@ def prefetch_share(
     """Weights come from main memory, so the tiles that run down one panel prefetch a later `panel`.
 
     This is the share of one run of steps, in the tile whose `turn` it is. Where the number of
-    `turns` is not a constant the share is one line, and the hardware fills the gaps.
+    `turns` is not a constant it is a line every other step, and the hardware fills the gaps.
     """
     *_, steps, width = panels.shape
     pace, line = pinned(ceil_div(width, turns)), CACHE_LINE // panels.dtype.itemsize
     start = pinned(turn * steps) * pace + run[0] * pace
-    for ahead in range(0, pace * len(run), line) if isinstance(pace, int) else [0]:
+    every_other = [k * pace for k in range(0, len(run), 2)]
+    for ahead in range(0, pace * len(run), line) if isinstance(pace, int) else every_other:
         kx.memory(panels).prefetch([*panel, 0, start + ahead], level=2)
