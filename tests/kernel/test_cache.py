@@ -109,6 +109,22 @@ def test_the_size_is_bounded_and_entries_in_use_stay(folder, monkeypatch):
     assert foreign.exists()
 
 
+def test_large_entries_have_a_bound_of_their_own(folder, monkeypatch, caplog):
+    monkeypatch.setattr(cache, "MAX_BYTES", 8 << 20)
+    put("small", b"code")
+    for key in "abc":
+        put(key, bytes(3 << 20))
+    assert [cache.fetch([key]) is not None for key in ("small", *"abc")] == [
+        True,
+        False,
+        True,
+        True,
+    ]
+    assert not caplog.messages
+    put("huge", bytes(9 << 20))
+    assert caplog.messages == ["an entry of 9 MiB is too large for the compile cache"]
+
+
 def python(script):
     prelude = "import os\nfrom lect_kernel.cache import cached\n"
     return subprocess.Popen([sys.executable, "-c", prelude + script])

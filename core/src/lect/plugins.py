@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -63,6 +64,9 @@ class Plugin:
 
 class PluginSet:
     """The plugins of one context, those that are left out too, in the order of their names."""
+
+    imported_at = time.time()
+    """When lect was imported. A plugin's file that has changed since may not be what runs."""
 
     def __init__(self, given: Iterable[Any], autoload: bool, strict: bool) -> None:
         self._strict = strict

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from lect.errors import LectError, also_catchable_as, suggestion
+from lect.files.mapping import mapped_weights
 from lect.foundation import Foundation
 from lect.ir.builder import Builder
 from lect.ir.cloning import Cloner
@@ -90,6 +91,10 @@ class Program:
     def walk(self) -> Iterator[Operation]:
         """Every op, the module first."""
         return self.module.walk()
+
+    def mapped_weights(self) -> list[Array]:
+        """The large constants that lie in a file."""
+        return mapped_weights(self.walk())
 
     def verify(self) -> None:
         verify(self.module)

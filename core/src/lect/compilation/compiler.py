@@ -9,7 +9,7 @@ from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.target import CompileOptions, Target
-from lect.files.mapping import check_unchanged, detach_weights, mapped_weights, release_pages
+from lect.files.mapping import check_unchanged, detach_weights, release_pages
 from lect.ir.collection import rare_collections
 from lect.ir.op_interfaces import ConstantLike
 from lect.passes.instruments import PassTimer
@@ -35,18 +35,24 @@ def compile(
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
-    mapped = mapped_weights(program.walk())
+    mapped, working = program.mapped_weights(), None
     for array in mapped:
         check_unchanged(array)
-    working = program.clone()
-    if chosen.optimizes:
-        apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
-    else:
-        working.verify()
-    for op in working.walk() if mapped else ():
-        if not (chosen.detaches_weights and op.has(ConstantLike)):
-            detach_weights(op)
-    executable = chosen.compile(working, options)
+
+    def optimize() -> Program:
+        nonlocal working
+        working = program.clone()
+        if chosen.optimizes:
+            apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
+        else:
+            working.verify()
+        for op in working.walk() if mapped else ():
+            if not (chosen.detaches_weights and op.has(ConstantLike)):
+                detach_weights(op)
+        return working
+
+    executable = chosen.compile_original(program, options, optimize)
+    working = working or executable.program
     for array in mapped:
         check_unchanged(array)  # Another process may have written to the file meanwhile.
         release_pages(array)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +69,12 @@ class Target(ABC):
     def download(self, tensor: Any) -> np.ndarray[Any, Any]:
         """A copy of one of this target's tensors as an array."""
         return np.array(tensor, order="C")
+
+    def compile_original(
+        self, program: Program, options: CompileOptions, optimize: Callable[[], Program]
+    ) -> Executable:
+        """Compiles `optimize()`. A target with a cache looks up the caller's `program` first."""
+        return self.compile(optimize(), options)
 
     @abstractmethod
     def compile(self, program: Program, options: CompileOptions) -> Executable:

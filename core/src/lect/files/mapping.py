@@ -6,6 +6,7 @@ program checks the file before it reads them, and an executable copies those tha
 
 from __future__ import annotations
 
+import hashlib
 import mmap
 import os
 import time
@@ -22,6 +23,7 @@ from lect.ir.operation import Operation
 Array: TypeAlias = np.ndarray[Any, Any]
 
 _CLOCK_TICK = 0.01  # Seconds. Linux stamps files with a clock that ticks at least this often.
+_COARSE_TICK = 2.0  # FAT has this, and other file systems whole seconds.
 _CHUNK_BYTES = 1 << 21
 _LARGEST_IN_MEMORY = 1 << 25  # Above this, it is often an embedding table that calls barely read.
 
@@ -30,6 +32,9 @@ class _FileMapping(mmap.mmap):
     path: str
     descriptor: int
     version: tuple[int, int]
+    identity: str
+    """Names the file and its content as it was mapped. Empty if a write could go unnoticed."""
+    address: int
 
 
 class _Snapshot(mmap.mmap):
@@ -43,14 +48,15 @@ def map_file(path: str | os.PathLike[str]) -> memoryview:
         if status.st_size < mmap.PAGESIZE:
             return memoryview(file.read())
         # A second write within the same tick would leave the modification time as it is.
-        if 0 <= (age := time.time() - status.st_mtime) < _CLOCK_TICK:
+        if 0 <= (age := time.time() - max(status.st_mtime, status.st_ctime)) < _CLOCK_TICK:
             time.sleep(_CLOCK_TICK - age)
-        version = _version(file.fileno())
+        version, identity = _version(file.fileno()), _identity(file.fileno())
         mapping = _FileMapping(file.fileno(), 0, access=mmap.ACCESS_READ)
         # The descriptor, unlike the path, still names this file after a rename.
         mapping.descriptor = os.dup(file.fileno())
     weakref.finalize(mapping, os.close, mapping.descriptor).atexit = False
-    mapping.path, mapping.version = os.fspath(path), version
+    mapping.path, mapping.version, mapping.identity = os.fspath(path), version, identity
+    mapping.address = np.frombuffer(mapping, np.uint8).ctypes.data
     return memoryview(mapping)
 
 
@@ -68,14 +74,35 @@ def detach_weights(op: Operation) -> None:
     """Replaces the attributes of an op that lie in a file by private copies."""
     for name, attribute in op.attributes.items():
         parameters = () if attribute.interned else attribute.storage.parameters
-        if any(map(_is_mapped, parameters)):
-            copies = [_copy(p) if _is_mapped(p) else p for p in parameters]
+        if any(map(is_mapped, parameters)):
+            copies = map(detached, parameters)
             op.attributes = {**op.attributes, name: attribute.get(op.ir_context, *copies)}
 
 
+def locate(array: Array) -> tuple[str, int]:
+    """The identity of the file that an array lies in and its offset, or else "" and its address."""
+    mapping, address = _mapping_of(array), array.ctypes.data
+    if isinstance(mapping, _FileMapping) and mapping.identity:
+        return mapping.identity, address - mapping.address
+    return "", address
+
+
+def fingerprint(array: Array) -> str:
+    """Equal only for equal bytes, in any process. An array that lies in a file is not read."""
+    file, offset = locate(array)
+    if file and array.flags.c_contiguous:
+        return f"{file} {offset} {array.nbytes}"
+    check_unchanged(array)
+    digest = hashlib.sha256()
+    for _, chunk in _chunks(array):
+        digest.update(chunk.data)
+    return digest.hexdigest()
+
+
 def mapped_weights(ops: Iterable[Operation]) -> list[Array]:
+    """The arrays in the ops' attributes that lie in a file."""
     large = [a for op in ops for a in op.attributes.values() if not a.interned]
-    return [p for attribute in large for p in attribute.storage.parameters if _is_mapped(p)]
+    return [p for attribute in large for p in attribute.storage.parameters if is_mapped(p)]
 
 
 def release_pages(array: Array) -> None:
@@ -88,7 +115,10 @@ def release_pages(array: Array) -> None:
             mapping.madvise(mmap.MADV_DONTNEED, start - slack, array.nbytes + slack)
 
 
-def _copy(array: Array) -> Array:
+def detached(array: Array) -> Array:
+    """A private, read-only copy of an array that lies in a file; any other array as it is."""
+    if not is_mapped(array):
+        return array
     check_unchanged(array)
     if array.nbytes > _LARGEST_IN_MEMORY:
         with suppress(OSError):  # The temporary folder may be full or read-only.
@@ -128,7 +158,18 @@ def _version(descriptor: int) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _is_mapped(value: Any) -> bool:
+def _identity(descriptor: int) -> str:
+    """Every write moves the change time, which unlike the modification time cannot be set back."""
+    status = os.fstat(descriptor)
+    is_coarse = status.st_ctime_ns % round(_CLOCK_TICK * 1e9) == 0
+    if is_coarse and time.time() - status.st_ctime < _COARSE_TICK:
+        return ""
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return str((status.st_dev, status.st_ino, status.st_size, *times))
+
+
+def is_mapped(value: Any) -> bool:
+    """Whether this is an array that lies in a file which others can write to."""
     mapping = _mapping_of(value) if isinstance(value, np.ndarray) else None
     return mapping is not None and not isinstance(mapping, _Snapshot)
 

@@ -206,7 +206,7 @@ def from_bytes(raw: Array, type: TensorType) -> Array:
     if not is_packed(element):
         data = data.view(element.dtype).reshape(shape)
         element.check_values(data)
-    return _read_only(data.copy() if _may_change(data) or not data.flags.aligned else data)
+    return _read_only(data.copy() if _may_change(data) else data)
 
 
 def static_shape(type: TensorType) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import lect
 
 LECT_API = 1
+LECT_CACHEABLE = True
 
 
 @lect.hookimpl

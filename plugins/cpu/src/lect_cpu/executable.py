@@ -11,11 +11,11 @@ import lect
 from lect_cpu.allocation import Array
 from lect_cpu.backend import CpuBackend
 from lect_cpu.segment import Arena, SegmentRunner
-from lect_kernel.targets import PlanExecutable
+from lect_kernel.targets import Plan, PlanExecutable
 
 
 class CpuExecutable(PlanExecutable):
-    def __init__(self, program: lect.Program, backend: CpuBackend) -> None:
+    def __init__(self, program: lect.Program | Plan, backend: CpuBackend) -> None:
         super().__init__(program, backend)
         self.threads = backend.threads
         self._only: SegmentRunner | None = None

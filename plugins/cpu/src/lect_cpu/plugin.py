@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import lect
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lect_cpu.backend import CpuBackend
 
 LECT_API = 1
+LECT_CACHEABLE = True
 LECT_REQUIRES = ["kernel"]
 
 
@@ -29,6 +30,20 @@ class CpuTarget(lect.Target):
         from lect_cpu.backend import CpuBackend
 
         return CpuBackend(options)
+
+    def compile_original(
+        self,
+        program: lect.Program,
+        options: lect.CompileOptions,
+        optimize: Callable[[], lect.Program],
+    ) -> lect.Executable:
+        if type(self) is not CpuTarget:  # A subclass may compile or schedule in a way of its own.
+            return super().compile_original(program, options, optimize)
+        from lect_cpu.executable import CpuExecutable
+        from lect_kernel.targets import with_cached_plan
+
+        backend = self.backend(options)
+        return with_cached_plan(program, optimize, backend, lambda p: CpuExecutable(p, backend))
 
     def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
         from lect_cpu.executable import CpuExecutable

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lect_cuda.backend import CudaBackend
 
 LECT_API = 1
+LECT_CACHEABLE = True
 LECT_REQUIRES = ["kernel"]
 
 

@@ -7,6 +7,7 @@ write to it. Whatever else goes wrong with the disk, the worst outcome is buildi
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import re
 import sys
@@ -21,10 +22,31 @@ MAX_BYTES = 512 * 1024 * 1024
 # Entries are spread over 256 shards by their digest's first byte. Each shard keeps to its part of
 # the bound, so a write lists a few dozen files and never the whole cache.
 _SHARDS = 256
+# An entry that would take most of a shard goes into this folder, which has a bound of its own.
+_LARGE = "large"
 _BLOCK_BYTES = 4096
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # An entry, or what a killed writer left of one. Nothing else is ever deleted.
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\..+\.part)?|\.lect-[0-9a-f]{16}\.tmp")
+
+
+log = logging.getLogger("lect.cache")
+
+
+def fetch(key: Sequence[str]) -> bytes | None:
+    """The bytes stored under `key`, if there are any."""
+    entry = _entry(key)
+    if entry is None:
+        return None
+    payload = _read(entry)
+    return _read(_among_large(entry)) if payload is None else payload
+
+
+def store(key: Sequence[str], parts: Sequence[bytes | memoryview]) -> None:
+    """Stores the parts end to end, if the disk lets it."""
+    if entry := _entry(key):
+        with suppress(OSError):
+            _write(entry, parts)
 
 
 def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
@@ -39,15 +61,11 @@ def cached_together(
     keys: Sequence[Sequence[str]], build: Callable[[list[int]], Sequence[bytes]]
 ) -> list[bytes]:
     """As `cached` for each key, with one call of `build` for the positions of all that miss."""
-    entries = [_entry(key) for key in keys]
-    stored = {at: _read(entry) for at, entry in enumerate(entries) if entry}
-    payloads = {at: payload for at, payload in stored.items() if payload is not None}
+    payloads = {at: found for at, found in enumerate(map(fetch, keys)) if found is not None}
     if missing := [at for at in range(len(keys)) if at not in payloads]:
         for at, payload in zip(missing, build(missing), strict=True):
             payloads[at] = payload
-            if entry := entries[at]:
-                with suppress(OSError):
-                    _write(entry, payload)
+            store(keys[at], [payload])
     return [payloads[at] for at in range(len(keys))]
 
 
@@ -64,6 +82,10 @@ def _entry(key: Sequence[str]) -> Path | None:
         return shard / name if _make_private(root) and _make_private(shard) else None
     except (OSError, RuntimeError):  # The latter: a user without a home folder.
         return None
+
+
+def _among_large(entry: Path) -> Path:
+    return entry.parent.with_name(_LARGE) / entry.name
 
 
 def _root() -> Path:
@@ -86,37 +108,46 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
-def _checksum(entry: Path, payload: bytes) -> bytes:
+def _checksum(entry: Path, parts: Sequence[bytes | memoryview]) -> bytes:
     """Covers the name too, so that one entry copied over another counts as damage."""
-    return hashlib.sha256(entry.name.encode() + payload).digest()
+    digest = hashlib.sha256(entry.name.encode())
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
 
 
 def _read(entry: Path) -> bytes | None:
     try:
-        with entry.open("rb") as file:
+        with entry.open("rb", buffering=0) as file:
             # Asked of the open file, as its folder could have been swapped since it was checked.
-            if not _is_private(os.fstat(file.fileno())):
+            if not _is_private(os.fstat(file.fileno())) or not _is_private(entry.parent.stat()):
                 return None
             checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
     except OSError:
         return None
-    if checksum != _checksum(entry, payload):
+    if checksum != _checksum(entry, [payload]):
         return None
     with suppress(OSError):
         os.utime(entry)  # Eviction goes by last use.
     return payload
 
 
-def _write(entry: Path, payload: bytes) -> None:
+def _write(entry: Path, parts: Sequence[bytes | memoryview]) -> None:
     """Rename a whole entry into place. There is no sync: the checksum catches a power cut."""
-    room = MAX_BYTES // _SHARDS - _on_disk(_CHECKSUM_BYTES + len(payload))
-    if room < 0:
+    size, bound = _on_disk(_CHECKSUM_BYTES + sum(map(len, parts))), MAX_BYTES // _SHARDS
+    if size > MAX_BYTES:
+        log.warning("an entry of %d MiB is too large for the compile cache", size >> 20)
         return
-    _evict(entry.parent, room)
+    if size > bound // 2:
+        entry, bound = _among_large(entry), MAX_BYTES
+        if not _make_private(entry.parent):
+            return
+    _evict(entry.parent, bound - size)
     entry.unlink(missing_ok=True)  # A refused entry must not pass on its permissions.
     with lect.files.atomic_write(entry, sync=False) as draft:
         draft.path.touch(0o600)
-        draft.path.write_bytes(_checksum(entry, payload) + payload)
+        with draft.path.open("wb") as file:
+            file.writelines([_checksum(entry, parts), *parts])
 
 
 def _evict(shard: Path, room: int) -> None:

@@ -2,7 +2,7 @@
 
 from lect_kernel.cache import cached, cached_together
 from lect_kernel.compiler.backend import Backend, Runner
-from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Segment
+from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Plan, Segment
 from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
 from lect_kernel.compiler.schedule.nests import Nest, extent_indices, make_nest, nested_reductions
 from lect_kernel.compiler.schedule.scheduling import Grid
@@ -12,6 +12,8 @@ from lect_kernel.compiler.storage import ALIGNMENT, Stored, byte_count
 from lect_kernel.language import indices, ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import FUNCTIONS
+from lect_kernel.plan_cache.files import cached_program
+from lect_kernel.plan_cache.plans import with_cached_plan
 from lect_kernel.runtime.executable import PlanExecutable
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "KernelCode",
     "KernelLaunch",
     "Nest",
+    "Plan",
     "PlanExecutable",
     "RowBuffer",
     "Runner",
@@ -34,6 +37,7 @@ __all__ = [
     "Stored",
     "byte_count",
     "cached",
+    "cached_program",
     "cached_together",
     "extent_indices",
     "indices",
@@ -41,4 +45,5 @@ __all__ = [
     "make_plan",
     "nested_reductions",
     "ops",
+    "with_cached_plan",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 import lect
 
 LECT_API = 1
+LECT_CACHEABLE = True
 LECT_REQUIRES = ["kernel"]
 
 _KERNEL_PACKAGES = {

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import lect
 
 LECT_API = 1
+LECT_CACHEABLE = True
 LECT_REQUIRES = ["nn_ops"]
 
 
-def _read(source: Path | bytes, ctx: lect.IrContext, shapes: Any = None) -> lect.Program:
+def _read(path: Path, ctx: lect.IrContext, shapes: Any = None) -> lect.Program:
+    from lect_kernel.targets import cached_program
+
+    options = [repr(dict(shapes) if isinstance(shapes, Mapping) else shapes)]
+    return cached_program(path, ctx, options, lambda: _convert(path, ctx, shapes))
+
+
+def _convert(source: Path | bytes, ctx: lect.IrContext, shapes: Any = None) -> lect.Program:
     from lect_onnx.files.reader import read_model
     from lect_onnx.importing.model import import_model
 
@@ -31,4 +40,4 @@ def _write(program: lect.Program, path: Path) -> None:
 
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
-    return [lect.Format(".onnx", _read, _write, recognizes=_recognizes, read_bytes=_read)]
+    return [lect.Format(".onnx", _read, _write, recognizes=_recognizes, read_bytes=_convert)]

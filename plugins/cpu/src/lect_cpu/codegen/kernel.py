@@ -18,7 +18,7 @@ from lect_cpu.codegen.addressing import Addressing, Flat
 from lect_cpu.codegen.values import VectorBuilder, lanes_of, llvm_type, scalar_type, with_lanes
 from lect_cpu.ir_builder import I8, I32, I64, POINTER, QuickBuilder
 from lect_cpu.processor import Processor
-from lect_kernel.targets import ALIGNMENT, KernelCode, indices, ops
+from lect_kernel.targets import ALIGNMENT, KernelCode, byte_count, indices, ops
 
 _LARGEST_ON_STACK = 8192
 
@@ -44,19 +44,15 @@ def generate(code: KernelCode, name: str, processor: Processor) -> str:
 
 def workspace_bytes(code: KernelCode) -> Size:
     """What one thread needs for the scratch memory that is not on its stack."""
-    return sum(_padded_bytes(op) for op in code.ops if _is_in_workspace(op))
+    return sum(filter(_is_in_workspace, map(_padded, code.scratch_bytes)))
 
 
-def _padded_bytes(scratch: Operation) -> Size:
-    type = scratch.result.type
-    size: Size = type.shape[0] * type.element_type.dtype.itemsize
+def _padded(size: Size) -> Size:
     return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
 
 
-def _is_in_workspace(op: Operation) -> bool:
-    return op.definition is ops.scratch and not sizes.nonnegative(
-        _LARGEST_ON_STACK - _padded_bytes(op)
-    )
+def _is_in_workspace(size: Size) -> bool:
+    return not sizes.nonnegative(_LARGEST_ON_STACK - size)
 
 
 class _Body:
@@ -198,8 +194,9 @@ class _Body:
             self._builder.store(self._builder.pick([whole], lanes), place)
 
     def _scratch(self, op: Operation) -> Flat:
-        size, element = _padded_bytes(op), scalar_type(op.result.type.element_type.dtype)
-        if not _is_in_workspace(op):
+        size = _padded(byte_count(op.result.type))
+        element = scalar_type(op.result.type.element_type.dtype)
+        if not _is_in_workspace(size):
             return Flat(
                 self._on_stack(size if isinstance(size, int) else _LARGEST_ON_STACK), element
             )

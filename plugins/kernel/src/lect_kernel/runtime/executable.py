@@ -9,7 +9,7 @@ from typing import Any
 import lect
 from lect import LectError, Operation, Value
 from lect_kernel.compiler.backend import Backend
-from lect_kernel.compiler.bufferize.accessors import Segment
+from lect_kernel.compiler.bufferize.accessors import Plan, Segment
 from lect_kernel.compiler.functions import constant_of, returned
 from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.pipeline import make_plan
@@ -20,10 +20,10 @@ from lect_kernel.runtime.inspection import Inspection, Stopwatch
 class PlanExecutable(lect.Executable):
     """`data` holds the static values that segments read: constants, and the results of setups."""
 
-    def __init__(self, program: lect.Program, backend: Backend) -> None:
-        super().__init__(program)
-        self.backend = backend
-        self.plan = plan = make_plan(program, backend)
+    def __init__(self, program: lect.Program | Plan, backend: Backend) -> None:
+        self.plan = plan = program if isinstance(program, Plan) else make_plan(program, backend)
+        super().__init__(plan.program)  # The same signature, and the source may be unparsed.
+        self.program, self.backend = plan.source, backend
         check_setups(plan)
         self._check_support()
         self.host_ops = tuple({op.attribute("origin").op: None for op in plan.host_ops})
@@ -73,11 +73,10 @@ class PlanExecutable(lect.Executable):
 
     def _detach_weights(self) -> None:
         """Copies out of their file the constants that are read after the setup, each once."""
-        read = [value for block in self._schedules for value in returned(block)]
-        read += [value for op in self.plan.host_ops for value in op.operands]
-        read += [v for s in self.plan.segments.values() if not s.is_setup for v in s.statics]
         copies: dict[tuple[lect.Attribute, ...], Operation] = {}
-        for op in {value.op: None for value in read if value.op and constant_of(value)}:
+        for op in self.plan.lasting_constants:
+            if not lect.files.mapped_weights([op]):
+                continue
             first = copies.setdefault(tuple(op.attributes.values()), op)
             lect.files.detach_weights(first)
             op.attributes = first.attributes

@@ -11,8 +11,9 @@ from typing import Any
 import lect
 from lect import LectError, Operation, Size, Value, sizes
 from lect_kernel.compiler.bufferize import plan
-from lect_kernel.compiler.functions import Functions
+from lect_kernel.compiler.functions import Functions, constant_of, returned
 from lect_kernel.compiler.ops import Origin, host
+from lect_kernel.compiler.storage import byte_count
 from lect_kernel.evaluation import OUT_OF_RANGE
 from lect_kernel.language import ops
 
@@ -34,17 +35,32 @@ class KernelCode:
 
     def __init__(self, function: Operation) -> None:
         self.function = function
-        op, _ = function.regions[0].block
-        self.block = op.regions[0].block if op.regions else lect.Block()
-        self.tasks: Size = op.attribute("tasks", 0)
-        self.work: Size = op.attribute("work", 0)
-        self.routine: Routine | None = None
-        if op.definition is ops.call:
-            self.routine = Routine(*map(op.attribute, ("routine", "arguments", "text")))
+        self.tasks: Size = self._op.attribute("tasks", 0)
+        self.work: Size = self._op.attribute("work", 0)
+
+    @property
+    def _op(self) -> Operation:
+        op, _ = self.function.regions[0].block
+        return op
+
+    @cached_property
+    def block(self) -> lect.Block:
+        return self._op.regions[0].block if self._op.regions else lect.Block()
+
+    @cached_property
+    def routine(self) -> Routine | None:
+        if self._op.definition is not ops.call:
+            return None
+        return Routine(*map(self._op.attribute, ("routine", "arguments", "text")))
 
     @cached_property
     def ops(self) -> list[Operation]:
         return [inner for op in self.block for inner in op.walk()]
+
+    @cached_property
+    def scratch_bytes(self) -> list[Size]:
+        """The size of each piece of scratch memory that the block asks for."""
+        return [byte_count(op.result.type) for op in self.ops if op.definition is ops.scratch]
 
     @cached_property
     def symbols(self) -> list[str]:
@@ -121,12 +137,17 @@ class Segment:
 
 
 class Plan:
-    """A bufferized `program`, beside the `source` program that its origins refer to."""
+    """A bufferized `program`, beside the `source` program that its origins refer to.
 
-    def __init__(self, program: lect.Program, source: lect.Program) -> None:
+    `codes` stand for kernels, by their functions' names, that the program does not hold.
+    """
+
+    def __init__(
+        self, program: lect.Program, source: lect.Program, codes: Mapping[str, KernelCode] = {}
+    ) -> None:
         self.program, self.source = program, source
         self.functions = Functions(program)
-        self._codes: dict[str, KernelCode] = {}
+        self._codes = dict(codes)
         self.segments: Mapping[Operation, Segment] = {
             op: Segment(op, self)
             for op in self._ops()
@@ -140,6 +161,14 @@ class Plan:
     @property
     def launches(self) -> list[KernelLaunch]:
         return [launch for segment in self.segments.values() for launch in segment.launches]
+
+    @property
+    def lasting_constants(self) -> list[Operation]:
+        """The constants that are read after the setup."""
+        read = [value for block in self.functions.callers() for value in returned(block)]
+        read += [value for op in self.host_ops for value in op.operands]
+        read += [v for s in self.segments.values() if not s.is_setup for v in s.statics]
+        return list({value.op: None for value in read if value.op and constant_of(value)})
 
     def code(self, name: str) -> KernelCode:
         if name not in self._codes:
