@@ -153,3 +153,33 @@ def test_a_vast_window_costs_what_its_input_does(extents, target):
     results = lect.compile(lect.trace(pools, type), target)(x)
     for actual, wanted in zip(results, expected, strict=True):
         assert_close(actual.ravel(), wanted, atol=1e-5)
+
+
+OVERLAPPING = {
+    "square": ((12, 14), [9, 7], [1, 2], [4, 3, 4, 2], [1, 1]),
+    "cube": ((5, 6, 4), [3, 4, 3], [1, 1, 1], [1, 2, 1, 1, 0, 2], [1, 1, 2]),
+    "long": ((700,), [300], [1], [0, 0], [1]),
+    "long and strided": ((900,), [203], [3], [50, 11], [2]),
+    "long beside a stride": ((5, 300), [1, 72], [2, 1], [0, 9, 0, 9], [1, 1]),
+}
+
+
+@pytest.mark.parametrize("free", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", OVERLAPPING)
+def test_overlapping_windows_share_their_work(name, free):
+    extents, *geometry = OVERLAPPING[name]
+    window = dict(zip(["kernel", "strides", "pads", "dilations"], geometry, strict=True))
+    window["ceil_mode"] = "strided" in name or name == "square"
+
+    def pools(x):
+        means = [nn.avg_pool(x, count_include_pad=counts, **window) for counts in (False, True)]
+        return nn.max_pool(x, **window), *means
+
+    shape = [1, 2, *(f"n{axis}" if free else n for axis, n in enumerate(extents))]
+    program = lect.trace(pools, lect.IrContext.instance().foundation.tensor_type(shape, "float32"))
+    executable, x = lect.compile(program), random_tensor((1, 2, *extents))
+    kernels = [op.attribute("kernel") for op in executable.program if "pool" in op.name]
+    assert 0 < max(map(np.prod, kernels)) <= np.prod(window["kernel"]) // 4
+    x[0, 1].flat[3] = np.nan
+    for actual, expected in zip(executable(x), lect.compile(program, "reference")(x), strict=True):
+        assert_close(actual, expected, atol=1e-6)

@@ -33,6 +33,11 @@ def _reduced(
     return reduction([slide.visited_taps for slide in window], term)
 
 
+def lowest(x: Tensor) -> float:
+    """What the padding of `max_pool` holds."""
+    return -math.inf if x.element_type.kind == "f" else np.iinfo(x.dtype).min
+
+
 def counted_taps(window: Sequence[Slide], places: Sequence[Any], count_include_pad: bool) -> Any:
     """What the sum of the window at `places` is divided by for its mean."""
 
@@ -64,8 +69,7 @@ def max_pool(
     may overhang the end.
     """
     common_element(x, kinds="iuf")
-    lowest = -math.inf if x.element_type.kind == "f" else np.iinfo(x.dtype).min
-    source, window = lect_kernel.padded(x, lowest), slides(x, kernel, strides, pads, dilations)
+    source, window = lect_kernel.padded(x, lowest(x)), slides(x, kernel, strides, pads, dilations)
 
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
         return _reduced(lect_kernel.max, source, window, n, c, places)

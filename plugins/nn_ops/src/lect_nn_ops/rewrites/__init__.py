@@ -10,6 +10,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     convolutions,
     identities,
     log_softmax,
+    pooling,
     products,
     transposes,
 )
