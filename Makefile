@@ -34,7 +34,7 @@ test-gpu: environment
 # For a GPU machine without a network: copy the folder there, and start its `run`.
 BUNDLE ?= dist/gpu
 BUNDLE_PYTHON ?= 3.12
-gpu-bundle: environment
+gpu-bundle: environment $(UV)
 	rm -rf $(BUNDLE)/wheels $(BUNDLE)/tests $(BUNDLE)/benchmarks
 	for package in core builtin kernel nn-ops integer cuda torch; do \
 		$(UV) build --quiet --wheel --package lect-$$package --out-dir $(BUNDLE)/wheels || exit; done

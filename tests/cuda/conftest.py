@@ -24,6 +24,7 @@ def the_emulator():
 def emulator(the_emulator, monkeypatch):
     """For a test that looks at what the device was asked, which only the emulator tells."""
     monkeypatch.setattr(discovery, "current", lambda: the_emulator)
+    monkeypatch.setattr(discovery, "check_usable", lambda: None)
     the_emulator.counts.clear()
     the_emulator.sources.clear()
     return the_emulator

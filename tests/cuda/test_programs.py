@@ -1,5 +1,6 @@
 """Whole programs, and the driver's layer on stand-ins for NVIDIA's libraries."""
 
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -70,16 +71,31 @@ def test_minilm(download, device):
 
 @slow
 @pytest.mark.emulator
-def test_the_drivers_layer_with_nvidias_packages():
-    """NVRTC, cuda.core and nvmath are real here, and pass their calls on to the emulator."""
+def test_the_bundle_runs_on_stand_ins_for_the_driver(tmp_path):
+    """NVRTC, cuda.core and nvmath are real here, and pass their calls on to the emulator.
+
+    The interpreter has what a GPU machine does: no lect, no llvmlite and no pytest.
+    """
+    root, bundle, bare = Path(__file__).parents[2], tmp_path / "bundle", tmp_path / "bare"
+    version = "{}.{}".format(*sys.version_info)
+    make = ["make", "-o", "environment", "gpu-bundle", f"BUNDLE={bundle}", f"VENV={sys.prefix}"]
+    subprocess.run([*make, f"BUNDLE_PYTHON={version}"], cwd=root, check=True)
+    assert sum(path.stat().st_size for path in bundle.rglob("*")) < 40e6
+    uv = os.environ.get("UV", root / ".tools/bin/uv")
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, bare], check=True)
+    present = ["pip", "numpy", "nvidia-cublas<14", "nvidia-cuda-nvrtc<14", "nvidia-cuda-runtime<14"]
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", bare, *present], check=True)
     chosen = (
         "there_and_back or gathered or jit or bound_call or stream or thread or out_of_memory or "
-        "steps or bad_index or as_cuda_c or test_products and (float64 or bfloat16)"
+        "steps or bad_index or as_cuda_c or loaded_once or test_products and (float64 or bfloat16)"
     )
-    command = [sys.executable, "-m", "pytest", "-p", "cuda_emulator.libraries", "-s", "-k", chosen]
-    done = subprocess.run([*command, Path(__file__).parent], capture_output=True, text=True)
+    options = f"-p cuda_emulator.libraries -s -k 'not with_torch and ({chosen})'"
+    environment = {"PYTHON": str(bare / "bin/python"), "JOBS": "0", "PYTEST_ADDOPTS": options}
+    command = [bundle / "run", tmp_path / "logs", "tests"]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
+    log = (tmp_path / "logs/tests.log").read_text()
+    assert " passed" in log and "Traceback" not in log
 
 
 @slow

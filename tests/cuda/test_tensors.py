@@ -8,6 +8,7 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
+from cuda_emulator import Emulator
 from numpy.testing import assert_array_equal
 
 import lect
@@ -174,6 +175,28 @@ def test_a_tensor_of_another_gpu_is_refused(emulator, executable, monkeypatch):
     monkeypatch.setattr(emulator, "ordinal_of", lambda address: 1)
     with pytest.raises(InputError, match="'x' is on GPU 1"):
         executable(by_interface(to_device(X)))
+
+
+def test_jit_compiles_for_each_gpu(emulator, monkeypatch):
+    function = lect.jit(biased, target="cuda")
+    assert function(to_device(X)).device == "cuda:0"
+    second = type("Second", (Emulator,), {"ordinal": 1})()
+    monkeypatch.setattr(discovery, "current", lambda: second)
+    assert function(to_device(X)).device == "cuda:1"
+
+
+def test_a_pinned_tensor_is_the_hosts(executable):
+    class Pinned:
+        def __dlpack_device__(self):
+            return 3, 0
+
+        def __dlpack__(self, **options):
+            capsule = X.__dlpack__(**options)
+            interchange._opened(capsule)[0].device_type = 3
+            return capsule
+
+    assert_array_equal(executable(Pinned()), biased(X))
+    assert_array_equal(to_device(Pinned()).numpy(), X)
 
 
 def test_repeated_calls_replay_one_graph(emulator, executable):

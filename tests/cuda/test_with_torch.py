@@ -1,6 +1,8 @@
 """Exchange with torch's CUDA tensors and streams, which only a GPU can show."""
 
 import gc
+import subprocess
+import sys
 
 import pytest
 
@@ -25,6 +27,22 @@ def test_tensors_pass_both_ways(torch, dtype):
     double = lect.jit(lambda x: x + x, target="cuda")
     for view in x, x.T, x[1:, 1::2], x[:1].expand(3, 6):
         assert torch.equal(torch.from_dlpack(double(view)), view + view)
+
+
+def test_a_pinned_tensor_is_taken(torch):
+    x = torch.arange(8.0).pin_memory()
+    assert lect.jit(lambda x: x + x, target="cuda")(x).tolist() == (x + x).tolist()
+
+
+def test_a_child_can_use_the_gpu_after_its_parent_has_listed_the_targets(torch):
+    script = """
+import os, lect.testing, lect_cuda
+assert "cuda" in lect.testing.available_targets()
+if os.fork() == 0:
+    os._exit(int(lect_cuda.to_device([7]).numpy()[0]))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "7\n"
 
 
 def test_torch_keeps_a_result_alive(torch):

@@ -16,6 +16,7 @@ def pytest_configure(config):
     emulator = config.stash[EMULATOR] = Emulator()
     patch = pytest.MonkeyPatch()
     patch.setattr(discovery, "current", lambda: emulator)
+    patch.setattr(discovery, "check_usable", lambda: None)
     config.add_cleanup(patch.undo)
 
 

@@ -134,7 +134,7 @@ def jit(
         for a in arguments:
             if type(a) is np.ndarray or not _is_static(a):
                 tensors.append(a)
-                shapes.append((a.shape, a.dtype))
+                shapes.append((a.shape, a.dtype, getattr(a, "device", None)))
             else:
                 shapes.append(snapshot(a))
         key = (*shapes, snapshot(keywords) if keywords else None)

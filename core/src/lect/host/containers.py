@@ -23,7 +23,7 @@ NUMBER_DTYPES = [
     np.dtype(np.float32),
     np.dtype(np.float64),
 ]
-_DLPACK_CPU = 1
+_DLPACK_HOST = 1, 3, 11  # The host's memory: pageable, and pinned by either GPU vendor's driver.
 
 
 class TensorShape(tuple[int, ...]):
@@ -129,7 +129,7 @@ class DenseHostTensor(_ArrayHolder):
 class _OffHost(type):
     def __instancecheck__(cls, candidate: Any) -> bool:
         if hasattr(type(candidate), "__dlpack_device__"):
-            return bool(candidate.__dlpack_device__()[0] != _DLPACK_CPU)
+            return bool(candidate.__dlpack_device__()[0] not in _DLPACK_HOST)
         return hasattr(candidate, "__cuda_array_interface__")
 
 

@@ -7,7 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from lect import LectError
+
 Extent3 = tuple[int, int, int]
+
+_OLDEST_CAPABILITY = 7, 5  # Turing. NVRTC 13 compiles for nothing older.
+
+
+def require_capability(capability: tuple[int, int]) -> None:
+    if capability < _OLDEST_CAPABILITY:
+        raise LectError(
+            "the target cuda needs a GPU of compute capability 7.5 (Turing) or newer, "
+            "not {}.{}".format(*capability)
+        )
 
 
 class Source(NamedTuple):

@@ -16,12 +16,15 @@ from nvmath.bindings import cublas
 
 from lect import LectError
 from lect_cuda import nvrtc
-from lect_cuda.devices import Device, Extent3, Product, Source
+from lect_cuda.devices import Device, Extent3, Product, Source, require_capability
 from lect_cuda.streams import DEFAULT
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Named here, so that a cuda.core too old to have them fails at once, and not within a handler.
+_FAILURES = core.CUDAError, cublas.cuBLASError, RuntimeError
+_OUT_OF_MEMORY = core.CUDAOutOfMemoryError
 _DATA_TYPES = {
     "float16": CudaDataType.CUDA_R_16F,
     "bfloat16": CudaDataType.CUDA_R_16BF,
@@ -35,7 +38,7 @@ def _reported(function: Callable[P, T]) -> Callable[P, T]:
     def call(*arguments: P.args, **keywords: P.kwargs) -> T:
         try:
             return function(*arguments, **keywords)
-        except (core.CUDAError, cublas.cuBLASError, RuntimeError) as error:
+        except _FAILURES as error:
             raise LectError(f"CUDA failed in {function.__name__}: {error}") from error
 
     return call
@@ -67,6 +70,9 @@ def current_device() -> Device:
 class Gpu(Device):
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
+        require_capability(tuple(self._device.compute_capability))
+        # cuda.core never unloads a module, so loading a kernel again would leak the first.
+        self._kernels: dict[Source, Any] = {}
         self._blas_lock = threading.Lock()  # Its handle holds the stream and the workspace.
 
     @property
@@ -87,16 +93,17 @@ class Gpu(Device):
     @_reported
     def load(self, sources: Sequence[Source]) -> list[Any]:
         arch = f"sm_{self._device.arch}"
-        return [
-            core.ObjectCode.from_cubin(nvrtc.cubin(source, arch)).get_kernel(source.name)
-            for source in sources
-        ]
+        for source in sources:
+            if source not in self._kernels:
+                module = core.ObjectCode.from_cubin(nvrtc.cubin(source, arch))
+                self._kernels[source] = module.get_kernel(source.name)
+        return [self._kernels[source] for source in sources]
 
     @_reported
     def allocate(self, size: int, stream: int) -> tuple[int, Callable[[], None]]:
         try:
             buffer = self._device.allocate(size, stream=_stream(stream))
-        except core.CUDAOutOfMemoryError:
+        except _OUT_OF_MEMORY:
             raise LectError(f"the GPU has not enough memory left for {size:,} bytes") from None
         return int(buffer.handle), buffer.close
 

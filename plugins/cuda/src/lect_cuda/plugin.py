@@ -29,7 +29,7 @@ class CudaTarget(lect.Target):
         from lect_cuda import discovery
 
         try:
-            discovery.current()
+            discovery.check_usable()
         except lect.LectError:
             return False
         return True

@@ -39,6 +39,11 @@ class CudaTensor:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def device(self) -> str:
+        """The GPU that it is on, such as "cuda:0"."""
+        return f"cuda:{self._memory.device.ordinal}"
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host, once the work that writes this tensor is done."""
         memory, stream = self._memory, current_stream.get()
