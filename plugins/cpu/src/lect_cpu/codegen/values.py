@@ -97,4 +97,6 @@ class VectorBuilder(QuickBuilder):
             v if n == wide else self.shuffle_vector(v, v, lane_list([k % n for k in range(wide)]))
             for v, n in ((first, a), (second, b))
         ]
-        return self.shuffle_vector(*padded, lane_list([*range(a), *range(wide, wide + b)]))
+        return self.shuffle_vector(
+            padded[0], padded[1], lane_list([*range(a), *range(wide, wide + b)])
+        )

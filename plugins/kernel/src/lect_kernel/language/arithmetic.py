@@ -122,6 +122,8 @@ def _power(base: Any, exponent: Any) -> Scalar:
 
 
 _SMALL_POWERS = range(_LARGEST_UNROLLED_POWER + 1)
+EXACT_POWERS = (*_SMALL_POWERS, -1, 0.5)
+"""The constant exponents of a float that need no `pow`."""
 
 
 def _rounding(name: str, x: Any) -> Scalar:

@@ -20,7 +20,24 @@ from lect_kernel.language import loops, ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.indices import binding, own_indices
 from lect_kernel.language.memory import Memory
-from lect_kernel.language.scalar import Scalar, as_size, is_within, rounded, scalar, where
+from lect_kernel.language.scalar import Scalar, as_size, index, is_within, rounded, scalar, where
+
+
+class Site(NamedTuple):
+    """A constant in the formula of `fused`: a literal, or what is added to an op's index."""
+
+    fused: Operation
+    op: Operation
+    axis: int = 0
+
+
+class Offset(NamedTuple):
+    """Adds `operand * step + rest` to an index. The operand is an int64 in `range(below)`."""
+
+    operand: Value[Any]
+    below: int
+    step: int
+    rest: int
 
 
 class FusionSignature:
@@ -31,6 +48,9 @@ class FusionSignature:
         self.ops = [cluster.root]
         self.inputs: list[Value[Any]] = []
         self.literals: dict[Value, Any] = {}
+        self.scalars: dict[Site | Value, Value[Any]] = {}
+        """The inputs that stand for literals."""
+        self.offsets: dict[Site, Offset] = {}
         names: dict[Value, Hashable] = {}
         for op in self.ops:
             for value in op.operands:
@@ -41,15 +61,23 @@ class FusionSignature:
                     self.ops.append(value.op)
                 elif (constant := constant_of(value)) and sizes.product(value.type.shape) == 1:
                     self.literals[value] = carried(constant.value, value.type.element_type)
-                    names[value] = self.literals[value].tobytes()
+                    names[value] = len(self.literals)
                 else:
                     names[value] = len(self.inputs), is_packed(value)
                     self.inputs.append(value)
+        self.wiring = tuple(tuple([names[value] for value in op.operands]) for op in self.ops)
         # A formula's bounds checks depend on the guards of its block, so it has its own identity.
-        self.key = tuple(
-            (flow.formulas.get(op) or flow.kernels[op], *[names[v] for v in op.operands])
-            for op in self.ops
-        )
+        kernels = [flow.formulas.get(op) or flow.kernels[op] for op in self.ops]
+        self.key: Hashable = *kernels, self.wiring, *[x.tobytes() for x in self.literals.values()]
+
+    def add_scalar(self, literal: Site | Value, operand: Value[Any]) -> None:
+        self.scalars[literal] = operand
+        self.inputs.append(operand)
+
+    def add_offset(self, site: Site, offset: Offset) -> None:
+        self.offsets[site] = offset
+        if offset.operand not in self.inputs:
+            self.inputs.append(offset.operand)
 
 
 class Body(NamedTuple):
@@ -82,7 +110,7 @@ def write_launch(signature: FusionSignature) -> Body:
         elements = _Elements(signature, memories)
         if cluster.launch:
             results = [_Epilogue(elements, results[0])]
-        operands = [memories.get(value) or _View(elements, value) for value in launch.operands]
+        operands = [elements.memories.get(v) or _View(elements, v) for v in launch.operands]
         values = dict(zip(block.arguments, [*operands, *results], strict=True))
         _LaunchCloner(elements, launch, values).run(block)
     return Body(emitter.block, elements.faults)
@@ -93,8 +121,21 @@ class _Elements:
 
     def __init__(self, signature: FusionSignature, memories: Mapping[Value, Readable]) -> None:
         self.signature, self.flow = signature, signature.flow
-        self.memories = memories
-        self.given: dict[Value, Scalar] = {}
+        self.memories = dict(memories)
+        # The operands that stand for constants are read here, outside all loops and masks.
+        operands = [*signature.scalars.values(), *[o.operand for o in signature.offsets.values()]]
+        read = {
+            operand: self.memories.pop(operand).read([0] * len(operand.type.shape))
+            for operand in dict.fromkeys(operands)
+        }
+        self.given: dict[Site | Value, Scalar] = {
+            literal: scalar(read[operand], operand.type.element_type.carrier)
+            for literal, operand in signature.scalars.items()
+        }
+        self._shifts = {
+            site: as_size(read[offset.operand], offset.below) * offset.step + offset.rest
+            for site, offset in signature.offsets.items()
+        }
         self.generation = 0
         self.faults: list[int] = []
 
@@ -115,6 +156,10 @@ class _Elements:
                 found = found if self.flow.is_view(value.op) else rounded(found, element)
             known[key] = found if found.size is not None else scalar(found, element.carrier)
         return known[key]
+
+    def shifted(self, index: Size, fused: Operation, op: Operation, axis: int = 0) -> Size:
+        """An index of an op in a formula, with the offset that the kernel is launched with."""
+        return index + self._shifts.get(Site(fused, op, axis), 0) if self._shifts else index
 
     def compute(self, op: Operation, indices: Sequence[Size], mask: Scalar | None) -> Scalar:
         inliner = _FormulaInliner(self, op, indices, mask)
@@ -163,6 +208,13 @@ class _FormulaInliner(KernelCloner):
         if mark is not False:
             self._poison[op.result] = mark | self._poison.get(op.result, False)
 
+    def on_literal(self, op: Operation) -> Scalar:
+        given = self._elements.given.get(Site(self._op, op))
+        return super().on_literal(op) if given is None else given
+
+    def on_index(self, op: Operation) -> Scalar:
+        return index(self._elements.shifted(self.size(op.attribute("size")), self._op, op))
+
     def on_load(self, op: Operation, tensor: Value[Any], *computed: Scalar) -> Scalar:
         inside, indices, supply = scalar(True), [], iter(computed)
         for axis, size in enumerate(op.attribute("indices")):
@@ -173,7 +225,7 @@ class _FormulaInliner(KernelCloner):
                 inside &= within
                 indices.append(as_size(where(within, position, 0)))
             else:
-                indices.append(self.size(size))
+                indices.append(self._elements.shifted(self.size(size), self._op, op, axis))
                 if axis in self._accesses[op].checked_axes:
                     inside &= is_within(indices[-1], extent)
         if op.attribute("checked") and not inside.literal:
@@ -206,10 +258,15 @@ class _View:
             memory.prefetch(indices, level)
 
     def _base(self, key: Sequence[Size]) -> tuple[Readable | None, Sequence[Size]]:
-        for value, indices in self.elements.flow.through_views(self.value, key):
-            if value in self.elements.memories:
-                return self.elements.memories[value], indices
-        return None, key
+        elements, value = self.elements, self.value
+        while value not in elements.memories:
+            if value.op is None or not elements.flow.is_view(value.op):
+                return None, key
+            ((load, view),) = elements.flow.formulas[value.op].accesses.items()
+            indices = [sizes.substitute(i, binding(key)) for i in view.indices if i is not None]
+            key = [elements.shifted(i, value.op, load, axis) for axis, i in enumerate(indices)]
+            value = value.op.operands[view.operand]
+        return elements.memories[value], key
 
 
 @dataclass(frozen=True)

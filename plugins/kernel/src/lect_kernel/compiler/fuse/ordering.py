@@ -11,6 +11,7 @@ from lect_kernel.compiler.fuse.bodies import Body, FusionSignature, write_stage
 from lect_kernel.compiler.fuse.dataflow import Dataflow
 from lect_kernel.compiler.fuse.grouping import FusedFormula, StageGroup
 from lect_kernel.compiler.fuse.producers import find_clusters
+from lect_kernel.compiler.fuse.sharing import share_kernels
 from lect_kernel.compiler.ops import host
 
 Item: TypeAlias = Operation | FusionSignature | StageGroup
@@ -19,9 +20,11 @@ Item: TypeAlias = Operation | FusionSignature | StageGroup
 
 def fused_order(block: lect.Block, flow: Dataflow) -> list[Item]:
     ordering, clusters = _Ordering(flow), find_clusters(flow)
+    signatures = {op: FusionSignature(clusters[op], flow) for op in block if op in clusters}
+    share_kernels(block, signatures.values())
     for op in block:
-        if op in clusters:
-            ordering.add_cluster(FusionSignature(clusters[op], flow))
+        if op in signatures:
+            ordering.add_cluster(signatures[op])
         elif op not in flow.kernels:
             ordering.add_op(op, needs_all=op.definition is host or op is block.terminator)
     return ordering.items
