@@ -96,6 +96,9 @@ def promote(*operands: Any) -> list[Tensor]:
 
 def promote_for(ufunc: np.ufunc, *operands: Any) -> list[Tensor]:
     """As `promote`, and on to the type in which NumPy computes that ufunc of bools or integers."""
+    first = operands[0]
+    if isinstance(first, Tensor) and kind_of(first) == "f":
+        return promote(*operands)
     items = [value if is_weak(value) else asarray(value) for value in operands]
     if any(kind_of(item) in "fc" for item in items):
         return promote(*items)
