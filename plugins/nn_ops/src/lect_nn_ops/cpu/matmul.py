@@ -24,7 +24,7 @@ def matmul_copied(a: Tensor, b: Tensor, *, context: kx.LoweringContext) -> Tenso
 
 
 def _matmul(machine: kx.Machine, a: Tensor, b: Tensor, copies_rhs: bool) -> Tensor:
-    batch, rows, _, columns = linear.product_sizes(a, b)
+    batch, rows, _, columns = linear.matmul_sizes(a, b)
     tile = Tile.fitting(machine, Dot.for_floats(machine, a.element_type.carrier.dtype), columns)
     sums = contraction.matmul(tile, a, b, [*batch, rows, columns], copies_rhs=copies_rhs)
     return sums.astype(a.element_type)

@@ -96,7 +96,7 @@ def _operands(machine: kx.Machine, a: Tensor, b: Tensor) -> tuple[Tile, Tensor, 
 
 
 def _result(sums: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    batch, rows, _, columns = linear.product_sizes(a, b)
+    batch, rows, _, columns = linear.matmul_sizes(a, b)
     return sums.reshape(*batch, rows, columns).astype(a.element_type)
 
 

@@ -12,7 +12,7 @@ from lect import Operation, Size, Tensor, sizes
 from lect_kernel import experimental as kx
 from lect_nn_ops.ops import convolution, linear, views
 from lect_nn_ops.ops.widening import widened
-from lect_nn_ops.ops.windows import positions, slides
+from lect_nn_ops.ops.windows import positions, window_dimensions
 from lect_nn_ops.shapes import normalize_axes
 
 _FEWEST_FILTERS = 4  # In a group. With fewer, writing the columns costs more than the formula.
@@ -41,7 +41,7 @@ def _matrices(x: Tensor, batch: Sequence[Size], is_transposed: bool) -> tuple[Te
 
 def _matmul_kernel(transposed: tuple[bool, ...]) -> lect.Kernel:
     def matmul(a: Tensor, b: Tensor) -> Tensor:
-        batch, rows, depth, columns = linear.product_sizes(a, b)
+        batch, rows, depth, columns = linear.matmul_sizes(a, b)
         left, left_stride = _matrices(a, batch, transposed[0])
         right, right_stride = _matrices(b, batch, transposed[1])
         count, height = sizes.product(batch), rows
@@ -68,10 +68,10 @@ def conv(
     dilations: Sequence[int] | None,
     groups: int,
 ) -> Tensor:
-    element, window = x.element_type, slides(x, w.shape[2:], strides, pads, dilations)
+    element, window = x.element_type, window_dimensions(x, w.shape[2:], strides, pads, dilations)
     if bias is not None:  # The sum is to be rounded once, with its bias.
         x, w = widened(x), widened(w)
-    rank, places = len(window), [slide.places() for slide in window]
+    rank, places = len(window), [dim.output_size() for dim in window]
     batch, outputs, depth = x.shape[0], w.shape[0], sizes.product(w.shape[1:])
     # Of a window of one element this is a view of x, which costs nothing.
     columns = kernel.compute(

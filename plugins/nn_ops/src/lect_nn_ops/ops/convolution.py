@@ -11,7 +11,7 @@ import lect
 import lect_kernel as kernel
 from lect import LectError, Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.windows import Slide, per_axis, positions, slides
+from lect_nn_ops.ops.windows import WindowDimension, per_axis, positions, window_dimensions
 from lect_nn_ops.shapes import common_element, divide_exactly, require_shape
 
 
@@ -41,7 +41,7 @@ def conv(
     `pads` holds the zeros at the begin of each spatial axis, then those at each end.
     """
     _check_operands(x, w, bias)
-    window = slides(x, w.shape[2:], strides, pads, dilations)
+    window = window_dimensions(x, w.shape[2:], strides, pads, dilations)
     outputs, depth = w.shape[:2]
     outputs_a_group = divide_exactly(outputs, groups, "filters")
     lect.require_equal(
@@ -58,7 +58,7 @@ def conv(
 
         return _biased(kernel.sum(w.shape[1:], term), bias, output)
 
-    return kernel.compute([x.shape[0], outputs, *(slide.places() for slide in window)], element)
+    return kernel.compute([x.shape[0], outputs, *(dim.output_size() for dim in window)], element)
 
 
 @NnDialect.op
@@ -78,7 +78,7 @@ def conv_transpose(
     `pads` crop the result, or extend it if negative; `output_padding` extends its ends.
     """
     _check_operands(x, w, bias)
-    window = slides(x, w.shape[2:], strides, pads, dilations)
+    window = window_dimensions(x, w.shape[2:], strides, pads, dilations)
     channels, outputs_a_group = w.shape[:2]
     depth = divide_exactly(channels, groups, "channels")
     lect.require_equal(
@@ -88,7 +88,7 @@ def conv_transpose(
         require_shape(bias.shape, [outputs_a_group * groups], "the bias")
     extras = per_axis("output_padding", output_padding, len(window), 0, least=0)
     extents = [
-        (s.extent - 1) * s.stride + s.span + extra - s.before - s.after
+        (s.extent - 1) * s.stride + s.span + extra - s.pad_before - s.pad_after
         for s, extra in zip(window, extras, strict=True)
     ]
     for extent in extents:
@@ -96,7 +96,7 @@ def conv_transpose(
 
     def element(n: Any, output: Any, *at: Any) -> kernel.Scalar:
         def term(c: Any, *candidates: Any) -> Any:
-            taps, places, hits = zip(*map(source_of, window, at, candidates), strict=True)
+            taps, places, hits = zip(*map(transposed_source, window, at, candidates), strict=True)
             channel = output // outputs_a_group * depth + c
             weight = kernel.padded(w)[channel, output % outputs_a_group, *taps]
             product: Any = kernel.padded(x)[n, channel, *places] * weight
@@ -109,18 +109,18 @@ def conv_transpose(
     return kernel.compute([x.shape[0], outputs_a_group * groups, *extents], element)
 
 
-def candidate_taps(slide: Slide) -> Size:
+def candidate_taps(dim: WindowDimension) -> Size:
     """How many taps may padded_at one result. Without dilation, only one in each stride does."""
-    return (slide.taps + slide.stride - 1) // slide.stride if slide.dilation == 1 else slide.taps
+    return (dim.taps + dim.stride - 1) // dim.stride if dim.dilation == 1 else dim.taps
 
 
-def source_of(slide: Slide, at: Any, candidate: Any) -> tuple[Any, Any, Any]:
+def transposed_source(dim: WindowDimension, at: Any, candidate: Any) -> tuple[Any, Any, Any]:
     """The tap and the input of a candidate, and whether their product lands on `at`."""
-    padded_at = at + slide.before
-    if slide.dilation == 1:
-        tap = padded_at % slide.stride + candidate * slide.stride
-        place, hit = padded_at // slide.stride - candidate, tap < slide.taps
+    padded_at = at + dim.pad_before
+    if dim.dilation == 1:
+        tap = padded_at % dim.stride + candidate * dim.stride
+        place, hit = padded_at // dim.stride - candidate, tap < dim.taps
     else:
-        tap, start = candidate, padded_at - candidate * slide.dilation
-        place, hit = start // slide.stride, start % slide.stride < 1
-    return tap, place, hit & (place >= 0) & (place < slide.extent)
+        tap, start = candidate, padded_at - candidate * dim.dilation
+        place, hit = start // dim.stride, start % dim.stride < 1
+    return tap, place, hit & (place >= 0) & (place < dim.extent)

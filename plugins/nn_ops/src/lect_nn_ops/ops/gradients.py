@@ -14,7 +14,7 @@ from lect_nn_ops.ops.reductions import reduce_sum
 from lect_nn_ops.ops.sums import aligned_shapes
 from lect_nn_ops.ops.views import slice_
 from lect_nn_ops.ops.widening import computed_wide
-from lect_nn_ops.ops.windows import slides
+from lect_nn_ops.ops.windows import window_dimensions
 from lect_nn_ops.shapes import broadcast_shapes, common_element, divide_exactly, require_shape
 
 
@@ -80,11 +80,11 @@ def conv2d_grad(
     """dx and dw of a `conv` over two spatial axes."""
     if x.ndim != 4 or w.ndim != 4:
         raise LectError(f"x and w must have 4 axes, not {list(x.shape)} and {list(w.shape)}")
-    window = slides(x, w.shape[2:], strides, pads, dilations)
+    window = window_dimensions(x, w.shape[2:], strides, pads, dilations)
     batch, depth = x.shape[0], divide_exactly(x.shape[1], groups, "channels")
     require_shape(w.shape, [w.shape[0], depth, *w.shape[2:]], "w")
-    require_shape(dy.shape, [batch, w.shape[0], *(slide.places() for slide in window)], "dy")
-    remainders = [slide.room - slide.room // slide.stride * slide.stride for slide in window]
+    require_shape(dy.shape, [batch, w.shape[0], *(dim.output_size() for dim in window)], "dy")
+    remainders = [dim.slack - dim.slack // dim.stride * dim.stride for dim in window]
     dx = conv_transpose(
         dy,
         w,

@@ -11,7 +11,7 @@ from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import broadcast_element, broadcast_shapes, common_element
 
 
-def product_sizes(a: Tensor, b: Tensor) -> tuple[tuple[Size, ...], Size, Size, Size]:
+def matmul_sizes(a: Tensor, b: Tensor) -> tuple[tuple[Size, ...], Size, Size, Size]:
     """The batch shape, rows, depth and columns of `matmul(a, b)`."""
     message = f"cannot multiply {list(a.shape)} by {list(b.shape)}"
     if a.ndim < 2 or b.ndim < 2:
@@ -24,7 +24,7 @@ def product_sizes(a: Tensor, b: Tensor) -> tuple[tuple[Size, ...], Size, Size, S
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product over the last two axes. The axes before them broadcast."""
     common_element(a, b, kinds="iufc")
-    batch, rows, depth, columns = product_sizes(a, b)
+    batch, rows, depth, columns = matmul_sizes(a, b)
 
     def element(*indices: Any) -> kernel.Scalar:
         *at, i, j = indices

@@ -19,19 +19,22 @@ from lect_nn_ops.ops.reductions import argmax
 from lect_nn_ops.ops.sampling import sample
 from lect_nn_ops.ops.scatter import scatter_elements
 from lect_nn_ops.ops.widening import computed_wide
-from lect_nn_ops.ops.windows import Slide, per_axis, slides
+from lect_nn_ops.ops.windows import WindowDimension, per_axis, window_dimensions
 from lect_nn_ops.shapes import common_element, divide_exactly, require_rank, require_shape
 
 
 def _input_indices(
-    window: Sequence[Slide], places: Sequence[Size], pooled: bool = False
+    window: Sequence[WindowDimension], places: Sequence[Size], pooled: bool = False
 ) -> list[Any]:
     """For each axis, the index [taps, places] that each tap reads in each place.
 
     With `pooled`, only the taps that a pool visits.
     """
-    shape = [*(slide.visited_taps if pooled else slide.taps for slide in window), *places]
-    rank, position = len(window), Slide.visited_position if pooled else Slide.position
+    shape = [*(dim.visited_taps if pooled else dim.taps for dim in window), *places]
+    rank, position = (
+        len(window),
+        WindowDimension.visited_position if pooled else WindowDimension.position,
+    )
 
     def arange(axis: int) -> Any:
         return iota(count=shape[axis]).reshape(shape[axis], *[1] * (2 * rank - 1 - axis))
@@ -42,14 +45,14 @@ def _input_indices(
 
 
 def _flat_positions(
-    window: Sequence[Slide], places: Sequence[Size], pooled: bool = False
+    window: Sequence[WindowDimension], places: Sequence[Size], pooled: bool = False
 ) -> tuple[Any, Any]:
     """The row-major position [taps, places] in one image, and whether that is inside it."""
     flat: Any = 0
     inside: Any = True
-    for slide, index in zip(window, _input_indices(window, places, pooled), strict=True):
-        flat = flat * slide.extent + index
-        inside = inside & (index >= 0) & (index < slide.extent)
+    for dim, index in zip(window, _input_indices(window, places, pooled), strict=True):
+        flat = flat * dim.extent + index
+        inside = inside & (index >= 0) & (index < dim.extent)
     return flat, inside
 
 
@@ -73,8 +76,10 @@ def col2im(
     taps = math.prod(per_axis("kernel", kernel, len(shape), 1, least=1))
     batch, size = columns.shape[0], math.prod(shape)
     channels = columns.shape[1] // taps
-    window = slides(_zeros(columns, [batch, channels, *shape]), kernel, strides, pads, dilations)
-    places = [slide.places() for slide in window]
+    window = window_dimensions(
+        _zeros(columns, [batch, channels, *shape]), kernel, strides, pads, dilations
+    )
+    places = [dim.output_size() for dim in window]
     require_shape(columns.shape, [batch, channels * taps, math.prod(places)], "the columns")
     updates = columns.reshape(batch, channels, taps * math.prod(places))
     flat, inside = _flat_positions(window, places)
@@ -99,7 +104,7 @@ def max_pool_indices(
     best = max_pool(
         x, kernel=kernel, strides=strides, pads=pads, dilations=dilations, ceil_mode=ceil_mode
     )
-    window, planes = slides(x, kernel, strides, pads, dilations), x.shape[0] * x.shape[1]
+    window, planes = window_dimensions(x, kernel, strides, pads, dilations), x.shape[0] * x.shape[1]
     flat, inside = _flat_positions(window, best.shape[2:], pooled=True)
     values = gather(x.reshape(planes, math.prod(x.shape[2:])), select(inside, flat, 0), axis=1)
     found = (values == best.reshape(planes, 1, flat.shape[1])) | (values != values)
@@ -135,9 +140,9 @@ def deform_conv(
     """
     if w.ndim != x.ndim:
         raise LectError(f"weights of shape {list(w.shape)} need the rank of {list(x.shape)}")
-    window = slides(x, w.shape[2:], strides, pads, dilations)
+    window = window_dimensions(x, w.shape[2:], strides, pads, dilations)
     (batch, channels, *extents), rank = x.shape, len(window)
-    places, taps = [slide.places() for slide in window], math.prod(w.shape[2:])
+    places, taps = [dim.output_size() for dim in window], math.prod(w.shape[2:])
     lect.require_equal(
         channels, w.shape[1] * groups, f"the weights do not take {channels} channels"
     )

@@ -11,26 +11,26 @@ import numpy as np
 import lect_kernel
 from lect import Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.windows import Slide, slides
+from lect_nn_ops.ops.windows import WindowDimension, window_dimensions
 from lect_nn_ops.shapes import common_element
 
 
-def _pooled_shape(x: Tensor, window: Sequence[Slide], ceil_mode: bool) -> list[Size]:
-    return [*x.shape[:2], *(slide.places(ceil_mode) for slide in window)]
+def _pooled_shape(x: Tensor, window: Sequence[WindowDimension], ceil_mode: bool) -> list[Size]:
+    return [*x.shape[:2], *(dim.output_size(ceil_mode) for dim in window)]
 
 
 def _reduced(
     reduction: Callable[..., lect_kernel.Scalar],
     source: lect_kernel.padded,
-    window: Sequence[Slide],
+    window: Sequence[WindowDimension],
     n: Any,
     c: Any,
     places: Sequence[Any],
 ) -> lect_kernel.Scalar:
     def term(*visits: Any) -> lect_kernel.Scalar:
-        return source[n, c, *map(Slide.visited_position, window, places, visits)]
+        return source[n, c, *map(WindowDimension.visited_position, window, places, visits)]
 
-    return reduction([slide.visited_taps for slide in window], term)
+    return reduction([dim.visited_taps for dim in window], term)
 
 
 def lowest(x: Tensor) -> float:
@@ -38,17 +38,19 @@ def lowest(x: Tensor) -> float:
     return -math.inf if x.element_type.kind == "f" else np.iinfo(x.dtype).min
 
 
-def counted_taps(window: Sequence[Slide], places: Sequence[Any], count_include_pad: bool) -> Any:
+def counted_taps(
+    window: Sequence[WindowDimension], places: Sequence[Any], count_include_pad: bool
+) -> Any:
     """What the sum of the window at `places` is divided by for its mean."""
 
-    def counted(slide: Slide, place: Any) -> Any:
+    def counted(dim: WindowDimension, place: Any) -> Any:
         def taps_below(limit: Size) -> Any:
-            taps = (limit - slide.position(place, 0) + slide.dilation - 1) // slide.dilation
-            return np.minimum(np.maximum(taps, 0), slide.taps)  # type: ignore[arg-type]
+            taps = (limit - dim.position(place, 0) + dim.dilation - 1) // dim.dilation
+            return np.minimum(np.maximum(taps, 0), dim.taps)  # type: ignore[arg-type]
 
         if count_include_pad:
-            return taps_below(slide.extent + slide.after)
-        return taps_below(slide.extent) - taps_below(0)
+            return taps_below(dim.extent + dim.pad_after)
+        return taps_below(dim.extent) - taps_below(0)
 
     return math.prod(map(counted, window, places))
 
@@ -69,7 +71,10 @@ def max_pool(
     may overhang the end.
     """
     common_element(x, kinds="iuf")
-    source, window = lect_kernel.padded(x, lowest(x)), slides(x, kernel, strides, pads, dilations)
+    source, window = (
+        lect_kernel.padded(x, lowest(x)),
+        window_dimensions(x, kernel, strides, pads, dilations),
+    )
 
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
         return _reduced(lect_kernel.max, source, window, n, c, places)
@@ -90,7 +95,7 @@ def avg_pool(
 ) -> Tensor:
     """The mean of each window of `max_pool`. Padding may count as zeros; an overhang never does."""
     common_element(x, kinds="f")
-    source, window = lect_kernel.padded(x), slides(x, kernel, strides, pads, dilations)
+    source, window = lect_kernel.padded(x), window_dimensions(x, kernel, strides, pads, dilations)
 
     def element(n: Any, c: Any, *places: Any) -> lect_kernel.Scalar:
         total = _reduced(lect_kernel.sum, source, window, n, c, places)

@@ -17,32 +17,34 @@ _SHORT_WINDOW = 8
 
 
 @dataclass(frozen=True)
-class Slide:
+class WindowDimension:
     """How a window of `taps` elements moves along one axis of `extent`, with its padding."""
 
     extent: Size
     taps: Size
     stride: int
     dilation: int
-    before: Size
-    after: Size
+    pad_before: Size
+    pad_after: Size
 
     @property
     def span(self) -> Size:
         return (self.taps - 1) * self.dilation + 1
 
     @property
-    def room(self) -> Size:
+    def slack(self) -> Size:
         """How far the window can move."""
-        return self.before + self.extent + self.after - self.span
+        return self.pad_before + self.extent + self.pad_after - self.span
 
-    def places(self, ceil_mode: bool = False) -> Size:
+    def output_size(self, ceil_mode: bool = False) -> Size:
         """With `ceil_mode` the last may overhang the end, if it starts before the end's padding."""
-        lect.require(sizes.minimum(self.before, self.after), "the pads must not be negative")
-        steps = self.room // self.stride
+        lect.require(
+            sizes.minimum(self.pad_before, self.pad_after), "the pads must not be negative"
+        )
+        steps = self.slack // self.stride
         if ceil_mode:
-            last_start = (self.before + self.extent - 1) // self.stride
-            steps = sizes.minimum((self.room + self.stride - 1) // self.stride, last_start)
+            last_start = (self.pad_before + self.extent - 1) // self.stride
+            steps = sizes.minimum((self.slack + self.stride - 1) // self.stride, last_start)
         lect.require(
             steps + 1, f"a window that spans {self.span} does not fit into {self.extent} elements"
         )
@@ -50,7 +52,7 @@ class Slide:
 
     def position(self, place: Any, tap: Any) -> Any:
         """The index that a tap reads. In the padding it is out of range."""
-        return place * self.stride + tap * self.dilation - self.before
+        return place * self.stride + tap * self.dilation - self.pad_before
 
     @property
     def visited_taps(self) -> Size:
@@ -66,20 +68,20 @@ class Slide:
         include all that are inside the input.
         """
         spare: Any = self.taps - self.visited_taps
-        if spare == 0 or self.before == 0:
+        if spare == 0 or self.pad_before == 0:
             return self.position(place, visit)
         in_padding = (self.dilation - 1 - self.position(place, 0)) // self.dilation
         return self.position(place, np.minimum(np.maximum(in_padding, 0), spare) + visit)
 
 
-def slides(
+def window_dimensions(
     x: Tensor,
     taps: Sequence[Size],
     strides: Sequence[int] | None,
     pads: Sequence[Size] | None,
     dilations: Sequence[int] | None,
-) -> list[Slide]:
-    """A slide for each spatial axis of x. `pads` holds all the begins, then all the ends."""
+) -> list[WindowDimension]:
+    """The window along each spatial axis of x. `pads` holds all the begins, then all the ends."""
     require_rank(x, 3)
     rank = x.ndim - 2
     pads = per_axis("pads", pads, 2 * rank, 0)
@@ -91,7 +93,7 @@ def slides(
         pads[:rank],
         pads[rank:],
     )
-    return [Slide(*row) for row in zip(*columns, strict=True)]
+    return [WindowDimension(*row) for row in zip(*columns, strict=True)]
 
 
 def per_axis(
@@ -107,5 +109,7 @@ def per_axis(
     return values
 
 
-def positions(window: Sequence[Slide], places: Sequence[Any], taps: Sequence[Any]) -> list[Any]:
-    return [slide.position(*at) for slide, *at in zip(window, places, taps, strict=True)]
+def positions(
+    window: Sequence[WindowDimension], places: Sequence[Any], taps: Sequence[Any]
+) -> list[Any]:
+    return [dim.position(*at) for dim, *at in zip(window, places, taps, strict=True)]

@@ -27,7 +27,7 @@ from lect_kernel.contraction import (
     prefetch_share,
 )
 from lect_nn_ops.ops.padding import pad
-from lect_nn_ops.ops.windows import Slide
+from lect_nn_ops.ops.windows import WindowDimension
 
 _CHUNKS_IN_CACHE = 8
 _ROWS_A_BAND = 256  # Enough to pay for fetching a chunk.
@@ -38,7 +38,7 @@ def convolve(
     machine: kx.Machine,
     x: Tensor,
     w: Tensor,
-    slides: Sequence[Slide],
+    dims: Sequence[WindowDimension],
     groups: int,
     is_channels_last: bool,
     shuffle_groups: int,
@@ -48,11 +48,11 @@ def convolve(
     if depth % dot.depth or shuffle_groups > 1 or not is_channels_last:
         dot = Dot.fma(dot.accumulator)  # The values of a word must be neighbours in memory.
     tile = Tile.tightest(machine, dot, outputs // groups)
-    source = kx.materialize(dot.lhs_operand(_padded(x, slides, is_channels_last)))
+    source = kx.materialize(dot.lhs_operand(_padded(x, dims, is_channels_last)))
     steps = depth // dot.depth
-    windows = _Windows(source, tile, slides, groups, steps, is_channels_last, shuffle_groups)
+    windows = _Windows(source, tile, dims, groups, steps, is_channels_last, shuffle_groups)
     filters = _Filters(w, tile, groups)
-    places = [x.shape[0], *(slide.places() for slide in slides)]
+    places = [x.shape[0], *(dim.output_size() for dim in dims)]
     rows = sizes.product(places)
     all_tiles, cache = ceil_div(rows, tile.height), machine.l2_bytes
     chunk, tiles = filters.count, 1
@@ -97,8 +97,8 @@ def convolve(
     )
 
 
-def _padded(x: Tensor, slides: Sequence[Slide], is_channels_last: bool) -> Tensor:
-    ends = [[s.before for s in slides], [s.after for s in slides]]
+def _padded(x: Tensor, dims: Sequence[WindowDimension], is_channels_last: bool) -> Tensor:
+    ends = [[s.pad_before for s in dims], [s.pad_after for s in dims]]
     pads = [n for end in ends for n in ([0, *end, 0] if is_channels_last else [0, 0, *end])]
     return x if all(n == 0 for n in pads) else pad(x, pads=pads)
 
@@ -117,7 +117,7 @@ class _Windows:
 
     source: Tensor
     tile: Tile
-    slides: Sequence[Slide]
+    dims: Sequence[WindowDimension]
     groups: int
     depth: int
     is_channels_last: bool
@@ -125,7 +125,7 @@ class _Windows:
 
     @property
     def extents(self) -> list[int]:
-        return [*(int(slide.taps) for slide in self.slides), self.depth]
+        return [*(int(dim.taps) for dim in self.dims), self.depth]
 
     def runs(self, height: int) -> Iterator[list[_Step]]:
         """Loops over the sum: a tap for each axis, and a few members of the group at a time."""
@@ -154,8 +154,8 @@ class _Windows:
 
     def read(self, place: Sequence[Size], taps: Sequence[Size], channel: Scalar) -> Scalar:
         image, *places = place
-        moves = zip(self.slides, places, taps, strict=True)
-        at = [place * slide.stride + tap * slide.dilation for slide, place, tap in moves]
+        moves = zip(self.dims, places, taps, strict=True)
+        at = [place * dim.stride + tap * dim.dilation for dim, place, tap in moves]
         if self.is_channels_last:
             return self.tile.dot.lhs_word(self.source, [image, *at], channel)
         return kx.memory(self.source)[image, channel, *at]

@@ -10,7 +10,7 @@ from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.convolution import direct, sliding, transposed, winograd
 from lect_nn_ops.ops import activations, channels_last, convolution, elementwise
 from lect_nn_ops.ops.channels_last import to_first, to_last
-from lect_nn_ops.ops.windows import slides
+from lect_nn_ops.ops.windows import window_dimensions
 
 # With fewer channels a vector along them is mostly empty, so the input is best left as NCHW.
 _MIN_CHANNELS = 8
@@ -33,7 +33,7 @@ def conv_channels_last(
     **geometry: Any,
 ) -> Tensor:
     machine, is_last = context.machine, input_layout == "NHWC"
-    window = slides(to_first(x) if is_last else x, w.shape[2:], **geometry)
+    window = window_dimensions(to_first(x) if is_last else x, w.shape[2:], **geometry)
     is_plain = is_last and shuffle_groups == 1
     is_depthwise = groups > 1 and w.shape[:2] == (groups, 1)
     if is_plain and is_depthwise and int(sizes.product(w.shape[2:])) <= _MAX_DEPTHWISE_TAPS:
@@ -64,7 +64,7 @@ def conv_transpose(x: Tensor, w: Tensor, bias: Tensor | None = None, **attribute
 def max_pool(
     x: Tensor, *, kernel: Any, ceil_mode: bool, context: kx.LoweringContext, **geometry: Any
 ) -> Tensor:
-    window = slides(to_first(x), kernel, **geometry)
+    window = window_dimensions(to_first(x), kernel, **geometry)
     return sliding.maxima(context.machine, x, window, ceil_mode).astype(x.element_type)
 
 
@@ -78,7 +78,7 @@ def avg_pool(
     context: kx.LoweringContext,
     **geometry: Any,
 ) -> Tensor:
-    window = slides(to_first(x), kernel, **geometry)
+    window = window_dimensions(to_first(x), kernel, **geometry)
     means = sliding.means(context.machine, x, window, ceil_mode, count_include_pad)
     return means.astype(x.element_type)
 

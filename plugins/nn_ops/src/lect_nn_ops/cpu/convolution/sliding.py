@@ -21,7 +21,7 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import ceil_div, even_split, pinned
 from lect_nn_ops.ops.pooling import counted_taps
-from lect_nn_ops.ops.windows import Slide, positions
+from lect_nn_ops.ops.windows import WindowDimension, positions
 
 _MIN_PLACES, _MAX_PLACES = 8, 64
 _CACHE_WAY_BYTES = 4096
@@ -31,7 +31,7 @@ Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
 """From a window's result so far, one more column of it, and which that is, to the new result."""
 
 
-def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Tensor:
+def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDimension]) -> Tensor:
     filters = kx.materialize(w.reshape(w.shape[0], -1, w.shape[-1]).transpose())
     columns, rows = map(int, filters.shape[:2])
 
@@ -45,27 +45,29 @@ def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]
 
         return absorb
 
-    return _slide(machine, x, slides, weighing, channels=w.shape[0], registers=1)
+    return _slide(machine, x, dims, weighing, channels=w.shape[0], registers=1)
 
 
-def maxima(machine: kx.Machine, x: Tensor, slides: Sequence[Slide], ceil_mode: bool) -> Tensor:
+def maxima(
+    machine: kx.Machine, x: Tensor, dims: Sequence[WindowDimension], ceil_mode: bool
+) -> Tensor:
     lowest = -math.inf if x.element_type.kind == "f" else int(np.iinfo(x.dtype).min)
     return _slide(
-        machine, x, slides, lambda *_: _reducing(kx.maximum), ceil_mode=ceil_mode, fill=lowest
+        machine, x, dims, lambda *_: _reducing(kx.maximum), ceil_mode=ceil_mode, fill=lowest
     )
 
 
 def means(
     machine: kx.Machine,
     x: Tensor,
-    slides: Sequence[Slide],
+    dims: Sequence[WindowDimension],
     ceil_mode: bool,
     count_include_pad: bool,
 ) -> Tensor:
-    sums = _slide(machine, x, slides, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
+    sums = _slide(machine, x, dims, lambda *_: _reducing(operator.add), ceil_mode=ceil_mode)
 
     def mean(*at: Scalar) -> Any:
-        return sums[at] / counted_taps(slides, at[1:-1], count_include_pad).astype(sums.dtype)
+        return sums[at] / counted_taps(dims, at[1:-1], count_include_pad).astype(sums.dtype)
 
     return kernel.compute(sums.shape, mean)
 
@@ -81,7 +83,7 @@ def _reducing(function: Callable[[Scalar, Scalar], Scalar]) -> Absorb:
 def _slide(
     machine: kx.Machine,
     x: Tensor,
-    slides: Sequence[Slide],
+    dims: Sequence[WindowDimension],
     absorber: Callable[[Scalar, Scalar | None], Absorb],
     *,
     channels: Size | None = None,
@@ -90,12 +92,12 @@ def _slide(
     registers: int = 2,
 ) -> Tensor:
     """`absorber` is called once for each vector of channels, outside the loop over places."""
-    *outer, last = slides
-    *outer_places, length = [slide.places(ceil_mode) for slide in slides]
+    *outer, last = dims
+    *outer_places, length = [dim.output_size(ceil_mode) for dim in dims]
     images, element = x.shape[0], x.element_type.carrier
     channels = x.shape[-1] if channels is None else channels  # Filters may know what x leaves open.
     lanes, taps = machine.vector_bytes // element.dtype.itemsize, int(last.taps)
-    rows = list(itertools.product(*(range(int(slide.taps)) for slide in outer)))
+    rows = list(itertools.product(*(range(int(dim.taps)) for dim in outer)))
     # The next window has each column so many taps earlier, and has already seen so many.
     shift = taps if last.stride % last.dilation else last.stride // last.dilation
     seen = max(taps - shift, 0)
@@ -108,7 +110,7 @@ def _slide(
         def advanced(partial: Sequence[Scalar], place: Any, new: range, read: Read) -> list[Scalar]:
             totals = dict(enumerate(partial))
             for tap in new:
-                keys = [positions(slides, [*places, place], [*row, tap]) for row in rows]
+                keys = [positions(dims, [*places, place], [*row, tap]) for row in rows]
                 column = [read([image, *key, channel], mask) for key in keys]
                 for window, its_tap in enumerate(range(tap, -1, -shift)):
                     totals[window] = absorb(totals.get(window), column, its_tap)
@@ -127,9 +129,9 @@ def _slide(
         count = kx.minimum(length - first, span)
         # Most windows meet no padding, and have a loop without tests.
         is_clear = kernel.scalar(last.position(first, seen)) >= 0
-        for slide, place in zip(outer, places, strict=True):
-            is_clear &= _is_inside(slide.position(place, 0), slide.extent - slide.span + 1)
-        inside = (last.before + last.extent - last.span) // last.stride + 1 - first
+        for dim, place in zip(outer, places, strict=True):
+            is_clear &= _is_inside(dim.position(place, 0), dim.extent - dim.span + 1)
+        inside = (last.pad_before + last.extent - last.span) // last.stride + 1 - first
         clear = pinned(kx.where(is_clear, kx.maximum(kx.minimum(inside, count), 0), 0))
         walk(first, clear, kx.memory(x).read)
         walk(first + clear, count - clear, checked)

@@ -21,12 +21,12 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import grid
 from lect_nn_ops.ops.channels_last import conv_channels_last, to_first
-from lect_nn_ops.ops.convolution import candidate_taps, source_of
+from lect_nn_ops.ops.convolution import candidate_taps, transposed_source
 from lect_nn_ops.ops.indexing import concat
 from lect_nn_ops.ops.padding import pad
 from lect_nn_ops.ops.views import narrowed
 from lect_nn_ops.ops.widening import computed_wide
-from lect_nn_ops.ops.windows import Slide, per_axis, slides
+from lect_nn_ops.ops.windows import WindowDimension, per_axis, window_dimensions
 
 _LANES = 16
 
@@ -51,13 +51,16 @@ def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes:
     """
     sums = _unbiased(x, w, **attributes)
     geometry = {name: attributes.get(name) for name in ("strides", "pads", "dilations")}
-    window, (channels, columns) = slides(to_first(x), w.shape[2:], **geometry), w.shape[:2]
+    window, (channels, columns) = (
+        window_dimensions(to_first(x), w.shape[2:], **geometry),
+        w.shape[:2],
+    )
     depth, outputs = channels // attributes.get("groups", 1), sums.shape[-1]
 
     def exactly(image: Scalar, at: Sequence[Scalar], output: Scalar) -> Scalar:
         total = kx.Variable(0, x.element_type.carrier)
         for candidates in grid([*map(candidate_taps, window)]):
-            taps, places, hits = zip(*map(source_of, window, at, candidates), strict=True)
+            taps, places, hits = zip(*map(transposed_source, window, at, candidates), strict=True)
             for _ in kx.when(functools.reduce(operator.and_, hits)):
                 for c in kx.loop(depth):
                     channel = output // columns * depth + c
@@ -94,49 +97,53 @@ def _unbiased(
     **geometry: Any,
 ) -> Tensor:
     """`conv_transpose`, with channels last in x and in the result."""
-    window = slides(to_first(x), w.shape[2:], **geometry)
+    window = window_dimensions(to_first(x), w.shape[2:], **geometry)
     rank, outputs = len(window), groups * w.shape[1]
     # A filter shorter than its stride leaves some phases without a tap.
-    kinds = [[run for run in _runs(slide) if run[1]] for slide in window]
+    kinds = [[run for run in _runs(dim) if run[1]] for dim in window]
     parts = [_phases(x, w, window, groups, runs) for runs in itertools.product(*kinds)]
     for axis in reversed(range(rank)):
         count = len(kinds[axis])
         joined = [parts[k : k + count] for k in range(0, len(parts), count)]
         parts = [concat(*some, axis=2 + 2 * axis) if count > 1 else some[0] for some in joined]
-    lengths = [_length(slide) for slide in window]
+    lengths = [_length(dim) for dim in window]
     missing = [n for s in window for n in (0, max(s.stride - int(s.taps), 0))]
     whole = _padded(parts[0], [0] * parts[0].ndim, [0, *missing, 0, 0])
-    extents = [length * slide.stride for length, slide in zip(lengths, window, strict=True)]
+    extents = [length * dim.stride for length, dim in zip(lengths, window, strict=True)]
     extras = per_axis("output_padding", output_padding, rank, 0)
     ends = [
-        (s.extent - 1) * s.stride + s.span + extra - s.after - extent
+        (s.extent - 1) * s.stride + s.span + extra - s.pad_after - extent
         for s, extra, extent in zip(window, extras, extents, strict=True)
     ]
     return _padded(
         kx.materialize(whole).reshape(x.shape[0], *extents, outputs),
-        [0, *(-slide.before for slide in window), 0],
+        [0, *(-dim.pad_before for dim in window), 0],
         [0, *ends, 0],
     )
 
 
-def _runs(slide: Slide) -> list[tuple[range, int]]:
+def _runs(dim: WindowDimension) -> list[tuple[range, int]]:
     """The phases with one tap more than the others, and those others, each with its taps."""
-    taps, longer = divmod(int(slide.taps), slide.stride)
-    runs = [(range(longer), taps + 1), (range(longer, slide.stride), taps)]
+    taps, longer = divmod(int(dim.taps), dim.stride)
+    runs = [(range(longer), taps + 1), (range(longer, dim.stride), taps)]
     return [run for run in runs if run[0]]
 
 
-def _length(slide: Slide) -> Size:
-    return slide.extent + (slide.span - 1) // slide.stride
+def _length(dim: WindowDimension) -> Size:
+    return dim.extent + (dim.span - 1) // dim.stride
 
 
 def _phases(
-    x: Tensor, w: Tensor, window: Sequence[Slide], groups: int, runs: Sequence[tuple[range, int]]
+    x: Tensor,
+    w: Tensor,
+    window: Sequence[WindowDimension],
+    groups: int,
+    runs: Sequence[tuple[range, int]],
 ) -> Tensor:
     """One run of phases for each axis, as `[image, place, phase, place, phase, ..., group, c]`."""
     rank, depth, columns = len(window), w.shape[0] // groups, w.shape[1]
     filters = w.reshape(groups, depth, columns, *w.shape[2:])
-    rounded = [-slide.taps % slide.stride for slide in window]
+    rounded = [-dim.taps % dim.stride for dim in window]
     filters = _padded(filters, [0] * filters.ndim, [0, 0, 0, *rounded])
     filters = filters.reshape(
         groups, depth, columns, *(n for s in window for n in (-(-s.taps // s.stride), s.stride))
@@ -146,12 +153,12 @@ def _phases(
         filters = narrowed(backwards, 4 + 2 * axis, phases.start, len(phases))
     order = [0, *range(4, filters.ndim, 2), 2, 1, *range(3, filters.ndim, 2)]
     filters = filters.transpose(order).reshape(-1, depth, *(taps for _, taps in runs))
-    before = [(taps - 1) * slide.dilation for slide, (_, taps) in zip(window, runs, strict=True)]
+    before = [(taps - 1) * dim.dilation for dim, (_, taps) in zip(window, runs, strict=True)]
     result = conv_channels_last(
         x,
         kx.materialize(filters),
-        pads=[*before, *(_length(slide) - slide.extent for slide in window)],
-        dilations=[slide.dilation for slide in window],
+        pads=[*before, *(_length(dim) - dim.extent for dim in window)],
+        dilations=[dim.dilation for dim in window],
         groups=groups,
     )
     split = kx.materialize(result).reshape(

@@ -31,7 +31,7 @@ from lect_kernel.contraction import (
     prefetch_share,
 )
 from lect_nn_ops.cpu.convolution.sliding import channel_vectors, read_padded
-from lect_nn_ops.ops.windows import Slide
+from lect_nn_ops.ops.windows import WindowDimension
 
 _TAPS = 3
 # By the side of a patch's result: with their negatives, zero and infinity, these are the points.
@@ -91,15 +91,17 @@ def _dot(factors: Any, values: Sequence[Scalar]) -> Scalar:
     return functools.reduce(operator.add, scaled)
 
 
-def best_side(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]) -> int | None:
+def best_side(
+    machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDimension]
+) -> int | None:
     """The side of a patch's result that is fastest, or None if direct convolution is."""
     outputs, channels = map(int, w.shape[:2])
-    is_plain = all((s.taps, s.stride, s.dilation) == (_TAPS, 1, 1) for s in slides)
-    if len(slides) != 2 or not is_plain or min(channels, outputs) < _MIN_CHANNELS:
+    is_plain = all((s.taps, s.stride, s.dilation) == (_TAPS, 1, 1) for s in dims)
+    if len(dims) != 2 or not is_plain or min(channels, outputs) < _MIN_CHANNELS:
         return None
     tile = Tile.fitting(machine, Dot.for_floats(machine, x.element_type.carrier.dtype), outputs)
     images = x.shape[0] if isinstance(x.shape[0], int) else 1
-    places = [kx.typical(slide.places()) for slide in slides]
+    places = [kx.typical(dim.output_size()) for dim in dims]
     vectors = (channels + outputs) // tile.lanes
 
     def cost(side: int | None) -> float:
@@ -116,24 +118,24 @@ def best_side(machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide]
 
 
 def convolve(
-    machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide], side: int
+    machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDimension], side: int
 ) -> Tensor:
-    return _Convolution(machine, x, w, slides, side).launch()
+    return _Convolution(machine, x, w, dims, side).launch()
 
 
 class _Convolution:
     """A task takes a block of patches, whose evaluations and products fit into the cache."""
 
     def __init__(
-        self, machine: kx.Machine, x: Tensor, w: Tensor, slides: Sequence[Slide], side: int
+        self, machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDimension], side: int
     ) -> None:
-        self.x, self.slides, self.side = x, slides, side
+        self.x, self.dims, self.side = x, dims, side
         self.transforms, self.points = Transforms.of(side), side + _TAPS - 1
         self.outputs, self.channels = map(int, w.shape[:2])
         dot = Dot.fma(x.element_type.carrier.dtype)  # Interpolation would amplify bf16's error.
         self.tile = tile = Tile.fitting(machine, dot, self.outputs)
         self.lanes = 2 * tile.lanes
-        self.places = [slide.places() for slide in slides]
+        self.places = [dim.output_size() for dim in dims]
         self.grid = [x.shape[0], *(ceil_div(extent, side) for extent in self.places)]
         self.patches = sizes.product(self.grid)
         all_tiles = ceil_div(self.patches, tile.height)
@@ -212,7 +214,7 @@ class _Convolution:
 
     def _evaluate(self, block: Scalar, patch: Scalar, evaluated: kx.Memory, slot: Any) -> None:
         image, *corner = self._corner(block, patch)
-        top, left = (at - slide.before for at, slide in zip(corner, self.slides, strict=True))
+        top, left = (at - dim.pad_before for at, dim in zip(corner, self.dims, strict=True))
         for channel, mask in channel_vectors(self.channels, self.lanes // 2, registers=2):
             lanes = channel.lanes
 
