@@ -60,7 +60,7 @@ def test_with_an_old_cuda_core(driver, monkeypatch):
 
 
 def test_a_kernel_is_loaded_once_for_each_gpu(device):
-    from lect_cuda.devices import Source
+    from lect_cuda.devices import KernelSource
 
-    source = Source("nothing", 'extern "C" __global__ void nothing(long long n) {}\n')
+    source = KernelSource("nothing", 'extern "C" __global__ void nothing(long long n) {}\n')
     assert device.load([source])[0] is device.load([source])[0]

@@ -12,7 +12,7 @@ import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect import LectError, Tensor
 from lect.testing import assert_close, check_op, random_tensor
-from lect_cuda.devices import Source
+from lect_cuda.devices import KernelSource
 from lect_cuda.nvrtc import header_folder
 from lect_kernel import experimental as kx
 
@@ -183,12 +183,12 @@ def test_cuda_c_has_the_headers_of_narrow_floats_from_the_wheel():
         #include <cuda_bf16.h>
         extern "C" __global__ void add(__half *a, __nv_bfloat16 *b) { *a += __half(float(*b)); }"""
     assert "site-packages" in header_folder()
-    compile_for_gpus([Source("add", text, generated=False)])
+    compile_for_gpus([KernelSource("add", text, generated=False)])
 
 
 def test_a_mistake_in_cuda_c_is_shown():
     with pytest.raises(LectError, match=r"(?s)cannot compile.*oops"):
-        compile_for_gpus([Source("f", "__global__ void f() { oops; }", generated=False)])
+        compile_for_gpus([KernelSource("f", "__global__ void f() { oops; }", generated=False)])
 
 
 @pytest.mark.cpu

@@ -16,7 +16,7 @@ import lect_cuda
 import lect_nn_ops as nn
 from lect.testing import assert_close, random_tensor
 from lect_cuda.codegen import prelude
-from lect_cuda.devices import Source
+from lect_cuda.devices import KernelSource
 
 slow = pytest.mark.slow
 
@@ -58,7 +58,9 @@ def test_minilm(download, device):
     path = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     program = lect.load(path)
     texts = lect_cuda.sources(program)
-    compile_for_gpus([Source(name, text.removeprefix(prelude())) for name, text in texts.items()])
+    compile_for_gpus(
+        [KernelSource(name, text.removeprefix(prelude())) for name, text in texts.items()]
+    )
     executable = lect.compile(program, "cuda", allow_host_steps=False)
     inputs = {
         "input_ids": random_tensor((2, 9), "int64", 0, 30521),

@@ -17,7 +17,7 @@ import lect_nn_ops as nn
 from lect.testing import assert_close, random_tensor
 from lect_cuda import launchers
 from lect_cuda.codegen import prelude
-from lect_cuda.devices import Source
+from lect_cuda.devices import KernelSource
 from lect_cuda.nvrtc import cubin
 
 slow = pytest.mark.slow
@@ -143,7 +143,7 @@ def test_a_missing_barrier_shows(emulator, agrees, monkeypatch):
 def test_the_emulator_is_as_strict_as_hardware(statement, failure, emulator):
     name = failure.replace(" ", "_")
     text = f'extern "C" __global__ void {name}(f32 *x) {{ {statement} }}'
-    (function,) = emulator.load([Source(name, text)])
+    (function,) = emulator.load([KernelSource(name, text)])
     address, free = emulator.allocate(16, 1)
     with pytest.raises(AssertionError, match=failure):
         emulator.launch(function, (1, 1, 1), (32, 1, 1), [address], 1)
@@ -215,7 +215,7 @@ def test_memory_moves_in_packets_and_vectors_stay_in_registers(function, types):
 
 
 def test_cubins_are_cached(monkeypatch):
-    source = Source("kernel", 'extern "C" __global__ void kernel(f32 *x) { *x = 1; }')
+    source = KernelSource("kernel", 'extern "C" __global__ void kernel(f32 *x) { *x = 1; }')
     first = cubin(source, "sm_80")
     assert first.startswith(b"\x7fELF") and cubin(source, "sm_90") != first
     monkeypatch.delattr("cuda.core.Program")

@@ -1,6 +1,6 @@
 """Compiles kernels for real GPUs, which NVRTC does without one."""
 
-from lect_cuda.devices import Source
+from lect_cuda.devices import KernelSource
 
 ARCHITECTURES = ["sm_80", "sm_90"]
 AT_ONCE = 200
@@ -13,7 +13,9 @@ def compile_for_gpus(sources):
     generated = [source for source in sources if source.generated]
     batches = [generated[at : at + AT_ONCE] for at in range(0, len(generated), AT_ONCE)]
     for batch in [*batches, *([source] for source in sources if not source.generated)]:
-        program = Source("kernels", "".join(source.text for source in batch), batch[0].generated)
+        program = KernelSource(
+            "kernels", "".join(source.text for source in batch), batch[0].generated
+        )
         for architecture in ARCHITECTURES:
             code = cubin(program, architecture)
             assert code.startswith(b"\x7fELF")

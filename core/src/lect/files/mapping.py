@@ -37,7 +37,7 @@ class _FileMapping(mmap.mmap):
     address: int
 
 
-class _Snapshot(mmap.mmap):
+class _PrivateCopy(mmap.mmap):
     """A mapping of a file that nothing else can open."""
 
 
@@ -141,7 +141,7 @@ def _snapshot(array: Array) -> Array:
                 file.seek(start)
                 file.write(chunk.data)
         file.truncate(array.nbytes)
-        mapping = _Snapshot(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapping = _PrivateCopy(file.fileno(), 0, access=mmap.ACCESS_READ)
     return np.frombuffer(mapping, array.dtype).reshape(array.shape)
 
 
@@ -171,7 +171,7 @@ def _identity(descriptor: int) -> str:
 def is_mapped(value: Any) -> bool:
     """Whether this is an array that lies in a file which others can write to."""
     mapping = _mapping_of(value) if isinstance(value, np.ndarray) else None
-    return mapping is not None and not isinstance(mapping, _Snapshot)
+    return mapping is not None and not isinstance(mapping, _PrivateCopy)
 
 
 def _mapping_of(owner: Any) -> mmap.mmap | None:

@@ -22,7 +22,7 @@ def require_capability(capability: tuple[int, int]) -> None:
         )
 
 
-class Source(NamedTuple):
+class KernelSource(NamedTuple):
     """CUDA C that defines the kernel `name`. It is `generated` if it needs lect's prelude."""
 
     name: str
@@ -66,7 +66,7 @@ class Device(ABC):
         """Makes this the calling thread's device, which all the other methods need."""
 
     @abstractmethod
-    def load(self, sources: Sequence[Source]) -> list[Any]:
+    def load(self, sources: Sequence[KernelSource]) -> list[Any]:
         """Compiles kernels, for `launch`."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from nvmath.bindings import cublas
 
 from lect import LectError
 from lect_cuda import nvrtc
-from lect_cuda.devices import Device, Extent3, Product, Source, require_capability
+from lect_cuda.devices import Device, Extent3, KernelSource, Product, require_capability
 from lect_cuda.streams import DEFAULT
 
 P = ParamSpec("P")
@@ -72,7 +72,7 @@ class Gpu(Device):
         self.ordinal = ordinal
         require_capability(tuple(self._device.compute_capability))
         # cuda.core never unloads a module, so loading a kernel again would leak the first.
-        self._kernels: dict[Source, Any] = {}
+        self._kernels: dict[KernelSource, Any] = {}
         self._blas_lock = threading.Lock()  # Its handle holds the stream and the workspace.
 
     @property
@@ -91,7 +91,7 @@ class Gpu(Device):
         self._device.set_current()
 
     @_reported
-    def load(self, sources: Sequence[Source]) -> list[Any]:
+    def load(self, sources: Sequence[KernelSource]) -> list[Any]:
         arch = f"sm_{self._device.arch}"
         for source in sources:
             if source not in self._kernels:

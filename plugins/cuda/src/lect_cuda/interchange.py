@@ -46,7 +46,7 @@ class Description:
     stream: int | None = None
 
 
-class _Tensor(ctypes.Structure):
+class _DlTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -67,7 +67,7 @@ class _Versioned(ctypes.Structure):
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", _DlTensor),
     )
 
 
@@ -80,11 +80,11 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-def _opened(capsule: object) -> tuple[_Tensor, int]:
+def _opened(capsule: object) -> tuple[_DlTensor, int]:
     """The tensor in a capsule, and its flags."""
     name = _name_of(capsule)
     if name == b"dltensor":
-        return _Tensor.from_address(_pointer_of(capsule, name)), 0
+        return _DlTensor.from_address(_pointer_of(capsule, name)), 0
     versioned = _Versioned.from_address(_pointer_of(capsule, b"dltensor_versioned"))
     if versioned.version[0] != _VERSION[0]:
         raise BufferError(f"it is of version {versioned.version[0]} of DLPack")
@@ -117,7 +117,7 @@ def describe(value: Any, stream: int) -> Description:
     )
 
 
-def _dtype(tensor: _Tensor) -> np.dtype[Any]:
+def _dtype(tensor: _DlTensor) -> np.dtype[Any]:
     for dtype, code in _CODE_OF.items():
         if (code, 8 * dtype.itemsize, 1) == (tensor.code, tensor.bits, tensor.lanes):
             return dtype

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from lect import LectError, sizes
 from lect_cuda import codegen
-from lect_cuda.devices import Device, Matrices, Product, Source
+from lect_cuda.devices import Device, KernelSource, Matrices, Product
 from lect_cuda.geometry import BLOCK
 from lect_kernel.experimental import Gemm
 from lect_kernel.targets import KernelCode, KernelLaunch
@@ -27,13 +27,13 @@ class Kernels:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._loaded: dict[Source, Any] = {}
+        self._loaded: dict[KernelSource, Any] = {}
 
-    def load(self, sources: Sequence[Source]) -> None:
+    def load(self, sources: Sequence[KernelSource]) -> None:
         missing = [source for source in dict.fromkeys(sources) if source not in self._loaded]
         self._loaded.update(zip(missing, self.device.load(missing), strict=True))
 
-    def __getitem__(self, source: Source) -> Any:
+    def __getitem__(self, source: KernelSource) -> Any:
         if source not in self._loaded:
             self.load([source])
         return self._loaded[source]
@@ -51,7 +51,7 @@ _NOTHING = Sized(lambda *_: None)
 
 
 class Launcher(ABC):
-    source: Source | None = None
+    source: KernelSource | None = None
     can_fault = False
 
     @abstractmethod
@@ -63,17 +63,17 @@ class Generated(Launcher):
 
     def __init__(self, code: KernelCode) -> None:
         self._code = code
-        self._sources: dict[bool, Source] = {}
+        self._sources: dict[bool, KernelSource] = {}
         self._workspace = codegen.workspace_bytes(code)
         self.can_fault = codegen.can_fault(code)
         self.source = self._source(None)
 
-    def _source(self, symbols: Mapping[str, int] | None) -> Source:
+    def _source(self, symbols: Mapping[str, int] | None) -> KernelSource:
         is_wide = codegen.needs_wide_indices(self._code, symbols)
         if is_wide not in self._sources:
             text = codegen.generate(self._code, "{name}", is_wide)
             name = "kernel_" + hashlib.sha256(text.encode()).hexdigest()[:16]
-            self._sources[is_wide] = Source(name, text.replace("{name}", name, 1))
+            self._sources[is_wide] = KernelSource(name, text.replace("{name}", name, 1))
         return self._sources[is_wide]
 
     def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized:
@@ -97,7 +97,7 @@ class Handwritten(Launcher):
         assert launch.code.routine is not None
         self._arguments = launch.code.routine.arguments
         name, text = launch.code.routine.text
-        self.source: Source = Source(name, text, generated=False)
+        self.source: KernelSource = KernelSource(name, text, generated=False)
 
     def sized(self, kernels: Kernels, symbols: Mapping[str, int]) -> Sized:
         x, y, z, width, height, depth, *known = (

@@ -12,11 +12,11 @@ from cuda.bindings import nvrtc
 
 from lect import LectError
 from lect_cuda.codegen import prelude
-from lect_cuda.devices import Source
+from lect_cuda.devices import KernelSource
 from lect_kernel.targets import cached
 
 
-def cubin(source: Source, arch: str) -> bytes:
+def cubin(source: KernelSource, arch: str) -> bytes:
     """The machine code for an architecture such as "sm_80", from the cache if it is there."""
     text = prelude() + source.text if source.generated else source.text
     headers = None if source.generated else header_folder()

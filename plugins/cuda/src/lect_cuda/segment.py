@@ -18,7 +18,7 @@ import numpy as np
 from lect import Value, sizes
 from lect_cuda.devices import Device
 from lect_cuda.launchers import Kernels, Launcher, Sized
-from lect_cuda.streams import Memory, Stream, current_stream
+from lect_cuda.streams import Allocation, Stream, current_stream
 from lect_cuda.tensor import CudaTensor, upload
 from lect_kernel.targets import Segment, byte_count
 
@@ -63,9 +63,9 @@ class Constants:
 
     def __init__(self, device: Device, data: Mapping[Value, Any]) -> None:
         self._device, self._data = device, data
-        self._copies: WeakValueDictionary[Hashable, Memory] = WeakValueDictionary()
+        self._copies: WeakValueDictionary[Hashable, Allocation] = WeakValueDictionary()
 
-    def __getitem__(self, value: Value) -> Memory:
+    def __getitem__(self, value: Value) -> Allocation:
         data = self._data[value]
         if isinstance(data, CudaTensor):
             return data._memory
@@ -94,7 +94,7 @@ class SegmentRunner:
         self._streams: set[Stream] = set()
 
     @functools.cached_property
-    def statics(self) -> dict[Value, Memory]:
+    def statics(self) -> dict[Value, Allocation]:
         """The constants that the segment reads, and what has been prepared from them."""
         return {value: self._constants[value] for value in self.segment.statics}
 
@@ -119,7 +119,7 @@ class SegmentRunner:
     ) -> Callable[[], None]:
         """A run on the stream that is current now. The second is captured, for all that follow."""
         call, stream, device = self._call_for(symbols), current_stream.get(), self._device
-        arena = Memory.allocate(device, call.arena_bytes, stream)
+        arena = Allocation.allocate(device, call.arena_bytes, stream)
         enqueue = functools.partial(self._enqueue, call, self._addresses(arena, inputs, outputs))
         graph = functools.cache(lambda: device.capture(enqueue))
         has_run = False
@@ -145,15 +145,15 @@ class SegmentRunner:
         self._check(call, arena)
         return outputs, seconds
 
-    def _allocate(self, call: SizedSegment, stream: Stream) -> tuple[Memory, list[CudaTensor]]:
+    def _allocate(self, call: SizedSegment, stream: Stream) -> tuple[Allocation, list[CudaTensor]]:
         # The arena goes first, as the outputs may stay with the caller and so move.
-        return Memory.allocate(self._device, call.arena_bytes, stream), [
+        return Allocation.allocate(self._device, call.arena_bytes, stream), [
             CudaTensor._empty(self._device, shape, buffer.type.element_type.dtype)
             for shape, buffer in zip(call.shapes, self.segment.outputs, strict=True)
         ]
 
     def _addresses(
-        self, arena: Memory, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]
+        self, arena: Allocation, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]
     ) -> tuple[int, ...]:
         """Those of a call's own memory, all of which is made ready for the arena's stream."""
         stream = arena.home
@@ -191,7 +191,7 @@ class SegmentRunner:
             )
         ]
 
-    def _check(self, call: SizedSegment, arena: Memory) -> None:
+    def _check(self, call: SizedSegment, arena: Allocation) -> None:
         """Waits for a segment that checks indices. What ran after a fault was checked as well."""
         if not self._fault_bytes:
             return

@@ -43,7 +43,7 @@ def stream(chosen: Any) -> Iterator[None]:
 
 
 @dataclass(eq=False)
-class Memory:
+class Allocation:
     """Memory of a device, which is ready for use on its `home` stream.
 
     It is freed there too, after the work of any other stream that has used it. `owner` keeps

@@ -14,10 +14,10 @@ import lect
 from lect import InputError
 from lect.host import DeviceTensor
 from lect_cuda import discovery
-from lect_cuda.devices import Device, Source
+from lect_cuda.devices import Device, KernelSource
 from lect_cuda.geometry import BLOCK, PACKET_BYTES
 from lect_cuda.interchange import DLPACK_CUDA, Description, capsule_of, describe
-from lect_cuda.streams import DEFAULT, Memory, current_stream
+from lect_cuda.streams import DEFAULT, Allocation, current_stream
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,13 +27,13 @@ class CudaTensor:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    _memory: Memory
+    _memory: Allocation
     _is_read_only: bool = False
 
     @classmethod
     def _empty(cls, device: Device, shape: Sequence[int], dtype: np.dtype[Any]) -> Self:
         size = math.prod(shape) * dtype.itemsize
-        return cls(tuple(shape), dtype, Memory.allocate(device, size, current_stream.get()))
+        return cls(tuple(shape), dtype, Allocation.allocate(device, size, current_stream.get()))
 
     @property
     def nbytes(self) -> int:
@@ -159,7 +159,7 @@ def adopt(value: Any, name: str, device: Device | None = None, copies: bool = Tr
     strides = given.strides or dense
     is_dense = all(n == 1 or a == b for n, a, b in zip(given.shape, strides, dense, strict=True))
     if is_dense and given.address % PACKET_BYTES == 0:
-        memory = Memory(device, given.address, stream, given.owner)
+        memory = Allocation(device, given.address, stream, given.owner)
         return CudaTensor(given.shape, given.dtype, memory, given.is_read_only)
     if not copies:
         raise InputError(
@@ -202,4 +202,4 @@ def _gather_kernel(device: Device, rank: int, unit: int) -> Any:
         f"  i64 rest = at;\n{steps}"
         f"  to[at] = *(const {word} *)from;\n}}\n"
     )
-    return device.load([Source("gather", text)])[0]
+    return device.load([KernelSource("gather", text)])[0]

@@ -98,37 +98,37 @@ def run_step(
     pool = _pool(code)
     wanted = (work // CYCLES_PER_THREAD).at_most(threads).at_most(tasks)
     with code.when(wanted > 1), code.when(pool[_Pool.TAKEN].replace(0, 1, "acquire")):
-        team = _start_workers(code, wanted)
-        units = (work // _CYCLES_PER_UNIT).at_most(team * _MAX_UNITS_PER_THREAD).at_most(tasks)
+        members = _start_workers(code, wanted)
+        units = (work // _CYCLES_PER_UNIT).at_most(members * _MAX_UNITS_PER_THREAD).at_most(tasks)
         pool[_Pool.FUNCTION].store(function)
         pool[_Pool.WORDS].store(words)
         pool[_Pool.SLOTS].store(slots)
         pool[_Pool.TASKS].store(tasks)
         pool[_Pool.UNITS].store(units)
         pool[_Pool.UNFINISHED].store(units, "monotonic")
-        _deal(code, units, team)
-        _take_part(code, 0, team)
+        _deal(code, units, members)
+        _take_part(code, 0, members)
         _wait(code, _seat(code, 0), lambda: pool[_Pool.UNFINISHED].load("seq_cst").equals(0))
         pool[_Pool.TAKEN].store(0, "release")
         code.leave()
     code.call_address(function, words, slots, 0, tasks, 0)
 
 
-def _deal(code: FunctionBuilder, units: Word, team: Word) -> None:
+def _deal(code: FunctionBuilder, units: Word, members: Word) -> None:
     """Publish each thread's share, and wake those that sleep."""
-    with code.count(0, team) as index:
-        share = _pack(units * index // team, units * (index + 1) // team, team)
+    with code.count(0, members) as index:
+        share = _pack(units * index // members, units * (index + 1) // members, members)
         _seat(code, index)[_Seat.SHARE].store(share, "release")
     code.fence()
-    with code.count(1, team) as index:
+    with code.count(1, members) as index:
         _wake(code, _seat(code, index))
 
 
 @native
-def _take_part(code: FunctionBuilder, worker: Word, team: Word) -> None:
+def _take_part(code: FunctionBuilder, worker: Word, members: Word) -> None:
     """Empty the thread's own share, and then its neighbours' in turn."""
-    with code.count(worker, worker + team) as turn:
-        _drain(code, (turn < team).choose(turn, turn - team), worker)
+    with code.count(worker, worker + members) as turn:
+        _drain(code, (turn < members).choose(turn, turn - members), worker)
 
 
 @native
@@ -142,10 +142,10 @@ def _drain(code: FunctionBuilder, owner: Word, worker: Word) -> None:
     finished = code.variable(0)
     with code.loop() as leave_if:
         share = cell.load("monotonic")
-        first, end, team = _unpack(share)
-        leave_if((first >= end) | (worker >= team))
+        first, end, members = _unpack(share)
+        leave_if((first >= end) | (worker >= members))
         count = (end - first + 1) // 2
-        rest = is_own.choose(_pack(first + count, end, team), _pack(first, end - count, team))
+        rest = is_own.choose(_pack(first + count, end, members), _pack(first, end - count, members))
         with code.when(cell.replace(share, rest, "acquire")):
             start = is_own.choose(first, end - count)
             _run_units(code, start, start + count, worker)
@@ -247,8 +247,8 @@ def _serve(code: FunctionBuilder, worker: Word) -> None:
 
     with code.loop():
         _wait(code, seat, has_work, polite=True, before_sleep=lambda: _widen_affinity(code, cores))
-        _, _, team = _unpack(seat[_Seat.SHARE].load("monotonic"))
-        _take_part(code, worker, team)
+        _, _, members = _unpack(seat[_Seat.SHARE].load("monotonic"))
+        _take_part(code, worker, members)
 
 
 @native

@@ -29,7 +29,7 @@ def prelude() -> str:
 
 
 def generate(code: KernelCode, name: str, is_wide: bool) -> str:
-    return "\n".join([*_Kernel(code, name, is_wide).out.lines, ""])
+    return "\n".join([*_KernelWriter(code, name, is_wide).out.lines, ""])
 
 
 def can_fault(code: KernelCode) -> bool:
@@ -45,7 +45,7 @@ def _lanes(value: Value) -> int:
     return ops.unpack(value.type)[1]
 
 
-class _Kernel:
+class _KernelWriter:
     def __init__(self, code: KernelCode, name: str, is_wide: bool) -> None:
         self.out = out = Writer()
         self._indices = Indices(out)

@@ -35,7 +35,7 @@ def evaluate(
 
 
 @dataclass
-class Register:
+class HeldValue:
     """A tensor of which a thread needs only what it has just computed. `behind` gets that too."""
 
     element: lect.ElementType
@@ -74,7 +74,7 @@ def emit_elements(stages: Sequence[kt.Stage], memories: dict[Value, Any]) -> Siz
     """Emits one task, and gives the number of them."""
     local = {stage.result for stage in stages} - memories.keys()
     for stage in stages:
-        memories[stage.result] = Register(stage.element, memories.get(stage.result))
+        memories[stage.result] = HeldValue(stage.element, memories.get(stage.result))
     members = [kt.StageLoops(stage, memories) for stage in stages]
     nest = kt.make_nest(
         kt.indices.binding(stages[0].shape).items(),

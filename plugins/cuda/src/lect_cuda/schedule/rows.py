@@ -8,7 +8,7 @@ from typing import Any
 import lect_kernel as kernel
 from lect import Size, Value, sizes
 from lect_cuda.geometry import BLOCK, WARP, power_of_two_from
-from lect_cuda.schedule.elements import Register, evaluate, packet_lanes
+from lect_cuda.schedule.elements import HeldValue, evaluate, packet_lanes
 from lect_cuda.schedule.thread_groups import Reducing, ThreadGroup, barrier, likely
 from lect_kernel import experimental as kx
 from lect_kernel import targets as kt
@@ -77,7 +77,7 @@ def emit_rows(stages: Sequence[kt.Stage], memories: dict[Value, Any]) -> Size:
         shape = stage.shape_within_row
         is_single = all(extent == 1 for extent in shape)
         if is_single:
-            memories[stage.result] = Register(stage.element, memories.get(stage.result))
+            memories[stage.result] = HeldValue(stage.element, memories.get(stage.result))
         elif stage.result in local:
             shared = kt.Stored.scratch([group.in_block, *shape], stage.element, shared=True)
             memories[stage.result] = kt.RowBuffer(shared, stage.rows, (group.slot,))

@@ -23,8 +23,8 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import (
     CACHE_LINE,
-    Block,
     Blocking,
+    CacheBlock,
     Dot,
     Microkernel,
     Tile,
@@ -85,7 +85,7 @@ class _Weights:
         shape = [self.panels, self.groups * self.runs, self.words, width]
         return kx.materialize(kernel.compute(shape, word))
 
-    def load(self, blocking: Blocking, block: Block) -> Microkernel:
+    def load(self, blocking: Blocking, block: CacheBlock) -> Microkernel:
         """The GEMM's loader. A tile of one row does not read the decoded panel."""
         tile, lane = self.tile, kx.lanes(self.tile.width)
         decoded = kx.scratch([blocking.block_steps, tile.width], np.float32)
@@ -101,7 +101,7 @@ class _Weights:
 
         return microkernel
 
-    def _decode_and_multiply(self, block: Block, row: Size, lhs: Any) -> Scalar:
+    def _decode_and_multiply(self, block: CacheBlock, row: Size, lhs: Any) -> Scalar:
         total = kx.Variable(0, np.float32, self.tile.width)
         for scale, levels in self._groups(block):
             # Two sums take turns, so that no multiply-add waits for the one before.
@@ -112,7 +112,7 @@ class _Weights:
         return total.value
 
     def _groups(
-        self, block: Block
+        self, block: CacheBlock
     ) -> Iterator[tuple[Scalar, Iterator[tuple[Scalar, int, Scalar]]]]:
         """Loops over the groups of a block. Gives the scales of each, and a loop down it."""
         for g in kx.loop(block.steps // self.group):

@@ -7,7 +7,7 @@ Like the loop kernels that it is written in, this may change between releases.
 
 from lect_kernel.contraction.blocking import Blocking
 from lect_kernel.contraction.dots import MAX_SMALL_RHS, Dot
-from lect_kernel.contraction.gemm import Block, Microkernel, gemm
+from lect_kernel.contraction.gemm import CacheBlock, Microkernel, gemm
 from lect_kernel.contraction.indexing import ceil_div, even_split, grid, pinned, tail_mask
 from lect_kernel.contraction.packing import matmul, pack_panels
 from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
@@ -15,8 +15,8 @@ from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
 __all__ = [
     "CACHE_LINE",
     "MAX_SMALL_RHS",
-    "Block",
     "Blocking",
+    "CacheBlock",
     "Dot",
     "Microkernel",
     "Tile",

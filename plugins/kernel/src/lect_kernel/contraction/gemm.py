@@ -19,7 +19,7 @@ _MEMORY_BOUND_ROWS = 8  # With fewer, the time goes into reading the RHS all the
 
 
 @dataclass(frozen=True)
-class Block:
+class CacheBlock:
     """The `panels` from `first_panel` by the `steps` from `first_step`, of the RHS at `batch`.
 
     It is the block of that `number` along the summed axis, and so many `tiles` will read it.
@@ -38,7 +38,7 @@ LhsLoader: TypeAlias = Callable[[Size, Any], Scalar]
 Microkernel: TypeAlias = Callable[[Scalar, Scalar, Sequence[Size], LhsLoader], Sequence[Scalar]]
 """From `(tile, panel, rows, lhs)` to the sums of those rows over a block, as `Tile.contract` gives
 them. Tiles, panels and steps count from the start of the block."""
-RhsLoader: TypeAlias = Callable[[Block], Microkernel]
+RhsLoader: TypeAlias = Callable[[CacheBlock], Microkernel]
 """Called once for each block, which it may copy or decode into scratch memory."""
 
 
@@ -105,17 +105,17 @@ class _Task:
                     for row in kx.loop(kx.minimum(blocking.rows - first, tile.height)):
                         self._write(first + row, p, sums[*slot, repeated.value + row, lane])
 
-    def _block(self, number: Scalar) -> Block:
+    def _block(self, number: Scalar) -> CacheBlock:
         first = number * self.blocking.block_steps
         steps = _length(first, self.blocking.steps, self.blocking.block_steps)
         tiles = kernel.scalar(self.tiles)
-        return Block(self.batch, self.first_panel, self.panels, number, first, steps, tiles)
+        return CacheBlock(self.batch, self.first_panel, self.panels, number, first, steps, tiles)
 
-    def _lhs_loader(self, block: Block) -> LhsLoader:
+    def _lhs_loader(self, block: CacheBlock) -> LhsLoader:
         word = self.tile.dot.lhs_word
         return lambda row, step: word(self.lhs, [*self.lhs_batch, row], block.first_step + step)
 
-    def _prefetch_lhs(self, block: Block, first: Scalar, turn: Scalar) -> None:
+    def _prefetch_lhs(self, block: CacheBlock, first: Scalar, turn: Scalar) -> None:
         """A block's part of a row is too short a stream for the hardware, so the panels take turns
         to prefetch the rows of the next tile."""
         tile, line = self.tile, CACHE_LINE // self.tile.dtype.itemsize

@@ -10,7 +10,7 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction.blocking import Blocking
-from lect_kernel.contraction.gemm import Block, Microkernel, RhsLoader, gemm
+from lect_kernel.contraction.gemm import CacheBlock, Microkernel, RhsLoader, gemm
 from lect_kernel.contraction.indexing import batch_indices, ceil_div, grid, pinned, tail_mask
 from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
 
@@ -53,7 +53,7 @@ def _packed(blocking: Blocking, rhs: Tensor) -> RhsLoader:
     tile, blocks = blocking.tile, blocking.step_blocks
     panels = _pack(tile, rhs, blocks, blocking.block_steps)
 
-    def load(block: Block) -> Microkernel:
+    def load(block: CacheBlock) -> Microkernel:
         batch = batch_indices(rhs, block.batch)
 
         def microkernel(turn: Scalar, p: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
@@ -77,7 +77,7 @@ def _copied(blocking: Blocking, rhs: Tensor) -> RhsLoader:
     """Copies each block into the cache when it is needed, which saves a trip through memory."""
     tile, dot, (depth, columns) = blocking.tile, blocking.tile.dot, rhs.shape[-2:]
 
-    def load(block: Block) -> Microkernel:
+    def load(block: CacheBlock) -> Microkernel:
         batch, lane = batch_indices(rhs, block.batch), kx.lanes(tile.width)
         # The spare step keeps the panels from falling on the same sets of the cache.
         panels = kx.scratch([blocking.block_panels, blocking.block_steps + 1, tile.width], dot.word)

@@ -15,7 +15,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
-class Function:
+class ScalarFunction:
     """All operands have one type, of one of NumPy's `kinds`. `cost` is rough cycles a vector."""
 
     arity: int
@@ -47,40 +47,40 @@ def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
     return rounded
 
 
-def _library(function: Callable[..., Any], arity: int = 1, kinds: str = "fc") -> Function:
-    return Function(arity, kinds, _in_float64(function), cost=12)
+def _library(function: Callable[..., Any], arity: int = 1, kinds: str = "fc") -> ScalarFunction:
+    return ScalarFunction(arity, kinds, _in_float64(function), cost=12)
 
 
 FUNCTIONS = {
-    "add": Function(2, "iufc", np.add),
-    "sub": Function(2, "iufc", np.subtract),
-    "mul": Function(2, "iufc", np.multiply),
-    "div": Function(2, "fc", np.divide, cost=4),
-    "floordiv": Function(2, "iu", np.floor_divide, cost=40),
-    "truncdiv": Function(2, "iu", _truncating_divide, cost=40),
-    "mod": Function(2, "iu", np.remainder, cost=40),
-    "fmod": Function(2, "iuf", np.fmod, cost=40),
-    "neg": Function(1, "iufc", np.negative),
-    "abs": Function(1, "biuf", np.absolute),
-    "min": Function(2, "biuf", _minimum, cost=2),
-    "max": Function(2, "biuf", _maximum, cost=2),
-    "fma": Function(3, "f", _in_float64(lambda a, b, c: a * b + c)),
-    "and": Function(2, "biu", np.bitwise_and),
-    "or": Function(2, "biu", np.bitwise_or),
-    "xor": Function(2, "biu", np.bitwise_xor),
-    "not": Function(1, "biu", np.invert),
-    "shl": Function(2, "iu", np.left_shift),
-    "shr": Function(2, "iu", np.right_shift),
-    "lt": Function(2, "biuf", np.less, is_predicate=True),
-    "le": Function(2, "biuf", np.less_equal, is_predicate=True),
-    "eq": Function(2, "biufc", np.equal, is_predicate=True),
-    "ne": Function(2, "biufc", np.not_equal, is_predicate=True),
-    "sqrt": Function(1, "fc", np.sqrt, cost=5),
-    "floor": Function(1, "f", np.floor),
-    "ceil": Function(1, "f", np.ceil),
-    "trunc": Function(1, "f", np.trunc),
-    "rint": Function(1, "f", np.rint),
-    "copysign": Function(2, "f", np.copysign),
+    "add": ScalarFunction(2, "iufc", np.add),
+    "sub": ScalarFunction(2, "iufc", np.subtract),
+    "mul": ScalarFunction(2, "iufc", np.multiply),
+    "div": ScalarFunction(2, "fc", np.divide, cost=4),
+    "floordiv": ScalarFunction(2, "iu", np.floor_divide, cost=40),
+    "truncdiv": ScalarFunction(2, "iu", _truncating_divide, cost=40),
+    "mod": ScalarFunction(2, "iu", np.remainder, cost=40),
+    "fmod": ScalarFunction(2, "iuf", np.fmod, cost=40),
+    "neg": ScalarFunction(1, "iufc", np.negative),
+    "abs": ScalarFunction(1, "biuf", np.absolute),
+    "min": ScalarFunction(2, "biuf", _minimum, cost=2),
+    "max": ScalarFunction(2, "biuf", _maximum, cost=2),
+    "fma": ScalarFunction(3, "f", _in_float64(lambda a, b, c: a * b + c)),
+    "and": ScalarFunction(2, "biu", np.bitwise_and),
+    "or": ScalarFunction(2, "biu", np.bitwise_or),
+    "xor": ScalarFunction(2, "biu", np.bitwise_xor),
+    "not": ScalarFunction(1, "biu", np.invert),
+    "shl": ScalarFunction(2, "iu", np.left_shift),
+    "shr": ScalarFunction(2, "iu", np.right_shift),
+    "lt": ScalarFunction(2, "biuf", np.less, is_predicate=True),
+    "le": ScalarFunction(2, "biuf", np.less_equal, is_predicate=True),
+    "eq": ScalarFunction(2, "biufc", np.equal, is_predicate=True),
+    "ne": ScalarFunction(2, "biufc", np.not_equal, is_predicate=True),
+    "sqrt": ScalarFunction(1, "fc", np.sqrt, cost=5),
+    "floor": ScalarFunction(1, "f", np.floor),
+    "ceil": ScalarFunction(1, "f", np.ceil),
+    "trunc": ScalarFunction(1, "f", np.trunc),
+    "rint": ScalarFunction(1, "f", np.rint),
+    "copysign": ScalarFunction(2, "f", np.copysign),
     "pow": _library(np.float_power, 2),
     "atan2": _library(np.arctan2, 2, "f"),
     "erf": _library(np.vectorize(math.erf, otypes=[np.float64]), kinds="f"),

@@ -16,7 +16,7 @@ import numpy as np
 
 import lect
 from lect import ElementType, LectError, Region, Size, Tensor, Value
-from lect_kernel.language.functions import FUNCTIONS, REDUCTIONS, Function
+from lect_kernel.language.functions import FUNCTIONS, REDUCTIONS, ScalarFunction
 
 
 class KernelDialect(lect.Dialect):
@@ -111,7 +111,7 @@ def bitcast(value: Value) -> Value:
     """The same bits as another type."""
 
 
-def _declare(name: str, function: Function) -> lect.OpDefinition:
+def _declare(name: str, function: ScalarFunction) -> lect.OpDefinition:
     def check(*operands: Value) -> Value:
         elements = {unpack(operand.type)[0] for operand in operands}
         if len(operands) != function.arity or len(elements) != 1:

@@ -1,4 +1,4 @@
-"""Scatters. A thread owns a stretch of one line of the result: it copies that, then goes through
+"""Scatters. A thread owns a chunk of one line of the result: it copies that, then goes through
 the line's updates in order and applies those that land there. No two threads meet."""
 
 from __future__ import annotations
@@ -33,11 +33,11 @@ def _scattered(
         return _scattered(widened(lines), reduction, updates).astype(lines.element_type)
     outer, extent, inner = lines.shape
     wanted = sizes.minimum(_THREADS // (outer * inner + 1), extent // _SHORTEST_STRETCH)
-    stretches = sizes.maximum(wanted, 1)
-    length = ceil_div(extent, stretches)
+    chunks = sizes.maximum(wanted, 1)
+    length = ceil_div(extent, chunks)
 
-    def task(result: kx.Memory, row: Scalar, stretch: Scalar, column: Scalar) -> None:
-        start = stretch * length
+    def task(result: kx.Memory, row: Scalar, chunk: Scalar, column: Scalar) -> None:
+        start = chunk * length
         for k in kx.loop(kx.minimum(extent - start, length)):
             result[row, start + k, column] = kx.memory(lines)[row, start + k, column]
         for place, new in updates(row, column):
@@ -46,7 +46,7 @@ def _scattered(
                 old = result[row, place, column]
                 result[row, place, column] = COMBINE[reduction](old, new)
 
-    return kx.launch(task, lines.type, tasks=[outer, stretches, inner], work=lines.size)
+    return kx.launch(task, lines.type, tasks=[outer, chunks, inner], work=lines.size)
 
 
 @lect.traced

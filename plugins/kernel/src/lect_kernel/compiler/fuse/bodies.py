@@ -65,10 +65,16 @@ class FusionSignature:
                 else:
                     names[value] = len(self.inputs), is_packed(value)
                     self.inputs.append(value)
-        self.wiring = tuple(tuple([names[value] for value in op.operands]) for op in self.ops)
+        self.operand_names = tuple(
+            tuple([names[value] for value in op.operands]) for op in self.ops
+        )
         # A formula's bounds checks depend on the guards of its block, so it has its own identity.
         kernels = [flow.formulas.get(op) or flow.kernels[op] for op in self.ops]
-        self.key: Hashable = *kernels, self.wiring, *[x.tobytes() for x in self.literals.values()]
+        self.key: Hashable = (
+            *kernels,
+            self.operand_names,
+            *[x.tobytes() for x in self.literals.values()],
+        )
 
     def add_scalar(self, literal: Site | Value, operand: Value[Any]) -> None:
         self.scalars[literal] = operand

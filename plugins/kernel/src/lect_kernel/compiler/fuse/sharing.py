@@ -107,7 +107,7 @@ class _Templates:
             for at, number in enumerate(constants.values())
             if has_power and not isinstance(number, int) and number.item() in EXACT_POWERS
         ]
-        return _Template((*keys, signature.wiring, *exponents), constants)
+        return _Template((*keys, signature.operand_names, *exponents), constants)
 
     def _of_formula(self, formula: Formula) -> _Template:
         if formula not in self._formulas:

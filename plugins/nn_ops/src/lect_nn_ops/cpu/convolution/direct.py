@@ -65,15 +65,15 @@ def convolve(
     def multiply(result: kx.Memory, pixels: Sequence[Size], panel: Scalar, turn: Scalar) -> None:
         keys = [kernel.unflatten(pixel, places) for pixel in pixels]
 
-        def lhs(key: Sequence[Size], step: _Step) -> Scalar:
+        def lhs(key: Sequence[Size], step: _Term) -> Scalar:
             return windows.read(
                 key, step.taps, windows.channel(panel // filters.per_group, step.member)
             )
 
-        def rhs(step: _Step) -> Scalar:
+        def rhs(step: _Term) -> Scalar:
             return kx.memory(filters.panels)[panel, step.number, kx.lanes(tile.width)]
 
-        def prefetch(run: Sequence[_Step]) -> None:
+        def prefetch(run: Sequence[_Term]) -> None:
             prefetch_share(filters.panels, [panel + chunk], [s.number for s in run], turn, tiles)
 
         runs = windows.runs(len(keys))
@@ -103,8 +103,8 @@ def _padded(x: Tensor, dims: Sequence[WindowDimension], is_channels_last: bool) 
     return x if all(n == 0 for n in pads) else pad(x, pads=pads)
 
 
-class _Step(NamedTuple):
-    """A step of the sum: a tap for each axis and a member of the group, and its row in a panel."""
+class _Term(NamedTuple):
+    """A term of the sum: a tap for each axis and a member of the group, and its row in a panel."""
 
     taps: Sequence[Size]
     member: Size
@@ -127,13 +127,13 @@ class _Windows:
     def extents(self) -> list[int]:
         return [*(int(dim.taps) for dim in self.dims), self.depth]
 
-    def runs(self, height: int) -> Iterator[list[_Step]]:
+    def runs(self, height: int) -> Iterator[list[_Term]]:
         """Loops over the sum: a tap for each axis, and a few members of the group at a time."""
         for indices in grid(self.extents[:-1]):
             taps = [kx.as_size(index) for index in indices]
             for run in self._members(height):
                 members = map(kx.as_size, run)
-                yield [_Step(taps, m, sizes.flat_index([*taps, m], self.extents)) for m in members]
+                yield [_Term(taps, m, sizes.flat_index([*taps, m], self.extents)) for m in members]
 
     def _members(self, height: int) -> Iterator[Sequence[Any]]:
         depth, period = self.depth, self.shuffle_groups
