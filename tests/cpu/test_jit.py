@@ -10,10 +10,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 from llvmlite.binding import ffi
 
@@ -58,37 +56,30 @@ def test_threads_compile_libraries_that_share_a_symbol_and_call_libm():
     assert [call(each, 1.0) for each in libraries] == [math.sin(1) * n for n in range(0, 40, 2)]
 
 
-def generators(count):
-    return [partial(scaled_sine, scale) for scale in range(count)]
-
-
-def llvm_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "lect-llvm"]
-
-
 def test_many_threads_give_the_code_of_one():
-    alone = [jit.compile_object(make(), Processor.host()) for make in generators(12)]
-    with ThreadPoolExecutor(3) as callers:
-        batches = callers.map(
-            lambda threads: jit.compile_objects(generators(12), Processor.host(), threads),
-            [1, 2, 8],
-        )
-        assert list(batches) == [alone] * 3
-    assert not llvm_threads()
+    def compiled(scale):
+        return jit.compile_object(scaled_sine(scale), Processor.host())
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(compiled, range(24))) == list(map(compiled, range(24)))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_as_many_threads_as_allowed_are_inside_llvm_at_once(threads, monkeypatch):
-    emit, together, seen = libllvm._emit, threading.Barrier(threads), set()
+def test_threads_are_inside_llvm_at_once(monkeypatch):
+    emit, together = libllvm._emit, threading.Barrier(3)
 
     def emit_together(*arguments):
-        seen.add(threading.current_thread())
         together.wait(timeout=30)
         return emit(*arguments)
 
     monkeypatch.setattr(libllvm, "_emit", emit_together)
-    jit.compile_objects(generators(3), Processor.host(), threads)
-    assert len(seen) == threads
+    with ThreadPoolExecutor(3) as threads:
+        objects = threads.map(jit.compile_object, [ADD_VECTORS] * 3, [Processor.host()] * 3)
+        assert len(set(objects)) == 1
+
+
+def test_bad_ir_is_an_error():
+    with pytest.raises(RuntimeError, match="nonsense"):
+        jit.compile_object("nonsense", Processor.host())
 
 
 def test_compiling_does_not_wait_for_llvmlite_s_lock():
@@ -96,35 +87,6 @@ def test_compiling_does_not_wait_for_llvmlite_s_lock():
     with ThreadPoolExecutor(1) as other, ffi.lib._lock:
         compiled = other.submit(jit.compile_object, ADD_VECTORS, Processor.host())
         assert compiled.result(timeout=30) == expected
-
-
-def test_the_thread_count_of_an_executable_bounds_its_compilation(monkeypatch):
-    counts, compile_objects = [], jit.compile_objects
-    monkeypatch.setattr(
-        jit, "compile_objects", lambda *given: counts.append(given[2]) or compile_objects(*given)
-    )
-    monkeypatch.setattr("lect_kernel.cache._read", lambda entry: None)
-    monkeypatch.setenv("LECT_NUM_THREADS", "3")
-    program = lect.trace(lambda x: x + x, np.ones(3, np.float32))
-    lect.compile(program, target="cpu")
-    lect.compile(program, target="cpu", threads=1)
-    assert counts == [3, 1]
-
-
-def test_an_error_in_a_worker_reaches_the_caller():
-    with pytest.raises(RuntimeError, match="nonsense"):
-        jit.compile_objects([lambda: "nonsense", *generators(4)], Processor.host(), 3)
-    assert not llvm_threads()
-
-
-def test_an_interrupt_stops_the_workers():
-    def interrupt():
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        jit.compile_objects([*generators(50), interrupt], Processor.host(), 3)
-    assert not llvm_threads()
-    assert call(build(scaled_sine(2)), 1.0) == 2 * math.sin(1)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -139,7 +101,7 @@ def test_a_fork_waits_until_no_thread_is_inside_llvm(monkeypatch):
 
     def compile_in_child():
         assert has_left
-        assert len(jit.compile_objects(generators(3), Processor.host(), 2)) == 3
+        assert call(build(scaled_sine(2)), 1.0) == 2 * math.sin(1)
 
     monkeypatch.setattr(libllvm, "_emit", slow_emit)
     with ThreadPoolExecutor(1) as other:

@@ -122,7 +122,7 @@ def test_a_hit_parses_only_the_plan_and_calls_no_llvm(cold, model, ctx, monkeypa
     parsed, parse = [], ProgramText.parse
     monkeypatch.setattr(ProgramText, "parse", lambda s, c: parsed.append(s.text) or parse(s, c))
     monkeypatch.setattr(lect.Printer, "region", None)
-    monkeypatch.setattr(jit, "compile_objects", None)
+    monkeypatch.setattr(jit, "compile_object", None)
     assert_close(lect.compile(lect.load(model, ctx=ctx), "cpu")(X, IDS), expected(0))
     [text] = parsed
     assert "plan.launch" in text

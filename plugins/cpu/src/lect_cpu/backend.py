@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ import lect
 from lect_cpu import jit
 from lect_cpu.codegen import generate
 from lect_cpu.processor import Processor, default_threads
+from lect_cpu.runtime import runtime
 from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
+from lect_cpu.work_queue import WorkQueue
 from lect_kernel.experimental import Machine
 from lect_kernel.targets import (
     Backend,
@@ -24,7 +28,7 @@ from lect_kernel.targets import (
     Segment,
     Stage,
     cached,
-    cached_together,
+    fetch,
 )
 
 
@@ -42,6 +46,9 @@ class CpuBackend(Backend):
             processor.features,
             options.precision,
         )
+        self._fingerprint = jit.fingerprint(processor)
+        self._queue: WorkQueue | None = None
+        self._objects: dict[str, Callable[[], bytes]] = {}
 
     def schedule(self, stages: Sequence[Stage], memories: dict[lect.Value, Any]) -> Grid:
         return schedule(stages, memories, self.machine)
@@ -52,7 +59,7 @@ class CpuBackend(Backend):
 
     def listings(self, launch: KernelLaunch) -> dict[str, str]:
         source = self.source(launch.code)
-        key = ["assembly", source, *jit.fingerprint(self.processor)]
+        key = ["assembly", source, *self._fingerprint]
         assembly = cached(key, lambda: jit.assembly(source, self.processor).encode())
         return super().listings(launch) | {"LLVM IR": source, "Assembly": assembly.decode()}
 
@@ -62,15 +69,40 @@ class CpuBackend(Backend):
         assert isinstance(runner, SegmentRunner)
         return runner.profile(inputs, symbols)
 
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Inside this, other threads compile each kernel as soon as the passes have finished it."""
+        if self._queue:
+            yield
+            return
+        try:
+            with WorkQueue(self.threads) as self._queue:
+                if self.threads > 1:
+                    self._queue.submit(runtime)
+                yield
+        finally:
+            self._queue, self._objects = None, {}
+
+    def prepare(self, code: KernelCode) -> None:
+        if self._queue and self.threads > 1:
+            self._start(code)
+
     def object_codes(self, codes: Sequence[KernelCode]) -> list[bytes]:
         """The object code of each kernel, from the cache or else compiled on all threads."""
+        with self.compiling():
+            return [wait() for wait in list(map(self._start, codes))]
 
-        def build(missing: list[int]) -> list[bytes]:
-            generators = [functools.partial(self.source, codes[at]) for at in missing]
-            return jit.compile_objects(generators, self.processor, self.threads)
-
-        versions = _generator_version(), *jit.fingerprint(self.processor)
-        return cached_together([[code.name, *versions] for code in codes], build)
+    def _start(self, code: KernelCode) -> Callable[[], bytes]:
+        """Gives a function that waits for the kernel's object code."""
+        assert self._queue is not None
+        if code.name not in self._objects:
+            key = [code.name, _generator_version(), *self._fingerprint]
+            if (stored := fetch(key)) is not None:
+                self._objects[code.name] = lambda: stored
+            else:
+                job = partial(jit.compile_object, self.source(code), self.processor)
+                self._objects[code.name] = partial(cached, key, self._queue.submit(job))
+        return self._objects[code.name]
 
     def load(self, segments: Sequence[Segment], data: Mapping[lect.Value, Any]) -> list[Runner]:
         names = {launch.code: launch.code.name for s in segments for launch in s.launches}

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-import threading
 import weakref
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Sequence
 
 import llvmlite
 from llvmlite import binding as llvm
@@ -27,44 +25,6 @@ def compile_object(llvm_ir: str, processor: Processor) -> bytes:
 def assembly(llvm_ir: str, processor: Processor) -> str:
     """What `compile_object` makes, as assembly text."""
     return _compile(llvm_ir, processor, as_object=False).decode()
-
-
-def compile_objects(
-    generators: Sequence[Callable[[], str]], processor: Processor, threads: int
-) -> list[bytes]:
-    """`compile_object` of each generator's IR, on up to `threads` threads including the caller's.
-
-    The caller generates the IR while the others compile it, and then joins them. A worker never
-    waits for work, so none can be left behind by an interrupt.
-    """
-    sources: list[str] = []
-    waiting: deque[int] = deque()
-    objects: dict[int, bytes] = {}
-    workers: list[threading.Thread] = []
-
-    def work() -> None:
-        # It ends at an empty queue, or at an error, which the caller then meets for itself.
-        with suppress(Exception):
-            while True:
-                at = waiting.popleft()
-                objects[at] = compile_object(sources[at], processor)
-
-    try:
-        for at, generate in enumerate(generators):
-            workers = [worker for worker in workers if worker.is_alive()]
-            if waiting and len(workers) < threads - 1:
-                with suppress(RuntimeError):  # The process may start no more threads.
-                    worker = threading.Thread(target=work, name="lect-llvm")
-                    worker.start()
-                    workers.append(worker)
-            sources.append(generate())
-            waiting.append(at)
-        work()
-    finally:
-        waiting.clear()
-        for worker in workers:
-            worker.join()
-    return [objects.get(at) or compile_object(text, processor) for at, text in enumerate(sources)]
 
 
 def _compile(llvm_ir: str, processor: Processor, as_object: bool) -> bytes:

@@ -34,7 +34,9 @@ _create_passes = _bind("buildFunctionSimplificationPipeline")
 _dispose_passes = _bind("DisposeNewFunctionPassManger")
 _buffer_start, _buffer_size = _bind("GetBufferStart"), _bind("GetBufferSize")
 _dispose_buffer = _bind("DisposeMemoryBuffer")
-_parse = _bind("ParseAssembly", ctypes.CFUNCTYPE)
+_blocks, _dispose_blocks = _bind("FunctionBlocksIter"), _bind("DisposeBlocksIter")
+_next_block, _parse = _bind("BlocksIterNext"), _bind("ParseAssembly")
+_run_passes_briefly = _bind("RunNewFunctionPassManager")
 _run_passes = _bind("RunNewFunctionPassManager", ctypes.CFUNCTYPE)
 _emit = _bind("TargetMachineEmitToMemory", ctypes.CFUNCTYPE)
 
@@ -78,12 +80,14 @@ class Compiler:
         Kernels arrive vectorised and unrolled, so the passes that do either would only cost time.
         llvmlite offers early CSE and LICM only as parts of a stock pipeline, hence the lightest.
         """
+        with _owned(_blocks(function), _dispose_blocks) as blocks:
+            has_branches = _next_block(blocks) and _next_block(blocks)
         # A run leaves callbacks into its own stack frame in the builder: one builder a run.
         with (
             _owned(_create_builder(self._machine, self._options), _dispose_builder) as builder,
             _owned(_create_passes(builder, _SPEED_LEVEL), _dispose_passes) as passes,
         ):
-            _run_passes(passes, function, builder)
+            (_run_passes if has_branches else _run_passes_briefly)(passes, function, builder)
 
 
 @contextmanager

@@ -43,7 +43,8 @@ class CpuTarget(lect.Target):
         from lect_kernel.targets import with_cached_plan
 
         backend = self.backend(options)
-        return with_cached_plan(program, optimize, backend, lambda p: CpuExecutable(p, backend))
+        with backend.compiling():
+            return with_cached_plan(program, optimize, backend, lambda p: CpuExecutable(p, backend))
 
     def compile(self, program: lect.Program, options: lect.CompileOptions) -> lect.Executable:
         from lect_cpu.executable import CpuExecutable

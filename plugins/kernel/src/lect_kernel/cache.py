@@ -54,19 +54,10 @@ def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
 
     `key` must hold everything that the result depends on: source, processor and versions.
     """
-    return cached_together([key], lambda missing: [build()])[0]
-
-
-def cached_together(
-    keys: Sequence[Sequence[str]], build: Callable[[list[int]], Sequence[bytes]]
-) -> list[bytes]:
-    """As `cached` for each key, with one call of `build` for the positions of all that miss."""
-    payloads = {at: found for at, found in enumerate(map(fetch, keys)) if found is not None}
-    if missing := [at for at in range(len(keys)) if at not in payloads]:
-        for at, payload in zip(missing, build(missing), strict=True):
-            payloads[at] = payload
-            store(keys[at], [payload])
-    return [payloads[at] for at in range(len(keys))]
+    payload = fetch(key)
+    if payload is None:
+        store(key, [payload := build()])
+    return payload
 
 
 def _entry(key: Sequence[str]) -> Path | None:

@@ -1,6 +1,6 @@
 """What the author of a target needs, besides loop kernels. Nothing here is promised to stay."""
 
-from lect_kernel.cache import cached, cached_together
+from lect_kernel.cache import cached, fetch
 from lect_kernel.compiler.backend import Backend, Runner
 from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Plan, Segment
 from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
@@ -38,8 +38,8 @@ __all__ = [
     "byte_count",
     "cached",
     "cached_program",
-    "cached_together",
     "extent_indices",
+    "fetch",
     "indices",
     "make_nest",
     "make_plan",

@@ -10,7 +10,7 @@ import numpy as np
 
 import lect
 from lect import Value
-from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Segment
+from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Segment
 from lect_kernel.compiler.lower.context import Machine
 from lect_kernel.compiler.schedule.scheduling import Grid
 from lect_kernel.compiler.schedule.stage import Stage
@@ -35,6 +35,9 @@ class Backend(ABC):
 
         `memories` holds a `Stored` for each input, and for each result that leaves the kernel.
         """
+
+    def prepare(self, code: KernelCode) -> None:  # noqa: B027 (it is optional)
+        """Hears of a kernel that `load` will get, while the passes still work on others."""
 
     @abstractmethod
     def load(self, segments: Sequence[Segment], data: Mapping[Value, Any]) -> list[Runner]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import lect
 from lect import LectError
 from lect_kernel.compiler.backend import Backend
-from lect_kernel.compiler.bufferize.accessors import Plan
+from lect_kernel.compiler.bufferize.accessors import KernelCode, Plan
 from lect_kernel.compiler.bufferize.segments import bufferize
 from lect_kernel.compiler.fuse.outlining import fuse
 from lect_kernel.compiler.lower.lowering import lower
@@ -16,11 +17,18 @@ from lect_kernel.compiler.schedule.scheduling import schedule
 
 def make_plan(program: lect.Program, backend: Backend) -> Plan:
     """Takes a copy of an optimised program through every stage, with plugins' passes between."""
-    passes = [Lower().using(backend), Fuse(), Schedule().using(backend), Bufferize()]
+    codes: dict[str, KernelCode] = {}
+
+    def prepare(function: lect.Operation) -> None:
+        if not has_others:  # Those may yet change the kernel.
+            code = codes[function.attribute("sym_name")] = KernelCode(function)
+            backend.prepare(code)
+
+    passes = [each().using(backend, prepare) for each in LOWERING_PASSES]
     has_others = any(len(each.steps(program.ir_context)) > 1 for each in passes)
     lowered = program.clone()
     lect.apply_passes(lowered, passes, target=backend.name, verify=has_others)
-    return Plan(lowered, program)
+    return Plan(lowered, program, codes)
 
 
 @runtime_checkable
@@ -32,9 +40,13 @@ class _TargetPass(lect.Pass):
     """Asks the target for its backend, unless it has been given one."""
 
     _backend = None
+    _on_scheduled = None
 
-    def using(self, backend: Backend) -> _TargetPass:
-        self._backend = backend
+    def using(
+        self, backend: Backend, on_scheduled: Callable[[lect.Operation], None]
+    ) -> _TargetPass:
+        """`on_scheduled` is called with each function as soon as it is a `kernel.parallel`."""
+        self._backend, self._on_scheduled = backend, on_scheduled
         return self
 
     def backend(self, program: lect.Program, name: str | None, precision: str = "full") -> Backend:
@@ -59,11 +71,11 @@ class Lower(_TargetPass):
         return True
 
 
-class Fuse(lect.Pass):
+class Fuse(_TargetPass):
     """Merges lowered formulas and loop kernels into the kernels that will be launched."""
 
     def run(self, program: lect.Program, target: str | None) -> bool:
-        fuse(program)
+        fuse(program, self._on_scheduled)
         return True
 
 
@@ -71,11 +83,11 @@ class Schedule(_TargetPass):
     """Gives fused formulas the target's loops, vectors and tasks."""
 
     def run(self, program: lect.Program, target: str | None) -> bool:
-        schedule(program, self.backend(program, target).schedule)
+        schedule(program, self.backend(program, target).schedule, self._on_scheduled)
         return True
 
 
-class Bufferize(lect.Pass):
+class Bufferize(_TargetPass):
     """Turns scheduled kernels into a plan of buffers, guards and launches."""
 
     def run(self, program: lect.Program, target: str | None) -> bool:

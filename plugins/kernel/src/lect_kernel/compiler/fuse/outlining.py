@@ -23,7 +23,8 @@ _Filler = Callable[[lect.Block], tuple[Sequence[Value], list[int]]]
 """Fills a function's block. Gives its results, and the fused op that each fault code blames."""
 
 
-def fuse(program: lect.Program) -> None:
+def fuse(program: lect.Program, on_scheduled: Callable[[Operation], None] | None = None) -> None:
+    """`on_scheduled` is called with the function of each loop kernel, which needs no schedule."""
     functions = Functions(program)
     lowered, callers, statics = functions.kernels(), [*functions.callers()], StaticValues(functions)
     for block in callers:
@@ -32,7 +33,7 @@ def fuse(program: lect.Program) -> None:
     functions.remove(lowered)
     outlined: dict[Hashable, tuple[SymbolRefAttr, list[int]]] = {}
     for block in callers:
-        _Outliner(block, Dataflow(block, lowered, statics), functions, outlined).run()
+        _Outliner(block, Dataflow(block, lowered, statics), functions, outlined, on_scheduled).run()
 
 
 class _Outliner:
@@ -42,7 +43,9 @@ class _Outliner:
         flow: Dataflow,
         functions: Functions,
         outlined: dict[Hashable, tuple[SymbolRefAttr, list[int]]],
+        on_scheduled: Callable[[Operation], None] | None,
     ) -> None:
+        self._on_scheduled = on_scheduled
         self._block, self._flow, self._functions, self._outlined = block, flow, functions, outlined
         self._items = fused_order(block, flow)
         signatures = [item for item in self._items if isinstance(item, FusionSignature)]
@@ -128,6 +131,8 @@ class _Outliner:
             packed = [a for a, v in zip(block.arguments, inputs, strict=True) if is_packed(v)]
             callee = self._functions.add(kernel_name(origins), block, given, packed)
             self._outlined[key] = callee, faults
+            if self._on_scheduled and (op := given[0].op) and op.definition is ops.parallel:
+                self._on_scheduled(self._functions[callee.to_python()])
         callee, faults = self._outlined[key]
         attributes = {
             "callee": callee,

@@ -41,12 +41,16 @@ It is given the `Stored` memory of each input and each stored result, and adds t
 """
 
 
-def schedule(program: lect.Program, emit: Schedule) -> None:
+def schedule(
+    program: lect.Program, emit: Schedule, on_scheduled: Callable[[Operation], None] | None = None
+) -> None:
     for function in Functions(program).kernels().values():
         first = function.regions[0].block.first
         assert first is not None
         if first.definition is ops.stage:
             _schedule_function(function, emit)
+            if on_scheduled:
+                on_scheduled(function)
         else:
             require_stage(first, first.definition in (ops.parallel, call), "fuse")
 
