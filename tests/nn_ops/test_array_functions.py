@@ -222,3 +222,13 @@ def test_pad_takes_widths_by_axis():
 def test_the_default_that_numpy_gives_a_keyword_may_be_passed():
     default = inspect.signature(np.sum).parameters["keepdims"].default
     agree(lambda x: np.sum(x, keepdims=default, initial=default), small("float32"))
+
+
+def test_a_plugins_own_version_of_a_function_wins():
+    class Plugin:
+        @lect.hookimpl
+        def lect_array_functions(self):
+            return {np.trace: lambda x: x[0, 1]}
+
+    function = lect.jit(lambda x: np.trace(x), ctx=lect.IrContext([Plugin()], strict=True))
+    assert function(np.float32([[1, 7], [2, 3]])) == 7

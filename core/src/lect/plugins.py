@@ -98,10 +98,17 @@ class PluginSet:
         return {plugin: result for plugin, result in results.items() if not plugin.error}
 
     def table(self, hook: str, own: Mapping[str, Any] = {}) -> dict[Any, Any]:
-        """The items of a hook by name, beside core's `own`. A name has only one provider."""
+        """The items of a hook by name, beside core's `own`.
+
+        A name has only one provider, apart from one that marks its item `__lect_default__`.
+        """
         table, providers = dict(own), dict.fromkeys(own, "lect itself")
         for plugin, items in self.results(hook).items():
             for name, item in items:
+                if name in table and hasattr(item, "__lect_default__"):
+                    continue
+                if hasattr(table.get(name), "__lect_default__"):
+                    del table[name], providers[name]
                 if table.setdefault(name, item) != item:
                     what = _NAMED[hook][0] if hook in _NAMED else "array function"
                     raise LectError(

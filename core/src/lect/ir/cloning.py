@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from operator import attrgetter
-from typing import Any
+from typing import Any, overload
 
 from lect import sizes
 from lect.ir.op_interfaces import NoTerminator
@@ -101,6 +101,12 @@ def _is_inside(op: Operation | None, region: Region) -> bool:
     while op is not None and op.parent is not None and op.parent.parent is not region:
         op = op.parent_op
     return op is not None and op.parent is not None
+
+
+@overload
+def with_symbols(value: tuple[Type, ...], symbols: Mapping[str, Size]) -> tuple[Type, ...]: ...
+@overload
+def with_symbols(value: Any, symbols: Mapping[str, Size]) -> Any: ...
 
 
 def with_symbols(value: Any, symbols: Mapping[str, Size]) -> Any:

@@ -98,15 +98,15 @@ class TypeStorage:
         return exact_key(self.parameters)
 
 
-def exact_key(value: Any) -> Hashable:
+def exact_key(value: object) -> Hashable:
     """A key that tells values apart by kind and bits, where `==` would confuse 1, 1.0 and True."""
     kind: Any = type(value)
     if kind is int or kind is str:
-        return value  # type: ignore[no-any-return]
-    if kind is tuple or kind is list:
+        return value
+    if type(value) is tuple or type(value) is list:
         return tuple([exact_key(item) for item in value])
     if kind.__hash__ is object.__hash__:  # Equal only to itself, as types and attributes are.
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, (np.ndarray, np.generic)):
         return kind, value.dtype, value.shape, value.tobytes()
     if isinstance(value, (float, complex)):

@@ -53,7 +53,7 @@ class Instance:
         if not self.own_symbols:
             return self.result_types
         fresh = {name: sizes.fresh() for name in sorted(self.own_symbols)}
-        return with_symbols(self.result_types, fresh)  # type: ignore[no-any-return]
+        return with_symbols(self.result_types, fresh)
 
     def symbols_of(self, op: Operation) -> dict[str, Size]:
         """What `op` calls each of `own_symbols`."""

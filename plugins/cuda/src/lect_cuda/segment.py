@@ -10,7 +10,7 @@ import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -21,6 +21,8 @@ from lect_cuda.launchers import Kernels, Launcher, Sized
 from lect_cuda.streams import Allocation, Stream, current_stream
 from lect_cuda.tensor import CudaTensor, upload
 from lect_kernel.targets import Segment, byte_count
+
+T = TypeVar("T")
 
 _MOST_KEPT = 64
 _ALIGNMENT = 256  # What cuBLAS wants of its workspace.
@@ -38,20 +40,20 @@ class SizedSegment:
     shapes: list[tuple[int, ...]]
 
 
-class _Recent:
+class _Recent(Generic[T]):
     """The values that were last asked for, for any thread."""
 
     def __init__(self) -> None:
-        self._values: dict[Hashable, Any] = {}
+        self._values: dict[Hashable, T] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Any:
+    def get(self, key: Hashable) -> T | None:
         with self._lock:
             if key in self._values:
                 self._values[key] = self._values.pop(key)
             return self._values.get(key)
 
-    def put(self, key: Hashable, value: Any) -> None:
+    def put(self, key: Hashable, value: T) -> None:
         with self._lock:
             self._values[key] = value
             if len(self._values) > _MOST_KEPT:
@@ -90,7 +92,8 @@ class SegmentRunner:
         self._fault_bytes = (
             len(launchers) * _FAULT.itemsize * any(launcher.can_fault for launcher in launchers)
         )
-        self._calls, self._seen, self._graphs = _Recent(), _Recent(), _Recent()
+        self._calls, self._seen = _Recent[SizedSegment](), _Recent[bool]()
+        self._graphs = _Recent[Callable[[int], None]]()
         self._streams: set[Stream] = set()
 
     @functools.cached_property
@@ -206,7 +209,7 @@ class SegmentRunner:
         key = tuple(symbols.items())
         if (call := self._calls.get(key)) is None:
             self._calls.put(key, call := self._prepare(symbols))
-        return call  # type: ignore[no-any-return]
+        return call
 
     def _prepare(self, symbols: Mapping[str, int]) -> SizedSegment:
         segment = self.segment

@@ -178,17 +178,20 @@ class Runtime:
 
     def function(self, header: Array, memory: object) -> Callable[[tuple[Array, ...]], int]:
         """Takes arrays, runs the frame that `header` describes, and keeps `memory` alive."""
-        return self._builtin(self._run, header, memory)  # type: ignore[no-any-return]
+        return self._builtin(self._run, header, memory)
 
     def bound_function(
         self, header: Array, arrays: tuple[Array, ...], fail: Callable[[], NoReturn]
     ) -> Callable[[], None]:
         """Runs the frame on `arrays`, and calls `fail` if a step fails."""
-        return self._builtin(self._run_bound, header, arrays, fail, None)  # type: ignore[no-any-return]
+        return self._builtin(self._run_bound, header, arrays, fail, None)
 
-    def _builtin(self, method: _MethodDefinition, *own: object) -> Any:
+    def _builtin(self, method: _MethodDefinition, *own: object) -> Callable[..., Any]:
         # A function points to its definition until it is freed, which may be after this module is.
-        return self._new_function(ctypes.addressof(method), (*own, self), None)
+        function: Callable[..., Any] = self._new_function(
+            ctypes.addressof(method), (*own, self), None
+        )
+        return function
 
 
 _runtime: Runtime | None = None

@@ -229,9 +229,9 @@ def truncating_divide(a: Any, b: Any) -> Scalar:
 
 def minimum(a: Any, b: Any) -> Scalar:
     """`np.minimum`, for operands of which neither need be a scalar yet."""
-    return UFUNCS[np.minimum](a, b)  # type: ignore[no-any-return]
+    return UFUNCS[np.minimum](a, b)
 
 
 def maximum(a: Any, b: Any) -> Scalar:
     """`np.maximum`, for operands of which neither need be a scalar yet."""
-    return UFUNCS[np.maximum](a, b)  # type: ignore[no-any-return]
+    return UFUNCS[np.maximum](a, b)

@@ -57,7 +57,7 @@ def unflatten(flat: Any, shape: Sequence[Size]) -> list[Any]:
 
 def materialize(tensor: lect.Tensor) -> lect.Tensor:
     """The tensor, laid out in memory. One made from constants alone is prepared once."""
-    return ops.materialize(tensor)  # type: ignore[no-any-return]
+    return ops.materialize(tensor)
 
 
 def loop(extent: Any) -> Iterator[Scalar]:

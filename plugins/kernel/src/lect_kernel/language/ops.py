@@ -50,11 +50,11 @@ def unpack(type: lect.Type) -> tuple[ElementType, int]:
 @KernelDialect.op(traits=[lect.Pure, lect.LowLevel, lect.IsolatedFromAbove])
 def compute(
     *operands: Tensor, shape: Sequence[Size], element: ElementType, formula: Region
-) -> lect.Type:
+) -> lect.ShapedType:
     """A tensor whose element at the indices `$0`, `$1`, ... is what `formula` gives."""
     if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
         raise LectError("its formula must have one argument for each operand")
-    result: lect.Type = element.ir_context.foundation.tensor_type(shape, element)
+    result: lect.ShapedType = element.ir_context.foundation.tensor_type(shape, element)
     return result
 
 
@@ -164,7 +164,7 @@ def call(
 
 
 @KernelDialect.op(traits=[lect.Pure, lect.LowLevel])
-def materialize(tensor: Tensor) -> lect.Type:
+def materialize(tensor: Tensor) -> lect.ShapedType:
     """The tensor, laid out in memory: never fused into what reads it."""
     return tensor.type
 

@@ -14,7 +14,7 @@ from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter, common_lanes
 from lect_kernel.language.functions import FUNCTIONS, check_order, convert
 
-UFUNCS: dict[Any, Callable[..., Any]] = {}
+UFUNCS: dict[Any, Callable[..., Scalar]] = {}
 ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """What NumPy's ufuncs and functions do on scalars. `arithmetic` fills both."""
 

@@ -51,6 +51,8 @@ def _with_argument_checks(name: str, implementation: Callable[..., Any]) -> Call
                 raise LectError(f"{name} cannot be traced in this form: {error}") from None
             raise
 
+    # A plugin's own version wins, so that tracing one more function here breaks no plugin.
+    vars(function)["__lect_default__"] = True
     return function
 
 
