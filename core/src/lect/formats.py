@@ -44,6 +44,7 @@ def load_formats(ctx: IrContext) -> dict[str, Format]:
 
 
 @rare_collections()
+@rare_collections()
 def load(
     path: str | os.PathLike[str] | bytes,
     *,

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import lect
@@ -17,6 +14,7 @@ from lect_cpu.processor import Processor, default_threads
 from lect_cpu.runtime import runtime
 from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
+from lect_cpu.version import GENERATOR_VERSION
 from lect_cpu.work_queue import WorkQueue
 from lect_kernel.experimental import Machine
 from lect_kernel.targets import (
@@ -96,7 +94,7 @@ class CpuBackend(Backend):
         """Gives a function that waits for the kernel's object code."""
         assert self._queue is not None
         if code.name not in self._objects:
-            key = [code.name, _generator_version(), *self._fingerprint]
+            key = [code.name, GENERATOR_VERSION, *self._fingerprint]
             if (stored := fetch(key)) is not None:
                 self._objects[code.name] = lambda: stored
             else:
@@ -111,10 +109,3 @@ class CpuBackend(Backend):
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
         return [SegmentRunner(s, data, addresses, library, self.threads) for s in segments]
-
-
-@functools.cache
-def _generator_version() -> str:
-    """A digest of this package, so that no change to it can meet a stale entry of the cache."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

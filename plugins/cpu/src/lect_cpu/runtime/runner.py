@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from enum import IntEnum
@@ -22,6 +23,7 @@ from lect_cpu.processor import Processor
 from lect_cpu.runtime import pool, size_program
 from lect_cpu.runtime.float_mode import default_float_mode
 from lect_cpu.runtime.function_builder import WORD_BYTES, FunctionBuilder, Word, WordLike, native
+from lect_cpu.version import GENERATOR_VERSION
 from lect_kernel.targets import cached
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -159,8 +161,15 @@ class Runtime:
     def __init__(self) -> None:
         _check_object_layout()
         host = Processor.host()
-        source = runtime_ir(host)
-        code = cached([source, *jit.fingerprint(host)], lambda: jit.compile_object(source, host))
+        # Not by its IR, which takes longer to generate than a small model does to run.
+        key = [
+            "runtime",
+            GENERATOR_VERSION,
+            str((_ARRAY_DATA, _TUPLE_ITEMS)),
+            sys.version,
+            *jit.fingerprint(host),
+        ]
+        code = cached(key, lambda: jit.compile_object(runtime_ir(host), host))
         self._library = jit.load([code], [*(e.symbol for e in _ENTRIES), size_program.SYMBOL])
         self._run = _MethodDefinition(b"run", self._library[_run.symbol], _METH_O)
         self._run_bound = _MethodDefinition(b"run", self._library[_run_bound.symbol], _METH_NOARGS)
