@@ -37,13 +37,12 @@ class Format:
     read_bytes: Callable[..., Program] | None = None
 
 
-@in_default_float_mode
 def load_formats(ctx: IrContext) -> dict[str, Format]:
     """The registry behind `ctx.formats`, by ending."""
     return ctx.plugins.table("lect_formats")
 
 
-@rare_collections()
+@in_default_float_mode
 @rare_collections()
 def load(
     path: str | os.PathLike[str] | bytes,
