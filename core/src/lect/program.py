@@ -17,7 +17,6 @@ from lect.ir.operation import Operation, Value
 from lect.ir.storage import DialectBase
 from lect.ir.types import Type
 from lect.ir.verifier import verify
-from lect.text.notebook import as_html
 from lect.text.op_parser import Parser
 from lect.text.printer import Printer
 from lect.text.scanner import ParseError
@@ -127,6 +126,8 @@ class Program:
         return f"<Program of {', '.join(f'@{name}' for name in self.functions) or 'no functions'}>"
 
     def _repr_html_(self) -> str:
+        from lect.text.notebook import as_html  # Slow to import, and only notebooks need it.
+
         title, ends = repr(self)[1:-1], ""
         if ENTRY in self.functions and self.main.subject.regions[0].blocks:
             title = f"Program of {len(self):,} op{'s' * (len(self) != 1)}"

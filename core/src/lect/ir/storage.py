@@ -34,6 +34,8 @@ class DialectBase:
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
+    lazy_signatures: ClassVar[bool] = False
+    """Whether its own package's ops have their annotations read, and checked, on first use."""
     ops: ClassVar[dict[str, Any]]
     types: ClassVar[dict[str, Any]]
     attributes: ClassVar[dict[str, Any]]

@@ -33,6 +33,10 @@ def _is_trait(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, Interface)
 
 
+def _package_of(declared: object) -> str:
+    return str(getattr(declared, "__module__", "")).partition(".")[0]
+
+
 class OpDefinition(TensorFunction[P, R]):
     """What `@Dialect.op` makes of a function.
 
@@ -51,15 +55,24 @@ class OpDefinition(TensorFunction[P, R]):
         self.dialect = dialect
         self.function = function
         self.name = f"{dialect.name}.{mnemonic}"
-        self.signature = Signature(function)
+        self._traits = traits
+        if not (dialect.lazy_signatures and _package_of(function) == _package_of(dialect)):
+            self.signature = Signature(function)
         if not re.fullmatch(r"\w[\w.$]*", mnemonic):
             raise DeclarationError(f"{mnemonic!r} cannot be the name of an op", caller_location())
         if not isinstance(traits, (list, tuple)) or not all(map(_is_trait, traits)):
             message = f"op {mnemonic}: traits must be a list of subclasses of lect.Interface"
             raise DeclarationError(message, caller_location())
-        self.traits = [Pure, *traits] if self.signature.results is Results.BODY else list(traits)
         self.verifiers: list[Callable[[Operation], object]] = []
         self.folders: list[Callable[..., Any]] = []
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.function, is_being_declared=False)
+
+    @functools.cached_property
+    def traits(self) -> list[type[Interface]]:
+        return [Pure, *self._traits] if self.signature.results is Results.BODY else [*self._traits]
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

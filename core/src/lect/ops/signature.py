@@ -52,7 +52,7 @@ class AttributeParameter:
 class Signature:
     """Positional parameters are operands, and keyword-only ones are attributes or regions."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], is_being_declared: bool = True) -> None:
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code is None or isinstance(function, type):
             raise DeclarationError(f"an op must be a function, not {function!r}", caller_location())
@@ -62,7 +62,8 @@ class Signature:
         self.attributes: dict[str, AttributeParameter] = {}
         self.regions: list[str] = []
         try:
-            frame = caller_frame()  # Annotations kept as strings may name the author's locals.
+            # Annotations kept as strings may name the author's locals.
+            frame = caller_frame() if is_being_declared else None
             hints = typing.get_type_hints(function, localns=frame.f_locals if frame else None)
             for parameter in self.python.parameters.values():
                 self._add(parameter, hints.get(parameter.name, REQUIRED))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from lect.errors import LectError
@@ -14,6 +15,7 @@ _MAX_NESTING = 2 * _MAX_DEPTH  # Each may be written with two pairs of parenthes
 _MAX_EXPANSION = 256  # A short product of sums can expand without bound.
 
 
+@functools.lru_cache(maxsize=1024)  # A program spells the same few sizes in most of its types.
 def parse(text: str) -> Size:
     """Parses an expression such as `2*batch + min(n, 512) // 4`. Odd names go in single quotes."""
     reader = _Reader(text)

@@ -7,3 +7,4 @@ class IntegerDialect(lect.Dialect):
     """Integers of any width, and quantisation. The ops take the builtin integers too."""
 
     name = "integer"
+    lazy_signatures = True

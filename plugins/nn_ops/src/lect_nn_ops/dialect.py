@@ -7,3 +7,4 @@ class NnDialect(lect.Dialect):
     """Tensor operators. They never promote types: operands that mix must be cast first."""
 
     name = "nn"
+    lazy_signatures = True

@@ -21,6 +21,7 @@ from lect_kernel.language.functions import FUNCTIONS, REDUCTIONS, ScalarFunction
 
 class KernelDialect(lect.Dialect):
     name = "kernel"
+    lazy_signatures = True
 
 
 class Unchecked(lect.LowLevel):

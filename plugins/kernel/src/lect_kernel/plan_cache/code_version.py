@@ -37,7 +37,7 @@ def code_version(ctx: lect.IrContext) -> str:
             packages.add(_package(plugin.entry_point.module))
             parts += plugin.name, plugin.entry_point.value
     for dialect in dialects:
-        parts += _declarations(dialect, packages)
+        parts += sorted(_declarations(dialect, packages))  # Their order is that of the imports.
     for package in sorted(packages):
         parts += _files(package, ctx.plugins.imported_at - _MARGIN)
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()

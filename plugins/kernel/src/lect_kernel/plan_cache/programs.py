@@ -26,8 +26,11 @@ class ProgramText:
     weights: Mapping[str, Array]
 
     @classmethod
-    def of(cls, program: lect.Program, generic: bool = True, locations: bool = True) -> Self:
-        printer = lect.Printer(program, generic=generic, locations=locations)
+    def of(cls, program: lect.Program) -> Self:
+        return cls.printed_by(lect.Printer(program, generic=True, locations=True))
+
+    @classmethod
+    def printed_by(cls, printer: lect.Printer) -> Self:
         try:
             text = printer.text(weights=False)
         except LectError as error:

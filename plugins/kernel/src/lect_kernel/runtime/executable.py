@@ -30,8 +30,9 @@ class PlanExecutable(lect.Executable):
         self._host_kernels = {op: self._host_kernel(op) for op in plan.host_ops}
         self._main = plan.program.main.block
         self._schedules = {block: self._schedule(block) for block in plan.functions.callers()}
-        with lect.PassTimer.logged("copying weights"):
-            self._detach_weights()
+        if mapped := [op for op in plan.lasting_constants if lect.files.mapped_weights([op])]:
+            with lect.PassTimer.logged("copying weights"):
+                self._detach_weights(mapped)
         segments = list(plan.segments.values())
         self.data: dict[Value, Any] = {
             value: constant.storage
@@ -71,16 +72,14 @@ class PlanExecutable(lect.Executable):
                 alive |= used
         return steps[::-1]
 
-    def _detach_weights(self) -> None:
+    def _detach_weights(self, constants: Sequence[Operation]) -> None:
         """Copies out of their file the constants that are read after the setup, each once."""
         copies: dict[tuple[lect.Attribute, ...], Operation] = {}
-        for op in self.plan.lasting_constants:
-            if not lect.files.mapped_weights([op]):
-                continue
+        for op in constants:
             first = copies.setdefault(tuple(op.attributes.values()), op)
             lect.files.detach_weights(first)
             op.attributes = first.attributes
-        for op in self.program.walk() if copies else ():  # A pickle holds this program.
+        for op in self.program.walk():  # A pickle holds this program.
             if twin := copies.get(tuple(op.attributes.values())):
                 op.attributes = twin.attributes
 

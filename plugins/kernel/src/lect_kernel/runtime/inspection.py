@@ -97,9 +97,9 @@ class Inspection:
         # An op may take several steps, to pack, to multiply and to add a bias. It counts in one:
         # that which has its loops or sums, and of several the longest.
         shares = [
-            (origin not in launch.op.attribute("assists", ()), typical(launch.code.work), op, step)
+            (origin not in launch.origins("assists"), typical(launch.code.work), op, step)
             for step, launch in self._launches.items()
-            for origin, op in zip(launch.op.attribute("origins"), step.ops, strict=True)
+            for origin, op in zip(launch.origins(), step.ops, strict=True)
         ]
         counted_in = {op: step for *_, op, step in sorted(shares, key=lambda share: share[:2])}
         model, found = CostModel(), {}

@@ -75,14 +75,19 @@ class KernelCode:
         return sorted(found)
 
     @cached_property
-    def name(self) -> str:
-        """A digest of all that decides the code on a given machine, so equal kernels share it."""
-        pieces = [repr(self.routine)]
+    def text(self) -> str:
+        """The block's region in the generic form."""
+        pieces: list[str] = []
         if self.block.parent:
             printer = lect.Printer(lect.Program(self.function), generic=True, locations=False)
             printer.write = pieces.append
             printer.region(self.block.parent)
-        return "kernel_" + hashlib.sha256("".join(pieces).encode()).hexdigest()[:32]
+        return "".join(pieces)
+
+    @cached_property
+    def name(self) -> str:
+        """A digest of all that decides the code on a given machine, so equal kernels share it."""
+        return "kernel_" + hashlib.sha256(f"{self.routine!r}{self.text}".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +100,17 @@ class KernelLaunch:
     outputs: Sequence[Value[Any]]
     _plan: Plan
 
+    def origins(self, attribute: str = "origins") -> Sequence[Origin]:
+        """Its `origins`, `assists` or `faults`."""
+        return self._plan.origins(self.op, attribute)
+
     @property
     def sources(self) -> list[Operation]:
         """The ops of the source program that it computes."""
-        return list(map(self._plan.source_of, self.op.attribute("origins")))
+        return list(map(self._plan.source_of, self.origins()))
 
     def fault(self, code: int) -> LectError:
-        source = self._plan.source_of(self.op.attribute("faults")[code - 1])
+        source = self._plan.source_of(self.origins("faults")[code - 1])
         return source.error(OUT_OF_RANGE, LectError)
 
 
@@ -137,17 +146,12 @@ class Segment:
 
 
 class Plan:
-    """A bufferized `program`, beside the `source` program that its origins refer to.
+    """A bufferized `program`, beside the `source` program that its origins refer to."""
 
-    `codes` stand for kernels, by their functions' names, that the program does not hold.
-    """
-
-    def __init__(
-        self, program: lect.Program, source: lect.Program, codes: Mapping[str, KernelCode] = {}
-    ) -> None:
+    def __init__(self, program: lect.Program, source: lect.Program) -> None:
         self.program, self.source = program, source
         self.functions = Functions(program)
-        self._codes = dict(codes)
+        self._codes: dict[str, KernelCode] = {}
         self.segments: Mapping[Operation, Segment] = {
             op: Segment(op, self)
             for op in self._ops()
@@ -178,6 +182,10 @@ class Plan:
     @cached_property
     def _sources(self) -> list[Operation]:
         return list(self.source.walk())
+
+    def origins(self, launch: Operation, attribute: str) -> Sequence[Origin]:
+        found: Sequence[Origin] = launch.attribute(attribute, ())
+        return found
 
     def source_of(self, origin: Origin) -> Operation:
         return self._sources[origin.position]
