@@ -43,7 +43,8 @@ def compile(
         nonlocal working
         working = program.clone()
         if chosen.optimizes:
-            apply_passes(working, ["inline", "canonicalize", "optimize"], target=chosen.name)
+            passes, timer = ["inline", "canonicalize", "optimize"], PassTimer(logs=True)
+            apply_passes(working, passes, target=chosen.name, instruments=[timer])
         else:
             working.verify()
         for op in working.walk() if mapped else ():

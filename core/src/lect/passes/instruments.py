@@ -26,9 +26,13 @@ class Instrument:
 
 
 class PassTimer(Instrument):
-    """Adds up the `seconds` that each pass takes. Printed, it is a table."""
+    """Adds up the `seconds` that each pass takes. Printed, it is a table.
 
-    def __init__(self) -> None:
+    With `logs`, each pass's time also goes to the logger `lect.timing`, at the level INFO.
+    """
+
+    def __init__(self, *, logs: bool = False) -> None:
+        self._logs = logs
         self.seconds: dict[str, float] = {}
         self._start = 0.0
 
@@ -36,20 +40,27 @@ class PassTimer(Instrument):
         self._start = time.perf_counter()
 
     def after(self, step: Pass, program: Program, changed: bool) -> None:
-        self.seconds[step.name] = self.seconds.get(step.name, 0) + time.perf_counter() - self._start
+        seconds = time.perf_counter() - self._start
+        self.seconds[step.name] = self.seconds.get(step.name, 0) + seconds
+        if self._logs:
+            _log(step.name, seconds)
 
     @staticmethod
     @contextmanager
     def logged(name: str) -> Iterator[None]:
-        """Logs the time of a block to `lect.timing` at the level INFO, as each pass's is."""
+        """Logs the time of a block as that of a pass is logged."""
         start = time.perf_counter()
         yield
-        log.info("%10.2f ms  %s", (time.perf_counter() - start) * 1e3, name)
+        _log(name, time.perf_counter() - start)
 
     def __str__(self) -> str:
         total = sum(self.seconds.values())
         rows = [*self.seconds.items(), ("total", total)]
         return "\n".join(f"{s * 1e3:10.2f} ms {s / (total or 1):5.0%}  {name}" for name, s in rows)
+
+
+def _log(name: str, seconds: float) -> None:
+    log.info("%10.2f ms  %s", seconds * 1e3, name)
 
 
 class IrDump(Instrument):

@@ -9,7 +9,7 @@ from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import raised
 from lect.errors import LectError, VerificationError
 from lect.passes.base import Pass
-from lect.passes.instruments import Instrument, PassTimer
+from lect.passes.instruments import Instrument
 from lect.passes.pipeline import parse_pipeline
 from lect.program import Program
 
@@ -39,8 +39,7 @@ def apply_passes(
     if target is not None and target not in ctx.targets:
         raise ctx.plugins.unknown("target", target, ctx.targets)
     if verify:
-        with PassTimer.logged("verify"):
-            program.verify()
+        program.verify()
     names = ", ".join(step.name for step in steps)
     _log(f"before {names}", program)
     if fetch is not None:
@@ -48,8 +47,7 @@ def apply_passes(
         program.set_outputs(program.values(fetch), fetch)
     changed = False
     for step in steps:
-        with PassTimer.logged(step.name):
-            changed |= _run(step, program, target, instruments, verify)
+        changed |= _run(step, program, target, instruments, verify)
     _log(f"after {names}", program)
     return changed
 

@@ -26,8 +26,8 @@ def make_plan(program: lect.Program, backend: Backend) -> Plan:
 
     passes = [each().using(backend, prepare) for each in LOWERING_PASSES]
     has_others = any(len(each.steps(program.ir_context)) > 1 for each in passes)
-    lowered = program.clone()
-    lect.apply_passes(lowered, passes, target=backend.name, verify=has_others)
+    lowered, timer = program.clone(), lect.PassTimer(logs=True)
+    lect.apply_passes(lowered, passes, target=backend.name, instruments=[timer], verify=has_others)
     return Plan(lowered, program, codes)
 
 

@@ -34,7 +34,7 @@ def with_cached_plan(
     ctx = program.ir_context
     try:
         check_size(program)
-        if logging.getLogger("lect.passes").level == logging.DEBUG:
+        if logging.getLogger("lect.passes").isEnabledFor(logging.DEBUG):
             raise Uncacheable("the passes are being logged")
         with lect.PassTimer.logged("plan cache: lookup"):
             version, text = code_version(ctx), text_of(program)
