@@ -180,7 +180,8 @@ def test_an_interrupted_write_leaves_the_earlier_file(command, monkeypatch, faul
 
 
 def test_timing_has_a_line_for_each_step_of_the_compilation(command):
-    rows = [row.split(" ms  ") for row in command(f"{SHAPE} --timing").stderr.splitlines()]
+    lines = command(f"{SHAPE} --timing").stderr.splitlines()
+    rows = [line.split(" ms  ") for line in lines if " ms  " in line]
     times = {name: float(time) for time, name in rows}
     assert times.keys() >= {"canonicalize", "fuse", "code generation and linking", "setup"}
     assert 0 < sum(times.values()) / 2 <= times["lect.compile in all"]

@@ -260,7 +260,7 @@ def test_lost_machine_code_is_compiled_from_the_stored_kernels(cold, model, ctx,
 
 def test_damaged_entries_and_a_useless_folder_cost_only_time(cold, model, ctx, folder, ran):
     for path in (path for path in folder.rglob("*") if path.is_file()):
-        path.write_bytes(path.read_bytes().replace(b"slot = 0", b"slot = 1")[:-1])
+        path.write_bytes(path.read_bytes()[:-1] + b"?")
     assert_close(lect.compile(lect.load(model, ctx=ctx), "cpu")(X, IDS), expected(0))
     assert {"converting the file", "fuse"} <= {*ran()}
     shutil.rmtree(folder)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from lect.arrays.float_mode import in_default_float_mode
 from lect.errors import LectError, also_catchable_as, suggestion
 from lect.files.mapping import mapped_weights
 from lect.foundation import Foundation
@@ -154,6 +155,7 @@ class Program:
             raise also_catchable_as(error)(message) from None
 
 
+@in_default_float_mode
 def parse(
     text: str | bytes,
     ctx: IrContext | None = None,

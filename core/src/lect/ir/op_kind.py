@@ -14,8 +14,10 @@ class OpDeclaration(Protocol):
 
     name: str
     dialect: type[DialectBase]
-    traits: list[type[Interface]]
     verifiers: list[Any]
+
+    @property
+    def traits(self) -> list[type[Interface]]: ...
 
     def verify(self, op: Any) -> None: ...
 

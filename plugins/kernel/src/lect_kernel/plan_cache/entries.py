@@ -1,4 +1,4 @@
-"""An entry of the plan cache: the length of a JSON header, the header, and then arrays.
+"""An entry of the plan cache: the length of a JSON header, the header, and then texts and arrays.
 
 Most weights are not stored. They lie within `sources`, arrays that the reader has too, such as a
 model's mapped file, and the header says where.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -34,7 +35,9 @@ class EntryWriter:
 
     def program(self, program: ProgramText) -> Any:
         """What the header holds for `Entry.program`."""
-        return program.text, {name: self.array(array) for name, array in program.weights.items()}
+        packed = zlib.compress(program.text.encode(errors="surrogatepass"), 1)
+        numbers = {name: self.array(array) for name, array in program.weights.items()}
+        return self._store(np.frombuffer(packed, np.uint8))[1], len(packed), numbers
 
     def array(self, array: Array) -> int:
         """The array's index in `Entry.arrays`."""
@@ -78,7 +81,8 @@ class Entry:
         self.arrays = [holders[at][start:][:size] for at, start, size in self.header["ranges"]]
 
     def program(self, stored: Any) -> ProgramText:
-        text, numbers = stored
+        start, size, numbers = stored
+        text = zlib.decompress(self._stored[start:][:size].data).decode(errors="surrogatepass")
         return ProgramText(text, {name: self.arrays[number] for name, number in numbers.items()})
 
 

@@ -87,7 +87,7 @@ class StoredPlan(Plan):
         source.source = program.source
         with lect.PassTimer.logged("plan cache: parsing the plan"):
             self._stored_codes = {
-                callee: _StoredCode(ctx, entry.program(stored["function"]), stored)
+                callee: _StoredCode(ctx, entry, stored)
                 for callee, stored in header["kernels"].items()
             }
             super().__init__(entry.program(header["callers"]).parse(ctx), source)
@@ -102,8 +102,8 @@ class StoredPlan(Plan):
 
 
 class _StoredCode(KernelCode):
-    def __init__(self, ctx: lect.IrContext, text: ProgramText, stored: dict[str, Any]) -> None:
-        self._ctx, self._function = ctx, text
+    def __init__(self, ctx: lect.IrContext, entry: Entry, stored: dict[str, Any]) -> None:
+        self._ctx, self._entry, self._function = ctx, entry, stored["function"]
         self.name, self.symbols = stored["name"], stored["symbols"]
         parsed: list[Size] = list(map(sizes.parse, stored["sizes"]))
         self.tasks, self.work, *self.scratch_bytes = parsed
@@ -112,5 +112,5 @@ class _StoredCode(KernelCode):
 
     @cached_property
     def function(self) -> Operation:  # type: ignore[override]
-        [function] = self._function.parse(self._ctx).module.regions[0].block
+        [function] = self._entry.program(self._function).parse(self._ctx).module.regions[0].block
         return function
