@@ -86,16 +86,13 @@ class StoredPlan(Plan):
         source = DeferredProgram(ctx, entry.program(header["source"]))
         source.source = program.source
         with lect.PassTimer.logged("plan cache: parsing the plan"):
-            self._stored_codes = {
+            codes = {
                 callee: _StoredCode(ctx, entry, stored)
                 for callee, stored in header["kernels"].items()
             }
-            super().__init__(entry.program(header["callers"]).parse(ctx), source)
+            super().__init__(entry.program(header["callers"]).parse(ctx), source, codes)
         launches = (launch.op for launch in self.launches)
         self._origins = dict(zip(launches, header["origins"], strict=True))
-
-    def code(self, name: str) -> KernelCode:
-        return self._stored_codes[name]
 
     def origins(self, launch: Operation, attribute: str) -> Sequence[Origin]:
         return [Origin.get(launch.ir_context, *item) for item in self._origins[launch][attribute]]

@@ -146,12 +146,17 @@ class Segment:
 
 
 class Plan:
-    """A bufferized `program`, beside the `source` program that its origins refer to."""
+    """A bufferized `program`, beside the `source` program that its origins refer to.
 
-    def __init__(self, program: lect.Program, source: lect.Program) -> None:
+    `codes` are the kernels that are known already, by their functions' names.
+    """
+
+    def __init__(
+        self, program: lect.Program, source: lect.Program, codes: Mapping[str, KernelCode] = {}
+    ) -> None:
         self.program, self.source = program, source
         self.functions = Functions(program)
-        self._codes: dict[str, KernelCode] = {}
+        self._codes = dict(codes)
         self.segments: Mapping[Operation, Segment] = {
             op: Segment(op, self)
             for op in self._ops()
