@@ -96,3 +96,10 @@ def test_a_loop_kernel_that_needs_a_size_does_not_run_ahead_of_the_inputs():
     program = lect.trace(lambda x, at: nn.scatter_elements(x, at, x, axis=-1), *types)
     x = np.zeros((8, 3, 0), np.float32)
     assert lect.compile(program, "cpu")(x, x.astype(np.int64)).shape == (8, 3, 0)
+
+
+def test_an_epilogue_whose_result_is_only_reshaped():
+    a, b = (np.ones(shape, np.float16) for shape in [(2, 16, 9), (2, 9, 15)])
+    np.testing.assert_array_equal(
+        on_cpu(lambda a, b: (a @ b + 1).reshape(8, 60), a, b), np.full((8, 60), 10)
+    )

@@ -112,7 +112,7 @@ def write_launch(signature: FusionSignature) -> Body:
     block = signature.flow.kernels[launch].regions[0].block
     with Emitter(launch.ir_context) as emitter:
         memories = {v: Stored.argument(v.type, is_packed(v)) for v in signature.inputs}
-        results: list[Any] = [Stored.argument(value.type) for value in cluster.results]
+        results: list[Any] = [Stored.argument(value.type) for value in cluster.root.results]
         elements = _Elements(signature, memories)
         if cluster.launch:
             results = [_Epilogue(elements, results[0])]
