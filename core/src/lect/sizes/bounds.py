@@ -17,6 +17,7 @@ from lect.sizes.polynomial import (
     Monomial,
     Size,
     add_product,
+    divider,
     from_terms,
     prover,
     terms_of,
@@ -150,7 +151,11 @@ def _lower_bounds(atom: Atom) -> Iterator[tuple[Size, Size]]:
 
 def _upper_bounds(atom: Atom) -> Iterator[tuple[Size, Size]]:
     if atom.kind == "symbol":
-        yield atom.arguments[0] - 1, 1
+        (bound,) = atom.arguments
+        clamp = bound.atom if isinstance(bound, Dim) else None
+        if clamp and clamp.kind == "max" and 0 in clamp.arguments:
+            yield sum(clamp.arguments) - 1, 1  # An index exists only if its bound is not 0.
+        yield bound - 1, 1
         return
     numerator, denominator = atom.arguments
     if _divides_by_positive(atom):
@@ -170,9 +175,9 @@ def _divides_by_positive(atom: Atom) -> bool:
     # An index exists only if its bound, and so each factor of that, is not zero.
     bounds = _index_bounds(numerator)
     nonzero = {a for bound in bounds if len(bound.terms) == 1 for a in bound.atoms()}
-    return denominator in bounds or (
-        len(denominator.terms) == 1 and nonzero.issuperset(denominator.atoms())
-    )
+    if len(denominator.terms) == 1 and nonzero.issuperset(denominator.atoms()):
+        return True
+    return any(divider(bound, denominator)[1] == 0 for bound in bounds)
 
 
 @lru_cache(maxsize=1 << 13)
