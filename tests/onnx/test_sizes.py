@@ -7,6 +7,7 @@ import pytest
 
 import lect
 import lect_onnx
+from lect_onnx.importing.shape_arithmetic import rounded
 
 from .text_models import check, floats, parse
 
@@ -43,6 +44,32 @@ def over_rows(body, outputs="float[?, ?] y"):
 def test_arithmetic_on_shapes_needs_no_host_step(body):
     executable = check(over_rows(body), *([floats(rows, 6)] for rows in (1, 2, 5)))
     assert executable.host_ops == ()
+
+
+@pytest.mark.parametrize(
+    ("window", "amount"),
+    [(7, "r = Mod(n, w)  d = Sub(w, r)  a = Mod(d, w)"), (2, "a = Mod(n, w)")],
+)
+def test_padding_to_whole_windows_gives_a_multiple_of_the_window(window, amount):
+    body = f"""w = Constant<value_ints = [{window}]>()  {amount}
+        p = Concat<axis = 0>(zero, zero, a, zero)  z = Pad(x, p)
+        m = Add(n, a)  k = Div(m, w)  t = Concat<axis = 0>(k, w, less)  y = Reshape(z, t)"""
+    model = over_rows(body, "float[?, ?, ?] y")
+    check(model, *([floats(rows, 6)] for rows in (1, 6, 7, 8)))
+    (result,) = lect_onnx.from_model(model).main.block.terminator.operands
+    assert result.type.shape == ((lect.sizes.symbol("rows") + window - 1) // window, window, 6)
+
+
+def test_rounding_a_size_keeps_its_value():
+    n, changed = lect.sizes.symbol("n"), 0
+    for x, d, e, a, b in itertools.product(
+        (n, 2 * n + 1, n // 3 - 2), (2, 4, 7), (2, 4, 7), (1, -1, 2), (1, -1)
+    ):
+        for size in x + a * (b * x % d), x + a * ((d + b * (x % e)) % d):
+            simpler = rounded(size)
+            changed += simpler != size
+            assert all(lect.sizes.evaluate(simpler - size, {"n": k}) == 0 for k in range(15)), size
+    assert changed > 30
 
 
 def test_a_size_computed_in_floats_takes_a_host_step():

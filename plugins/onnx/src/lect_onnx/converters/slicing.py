@@ -12,6 +12,7 @@ import lect_nn_ops as nn
 from lect import Dim, Size, Tensor, sizes
 from lect_onnx.converters.axes import by_axis, length_of, normalized
 from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.shape_arithmetic import rounded
 from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 # From here on, a number is how an exporter says "to the end".
@@ -100,6 +101,10 @@ def pad(
 ) -> Tensor:
     fill = None if value is None or value.size == 0 else value.cast(x.element_type)
     amounts = pads.signed_sizes() if axes is None else _pads_of_all_axes(pads, axes, x.ndim)
+    if len(amounts) == 2 * x.ndim:
+        before, after = amounts[: x.ndim], amounts[x.ndim :]
+        axes_of = zip(x.shape, before, after, strict=True)
+        amounts = [*before, *(rounded(n + b + a) - n - b for n, b, a in axes_of)]
     return nn.pad(x, fill, pads=amounts, mode=mode)
 
 

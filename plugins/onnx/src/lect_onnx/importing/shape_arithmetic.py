@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,39 @@ def _truncating_divide(a: Size, b: Size) -> Size:
     return 0 if b == 0 else sizes.maximum(a, 0) // b - sizes.maximum(-a, 0) // b
 
 
+def rounded(size: Size) -> Size:
+    """The size, with a remainder that rounds the rest of it to a multiple made a quotient.
+
+    Models pad to whole windows with `n + (7 - n % 7) % 7`. As `7 * ((n + 6) // 7)`, the windows
+    divide it exactly, so the reshapes around them need neither guards nor ever longer sizes.
+    """
+    if isinstance(size, int):
+        return size
+    forms: list[Size] = [size]
+    for factor, dividend, divisor in _remainders(size):
+        rest = size - factor * (dividend % divisor)
+        for inner_factor, inner, modulus in _remainders(dividend):
+            if inner_factor * modulus % divisor == 0:
+                dividend += inner_factor * (inner - inner % modulus)
+        for n in (dividend, -dividend) if divisor == 2 else (dividend,):
+            quotient = -((divisor - 1 - n) // divisor) if _is_negated(n) else n // divisor
+            forms.append(rest + factor * (n - divisor * quotient))
+    return min(forms, key=lambda form: len(set(form.atoms())) if isinstance(form, Dim) else 0)
+
+
+def _remainders(size: Size) -> Iterator[tuple[int, Size, int]]:
+    """The factor, dividend and divisor of each term that is a remainder by a constant."""
+    for atoms, factor in size.terms if isinstance(size, Dim) else ():
+        if len(atoms) == 1 and atoms[0].kind == "%":
+            dividend, divisor = atoms[0].arguments
+            if isinstance(divisor, int):
+                yield factor, dividend, divisor
+
+
+def _is_negated(size: Size) -> bool:
+    return isinstance(size, Dim) and size.terms[0][1] < 0
+
+
 def _elementwise(op_type: str, function: Callable[..., Any], dtype: Any = None) -> None:
     @_rule(op_type)
     def apply(*operands: OnnxValue) -> OnnxValue:
@@ -93,8 +126,8 @@ def _elementwise(op_type: str, function: Callable[..., Any], dtype: Any = None) 
         return OnnxValue.of(np.asarray(result, object), dtype or operands[-1].element)
 
 
-_elementwise("Add", operator.add)
-_elementwise("Sub", operator.sub)
+_elementwise("Add", lambda a, b: rounded(a + b))
+_elementwise("Sub", lambda a, b: rounded(a - b))
 _elementwise("Mul", operator.mul)
 _elementwise("Div", _truncating_divide)
 _elementwise("Neg", operator.neg)
