@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lect import Size, Tensor
+from lect import Dim, Size, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction.dots import Dot
@@ -19,6 +19,7 @@ UNROLL = 4
 _BROADCAST_COST = 0.2  # What loading the LHS adds to a row, in multiply-adds.
 _LOAD_COST = 0.25  # Of any load, in multiply-adds.
 _MAX_VECTORS = 6
+_LONG_TILES = 6  # An unknown count that is a multiple of so many tiles' rows needs no short tiles.
 _MAX_RECOMPUTED = 1 / 40  # Up to this share of the rows, computing some twice beats more code.
 
 
@@ -87,7 +88,7 @@ class Tile:
         heights = [self.height]
         if isinstance(count, int) and -count % self.height > count * _MAX_RECOMPUTED:
             heights = sorted({min(count, self.height), count % self.height})
-        elif not isinstance(count, int) and may_be_few:
+        elif not isinstance(count, int) and may_be_few and not self._is_long(count):
             heights = sorted({1, *range(self.height, 0, -2)})
         for shorter, height in zip([0, *heights], heights, strict=False):
             is_needed = count - first > shorter if shorter else True
@@ -98,6 +99,10 @@ class Tile:
                     yield [start + r for r in range(height)]
                 else:
                     yield [pinned(kx.minimum(first + r, count - 1)) for r in range(height)]
+
+    def _is_long(self, count: Dim) -> bool:
+        """Whether it is a multiple of so many rows that repeating a few costs little."""
+        return math.gcd(*[factor for _, factor in count.terms]) >= _LONG_TILES * self.height
 
     def unrolled(self, steps: Size, height: int) -> Iterator[list[Scalar]]:
         """Loops over the steps of a tile of that height, in runs that are written out in the code.
