@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from lect import LectError, Size, Tensor
 from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import common_element, normalize_axis, replaced, require_rank, require_shape
+
+_FIXED_FAN_IN, _FREE_FAN_IN = 32, 8
 
 
 def wrapped(position: kernel.Scalar, extent: Size) -> Any:
@@ -102,7 +105,17 @@ def concat(*parts: Tensor, axis: int = 0) -> Tensor:
             shape[k] = (
                 shape[k] + extent if k == axis else lect.require_equal(shape[k], extent, message)
             )
+    # Each element costs a masked load from every part, so many parts are joined in groups first.
+    fan_in = _FIXED_FAN_IN if isinstance(shape[axis], int) else _FREE_FAN_IN
+    if len(parts) > fan_in:
+        count = min(fan_in, -(-len(parts) // fan_in))
+        ends = itertools.pairwise(len(parts) * k // count for k in range(count + 1))
+        groups = [kx.materialize(concat(*parts[a:b], axis=axis)) for a, b in ends]
+        return _joined(groups, shape, axis)
+    return _joined(parts, shape, axis)
 
+
+def _joined(parts: Sequence[Tensor], shape: Sequence[Size], axis: int) -> Tensor:
     def element(*i: Any) -> kernel.Scalar:
         start: Size = 0
         value: Any = 0

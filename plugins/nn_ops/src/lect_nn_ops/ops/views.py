@@ -19,6 +19,8 @@ from lect_nn_ops.shapes import (
     require_broadcast,
 )
 
+_FAR = 1 << 62  # From here on, a number is how exporters say "to the end".
+
 
 def resolve_shape(shape: Sequence[Any], count: Size) -> tuple[Size, ...]:
     """`shape` for `count` elements, with a -1 in it worked out."""
@@ -130,7 +132,7 @@ def slice_bounds(part: slice, extent: Size) -> tuple[Size, Size, int]:
         if end is None:
             return default
         end = end if isinstance(end, lect.Dim) else int(end)
-        if isinstance(end, int) and abs(end) >= 1 << 62:  # How exporters say "to the end".
+        if isinstance(end, int) and abs(end) >= _FAR:
             return high if end > 0 else low
         if sizes.nonnegative(-end - 1):
             return sizes.maximum(end + extent, low)
@@ -140,4 +142,33 @@ def slice_bounds(part: slice, extent: Size) -> tuple[Size, Size, int]:
     start = clamped(part.start, low if step > 0 else high)
     stop = clamped(part.stop, high if step > 0 else low)
     span = stop - start if step > 0 else start - stop
+    if step > 0 and (trimmed := _trimmed(extent, part.start, part.stop)) is not None:
+        span = trimmed
     return start, sizes.maximum((span + abs(step) - 1) // abs(step), 0), step
+
+
+def _trimmed(extent: Size, start: Any, stop: Any) -> Size | None:
+    """The span of `x[a:-b]` for numbers a and b, or None to take it from the clamped ends.
+
+    Those name the extent twice, so slices of slices would double its expression each time.
+    One cut of an axis keeps them, since its two parts then add up to the extent again.
+    """
+    if isinstance(extent, int) or isinstance(start, lect.Dim) or isinstance(stop, lect.Dim):
+        return None
+    front, back = int(start or 0), 0 if stop is None or stop >= _FAR else -int(stop)
+    if stop == 0 or not (0 <= front < _FAR and 0 <= back < _FAR and front + back):
+        return None
+    if (unclamped := _unclamped(extent)) is not None:
+        return unclamped - front - back
+    return extent - front - back if front and back else None
+
+
+def _unclamped(extent: lect.Dim) -> Size | None:
+    """The n of an extent that is `max(n, 0)`, also where that is spelled `a - min(a, b)`."""
+    for atom in extent.atoms():
+        for a, b in itertools.permutations(atom.arguments, 2):
+            if atom.kind == "max" and b == 0 and extent == atom.as_size():
+                return a
+            if atom.kind == "min" and extent == a - atom.as_size():
+                return a - b
+    return None

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import lect
 from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.functions import add_guard, constant_of, require_stage
+from lect_kernel.compiler.fuse.composition import compose, has_outgrown
+from lect_kernel.compiler.fuse.facts import Facts
 from lect_kernel.compiler.fuse.formula import Formula
 from lect_kernel.compiler.ops import host, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
 from lect_kernel.language.functions import fills_dtype
-from lect_kernel.language.indices import binding, own_indices
+from lect_kernel.language.indices import own_indices
 
 MAX_DEPTH = 40
 """Formulas inside one another, which bounds both recursion and a kernel's size."""
@@ -31,13 +33,15 @@ class Dataflow:
         """For each invocation, in order, the one op of its callee."""
         self.formulas: dict[Operation, Formula] = {}
         self.materialized: set[Value] = set()
-        self._facts: dict[Size, None] = {}
+        self._facts = Facts()
+        self._required: set[Size] = set()
         self._analysed: dict[Operation, Formula] = {}
         for op in block:
             if op.definition is invoke:
                 self._visit_invocation(op, kernels[op.attribute("callee")])
             elif assertion := op.interface(lect.AssertionLike):
-                self._facts[assertion.size] = None
+                self._facts.add(assertion.size)
+                self._required.add(assertion.size)
             elif op.definition in (host, ops.materialize) or op is block.terminator:
                 self.materialized.update(op.operands)
                 if op.definition is ops.materialize:
@@ -63,8 +67,8 @@ class Dataflow:
             self.formulas[op] = self._analysed[kernel]
 
     def _require(self, size: Size, message: str, op: Operation) -> None:
-        if size not in self._facts and not sizes.nonnegative(size):
-            self._facts[size] = None
+        if size not in self._required and not sizes.nonnegative(size):
+            self._required.add(size)
             message = f"{op.attribute('origins')[0].op}: {message}"
             add_guard(lect.Builder.at(op), size, message)
 
@@ -83,16 +87,19 @@ class Dataflow:
         """An element of a value, and then the same element in each value that it is a view of."""
         yield value, indices
         while value.op in self.formulas and (view := self.formulas[value.op].view):
-            at = binding(indices)
-            indices = [sizes.substitute(i, at) for i in view.indices if i is not None]
-            value = value.op.operands[view.operand]
+            value, indices = value.op.operands[view.operand], compose(view, indices)
             yield value, indices
+
+    def _bases(self, value: Value[Any]) -> Iterator[tuple[Value[Any], Sequence[Size]]]:
+        """`through_views` for a value's own indices, as far as views might be inlined."""
+        bases = islice(self.through_views(value, own_indices(value.type.shape)), MAX_DEPTH)
+        return takewhile(lambda base: not has_outgrown(base[1]), bases)
 
     def _laid_out(self, value: Value[Any]) -> Value[Any]:
         """The earliest value whose memory holds these elements in order, for a routine to read."""
         shape, own = value.type.shape, own_indices(value.type.shape)
         count, position = sizes.product(shape), sizes.flat_index(own, shape)
-        for base, indices in islice(self.through_views(value, own), MAX_DEPTH):
+        for base, indices in self._bases(value):
             is_whole = sizes.product(base.type.shape) == count and not is_packed(base)
             if is_whole and sizes.flat_index(indices, base.type.shape) == position:
                 value = base
@@ -103,7 +110,7 @@ class Dataflow:
         own = own_indices(value.type.shape)
         if not own or isinstance(own[-1], int) or (last := own[-1].index) is None:
             return True
-        for base, indices in islice(self.through_views(value, own), MAX_DEPTH):
+        for base, indices in self._bases(value):
             offset = indices, base.type.shape
             if base in self.materialized:
                 break

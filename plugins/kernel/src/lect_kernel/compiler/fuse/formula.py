@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import lect
 from lect import Size, sizes
 from lect.sizes import Index
+from lect_kernel.compiler.fuse.facts import Facts
 from lect_kernel.compiler.fuse.overflow import peaks
 from lect_kernel.language import ops
 from lect_kernel.language.functions import FUNCTIONS
@@ -48,12 +49,12 @@ class Access:
 
 
 class Formula:
-    """A `kernel.compute`. `facts` are sizes that are known not to be negative where it runs.
+    """A `kernel.compute`. `facts` hold where it runs.
 
     Proofs are about unbounded integers. They hold for 64 bits if each of `peaks` fits in those.
     """
 
-    def __init__(self, op: lect.Operation, facts: Collection[Size]) -> None:
+    def __init__(self, op: lect.Operation, facts: Facts) -> None:
         self.block = op.regions[0].block
         self.shape: tuple[Size, ...] = op.result.type.shape
         self.element: lect.ElementType = op.result.type.element_type
@@ -107,8 +108,8 @@ class Formula:
             axis
             for axis, (index, extent) in enumerate(zip(indices, shape, strict=True))
             if index is None
-            or not sizes.nonnegative(index, self._facts)
-            or not sizes.nonnegative(extent - 1 - index, self._facts)
+            or not self._facts.prove(index)
+            or not self._facts.prove(extent - 1 - index)
         )
         for axis, index in enumerate(indices):
             self.peaks += [] if index is None else peaks(index, is_compared=axis in checked_axes)

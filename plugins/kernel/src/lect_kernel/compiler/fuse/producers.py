@@ -1,8 +1,8 @@
 """Producer-consumer fusion: which values are stored, and which are computed where they are read.
 
-A view is always inlined. Any other formula is if each of its elements is then computed once. What
-is left are the roots. A root that reads a loop kernel's result element for element becomes that
-kernel's epilogue.
+A view is inlined, and so is any other formula if each of its elements is then computed once, unless
+its indices would grow too large. What is left are the roots. A root that reads a loop kernel's
+result element for element becomes that kernel's epilogue.
 
     exp(x).T + 1        one root: each exp is read once
     x * exp(row)        two roots: each exp would be computed again for every row of x
@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.fuse.composition import compose, has_outgrown
 from lect_kernel.compiler.fuse.dataflow import MAX_DEPTH, Dataflow
 from lect_kernel.compiler.fuse.formula import Access, Pattern
 from lect_kernel.language import ops
@@ -44,12 +45,20 @@ class _Use:
     root: Operation
     path: tuple[Access, ...] = ()
     repeats: bool = False
+    indices: tuple[Size, ...] | None = field(default=None, compare=False)
+    """The element that is read, where `path` is not empty."""
 
     def through(self, access: Access) -> _Use:
         if access.pattern is Pattern.IDENTITY:
             return self
         repeats = self.repeats or access.pattern is Pattern.REPEATING
-        return _Use(self.root, (*self.path, access), repeats)
+        at = access.formula.indices if self.indices is None else self.indices
+        return _Use(self.root, (*self.path, access), repeats, compose(access, at))
+
+    def outgrows(self, access: Access) -> bool:
+        if self.indices is None or access.pattern is Pattern.IDENTITY:
+            return False
+        return has_outgrown(compose(access, self.indices), self.indices, access.indices)
 
 
 def find_clusters(flow: Dataflow) -> dict[Operation, Cluster]:
@@ -76,7 +85,7 @@ class _Clustering:
                 # The elements are in the right order already: compute them straight into place.
                 clusters[op] = Cluster(op, clusters.pop(uses[0].root).results)
                 uses, depth = [_Use(op)], 0
-            elif may_vanish and depth <= MAX_DEPTH and self._is_inlined(op, uses):
+            elif may_vanish and self._is_inlined(op, uses) and self._fits(op, uses, depth):
                 for use in uses:
                     clusters[use.root].inlined.add(op)
             elif may_vanish and self._takes_epilogue(op, uses):
@@ -116,6 +125,10 @@ class _Clustering:
             is_smaller = sum(map(_bits, op.operands)) < _bits(op.result)
             return looked_up and not formula.reduces and is_smaller
         return not use.repeats
+
+    def _fits(self, op: Operation, uses: list[_Use], depth: int) -> bool:
+        accesses = self._flow.formulas[op].accesses.values()
+        return depth <= MAX_DEPTH and not any(use.outgrows(a) for use in uses for a in accesses)
 
     def _takes_epilogue(self, op: Operation, uses: list[_Use]) -> bool:
         flow = self._flow
