@@ -13,7 +13,7 @@ from lect_cpu.work_queue import WorkQueue
 from lect_kernel import cache
 from lect_kernel.compiler import pipeline
 
-X = np.ones((5, 7), np.float32)
+X = np.ones((600, 700), np.float32)
 
 
 def workers():
@@ -84,7 +84,7 @@ def compiled(monkeypatch):
 
 
 def three_kernels():
-    return lect.trace(lambda x: (x @ X.T, np.exp(x)), X)
+    return lect.trace(lambda x: (x @ x.T, np.exp(x)), X)
 
 
 def test_one_thread_compiles_alone_and_gives_the_same_code(compiled, monkeypatch):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -29,6 +30,9 @@ from lect_kernel.targets import (
     fetch,
 )
 
+# In cycles. Optimising any kernel takes about 30 million, which a setup's small ones never repay.
+_LITTLE_WORK = 100_000
+
 
 class CpuBackend(Backend):
     name = "cpu"
@@ -46,7 +50,7 @@ class CpuBackend(Backend):
         )
         self._fingerprint = jit.fingerprint(processor)
         self._queue: WorkQueue | None = None
-        self._objects: dict[str, Callable[[], bytes]] = {}
+        self._objects: dict[tuple[str, bool], Callable[[], bytes]] = {}
 
     def schedule(self, stages: Sequence[Stage], memories: dict[lect.Value, Any]) -> Grid:
         return schedule(stages, memories, self.machine)
@@ -82,30 +86,48 @@ class CpuBackend(Backend):
             self._queue, self._objects = None, {}
 
     def prepare(self, code: KernelCode) -> None:
-        if self._queue and self.threads > 1:
-            self._start(code)
+        # Only the whole plan tells whether a small kernel is worth optimising.
+        if self._queue and self.threads > 1 and not _is_little(code.work):
+            self._start(code, optimizes=True)
 
-    def object_codes(self, codes: Sequence[KernelCode]) -> list[bytes]:
-        """The object code of each kernel, from the cache or else compiled on all threads."""
+    def object_codes(self, codes: Sequence[KernelCode], cold: Container[str] = ()) -> list[bytes]:
+        """The object code of each kernel, from the cache or else compiled on all threads.
+
+        The kernels whose names are in `cold` are not optimised.
+        """
         with self.compiling():
-            return [wait() for wait in list(map(self._start, codes))]
+            started = [self._start(code, optimizes=code.name not in cold) for code in codes]
+            return [wait() for wait in started]
 
-    def _start(self, code: KernelCode) -> Callable[[], bytes]:
+    def _start(self, code: KernelCode, optimizes: bool) -> Callable[[], bytes]:
         """Gives a function that waits for the kernel's object code."""
         assert self._queue is not None
-        if code.name not in self._objects:
-            key = [code.name, GENERATOR_VERSION, *self._fingerprint]
+        if (variant := (code.name, optimizes)) not in self._objects:
+            key = [*map(str, variant), GENERATOR_VERSION, *self._fingerprint]
             if (stored := fetch(key)) is not None:
-                self._objects[code.name] = lambda: stored
+                self._objects[variant] = lambda: stored
             else:
-                job = partial(jit.compile_object, self.source(code), self.processor)
-                self._objects[code.name] = partial(cached, key, self._queue.submit(job))
-        return self._objects[code.name]
+                job = partial(jit.compile_object, self.source(code), self.processor, optimizes)
+                self._objects[variant] = partial(cached, key, self._queue.submit(job))
+        return self._objects[variant]
 
     def load(self, segments: Sequence[Segment], data: Mapping[lect.Value, Any]) -> list[Runner]:
         names = {launch.code: launch.code.name for s in segments for launch in s.launches}
         distinct = {name: code for code, name in names.items()}
-        objects = self.object_codes(list(distinct.values()))
+        objects = self.object_codes(list(distinct.values()), _cold_kernels(segments))
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
         return [SegmentRunner(s, data, addresses, library, self.threads) for s in segments]
+
+
+def _cold_kernels(segments: Sequence[Segment]) -> set[str]:
+    """The names of the kernels that only setups launch, for little work in all."""
+    work: defaultdict[str, lect.Size] = defaultdict(int)
+    for launch in (launch for s in segments if s.is_setup for launch in s.launches):
+        work[launch.code.name] += launch.code.work
+    called = {launch.code.name for s in segments if not s.is_setup for launch in s.launches}
+    return {name for name, total in work.items() if _is_little(total)} - called
+
+
+def _is_little(work: lect.Size) -> bool:
+    return isinstance(work, int) and 0 < work <= _LITTLE_WORK

@@ -14,26 +14,26 @@ from lect import LectError
 from lect_cpu.libllvm import Compiler
 from lect_cpu.processor import Processor, host_features
 
-_idle_compilers: defaultdict[Processor, list[Compiler]] = defaultdict(list)
+_idle_compilers: defaultdict[tuple[Processor, bool], list[Compiler]] = defaultdict(list)
 
 
-def compile_object(llvm_ir: str, processor: Processor) -> bytes:
-    """Optimise `llvm_ir` and compile it to a relocatable object for `processor`."""
-    return _compile(llvm_ir, processor, as_object=True)
+def compile_object(llvm_ir: str, processor: Processor, optimizes: bool = True) -> bytes:
+    """Compile `llvm_ir` to a relocatable object. Optimising takes three quarters of the time."""
+    return _compile(llvm_ir, processor, optimizes, as_object=True)
 
 
 def assembly(llvm_ir: str, processor: Processor) -> str:
     """What `compile_object` makes, as assembly text."""
-    return _compile(llvm_ir, processor, as_object=False).decode()
+    return _compile(llvm_ir, processor, optimizes=True, as_object=False).decode()
 
 
-def _compile(llvm_ir: str, processor: Processor, as_object: bool) -> bytes:
-    idle = _idle_compilers[processor]
+def _compile(llvm_ir: str, processor: Processor, optimizes: bool, as_object: bool) -> bytes:
+    idle = _idle_compilers[processor, optimizes]
     try:
         compiler = idle.pop()
     except IndexError:
         _initialise()
-        compiler = Compiler(processor.triple, processor.name, _feature_flags(processor))
+        compiler = Compiler(processor.triple, processor.name, _feature_flags(processor), optimizes)
     try:
         return compiler.compile(llvm_ir, as_object)
     finally:

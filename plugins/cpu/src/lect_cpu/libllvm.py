@@ -46,9 +46,10 @@ _SPEED_LEVEL = 1
 class Compiler:
     """A target machine, which compiles one module at a time."""
 
-    def __init__(self, triple: str, cpu: str, features: str) -> None:
+    def __init__(self, triple: str, cpu: str, features: str, optimizes: bool) -> None:
+        self._optimizes = optimizes
         self._machine = llvm.Target.from_triple(triple).create_target_machine(
-            cpu=cpu, features=features, reloc="pic", codemodel="small"
+            cpu=cpu, features=features, opt=2 if optimizes else 0, reloc="pic", codemodel="small"
         )
         self._triple, self._layout = triple.encode(), str(self._machine.target_data).encode()
         self._options = options = llvm.create_pipeline_tuning_options(speed_level=_SPEED_LEVEL)
@@ -59,7 +60,7 @@ class Compiler:
             _busy_locks.append(self._busy)
 
     def compile(self, llvm_ir: str, as_object: bool) -> bytes:
-        """The optimised module as a relocatable object, or else as assembly text."""
+        """The module as a relocatable object, or else as assembly text."""
         # Types and constants live as long as their context, which also frees its modules.
         with self._busy, _owned(_create_context(), _dispose_context) as context:
             module = _checked(_parse, context, llvm_ir.encode())
@@ -68,7 +69,7 @@ class Compiler:
             _checked(_verify, module)
             with _owned(_functions(module), _dispose_functions) as functions:
                 while function := _next_function(functions):
-                    if not _is_declaration(function):
+                    if self._optimizes and not _is_declaration(function):
                         self._simplify(function)
             emitted = _checked(_emit, self._machine, module, as_object)
             with _owned(emitted, _dispose_buffer) as buffer:

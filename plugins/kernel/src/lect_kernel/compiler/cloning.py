@@ -107,8 +107,11 @@ class KernelCloner:
         return reduce(op.attribute("function"), extent, term)
 
     def on_for(self, op: Operation) -> None:
-        for i in loops.loop(self.size(op.attribute("extent"))):
-            self.known[bound_index(op)] = as_size(i)
+        name, extent = bound_index(op), op.attribute("extent")
+        for i in map(as_size, loops.loop(self.size(extent))):
+            self.known[name] = i
+            if i == sizes.symbol(name, extent):  # As it mostly is, and then needs no substitution.
+                del self.known[name]
             self.run(op.regions[0].block)
 
     def on_if(self, op: Operation, condition: Scalar) -> None:
