@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -67,7 +67,10 @@ class Addressing:
     def index(self, size: Size) -> ir.Value:
         if isinstance(size, int):
             return uniform(I64, (size + 2**63) % 2**64 - 2**63)
-        return self._combine(self.builder.add, [self._once(self._term, *t) for t in size.terms])
+        return self._sum(size.terms)
+
+    def _sum(self, terms: Sequence[Any]) -> ir.Value:
+        return self._combine(self.builder.add, [self._once(self._term, *term) for term in terms])
 
     def _term(self, atoms: tuple[Any, ...], coefficient: int) -> ir.Value:
         factors = [self._once(self._atom, atom.as_size()) for atom in atoms]
@@ -99,7 +102,18 @@ class Addressing:
         return divide(builder, "floordiv" if atom.kind == "//" else "mod", signed, a, b)
 
     def address(self, memory: Flat, offset: Size) -> ir.Value:
-        return self.builder.gep(memory.pointer, [self.index(offset)], source_etype=memory.element)
+        """A base that neighbouring accesses share, plus a constant: LLVM's canonical form."""
+        terms = [((), offset)] if isinstance(offset, int) else offset.terms
+        base = self._once(self._base, memory.pointer, memory.element, *[t for t in terms if t[0]])
+        constant = sum(coefficient for atoms, coefficient in terms if not atoms)
+        if not constant:
+            return base
+        return self.builder.gep(base, [self.index(constant)], source_etype=memory.element)
+
+    def _base(self, pointer: ir.Value, element: ir.Type, *terms: Any) -> ir.Value:
+        if not terms:
+            return pointer
+        return self.builder.gep(pointer, [self._sum(terms)], source_etype=element)
 
     def read(self, memory: Flat, offset: Size, lanes: int, mask: ir.Value | None) -> ir.Value:
         builder, type = self.builder, with_lanes(memory.element, lanes)

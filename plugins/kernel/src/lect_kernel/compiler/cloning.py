@@ -74,7 +74,11 @@ class KernelCloner:
         return value
 
     def size(self, size: Size) -> Size:
-        for count in filter(None, map(lane_count, sizes.indices(size))):
+        if isinstance(size, int):
+            return size
+        if (name := size.index) and name in self.known and not lane_count(name):
+            return self.known[name]
+        for count in filter(None, map(lane_count, size.indices)):
             Emitter.current().lane(count)
         return sizes.substitute(size, self.known)
 
