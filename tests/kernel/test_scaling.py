@@ -12,6 +12,8 @@ import lect
 import lect_nn_ops as nn
 from lect import sizes
 from lect.testing import assert_close, random_tensor
+from lect_kernel import experimental as kx
+from lect_kernel.compiler.bufferize.parameters import Parameters
 from lect_kernel.compiler.fuse.facts import Facts
 
 
@@ -87,6 +89,26 @@ def test_a_size_does_not_grow_with_each_slice(cut):
         return x
 
     lect.trace(trimmed, free("n"))
+
+
+def test_kernels_that_differ_only_in_their_free_sizes_share_their_code():
+    def pyramid(x):
+        return [abs(x := kx.materialize(x[::2, ::2] + 1)) for _ in range(4)]
+
+    executable = lect.compile(lect.trace(pyramid, free("h", "w")), "cpu")
+    launches = executable.plan.launches
+    assert len({launch.code.name for launch in launches}) <= len(launches) - 2
+    x = random_tensor((37, 150))
+    for level, actual in enumerate(executable(x), 1):
+        assert_close(actual, abs(x[:: 2**level, :: 2**level] + level))
+
+
+def test_a_division_whose_sign_is_unknown_does_not_share_the_code_of_one_that_is_known():
+    n, m, i = sizes.symbol("n"), sizes.symbol("m"), sizes.symbol(sizes.Index("", 0), 8)
+    first, second, signed = (
+        Parameters([(i + a // 2) // 3]).description for a in (n + 1, m // 4 + 1, n - m)
+    )
+    assert first == second != signed
 
 
 def test_a_guard_is_found_among_many_others():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import lect
-from lect import LectError, Size, Value, sizes
+from lect import LectError, Size, Value
 from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, LaunchRow, LaunchTable, Opcode, Register, SizeProgram, runtime
 from lect_kernel.targets import ALIGNMENT, KernelCode, Segment, byte_count
@@ -38,7 +38,7 @@ class FrameLayout:
         for launch in segment.launches:
             code = launch.code
             buffers = [self._words[value] for value in (*launch.inputs, *launch.outputs)]
-            known = [self._word(sizes.symbol(name)) for name in code.symbols]
+            known = map(self._word, code.parameters)
             work = program.apply(Opcode.MINIMUM, code.work, _LARGEST_WORD)
             arguments = [*buffers, *known, workspace]
             rows.append(LaunchRow(addresses[code], arguments, *map(self._word, (code.tasks, work))))

@@ -36,6 +36,7 @@ class Addressing:
 
     def __init__(self, builder: VectorBuilder, processor: Processor, spare: ir.Value) -> None:
         self.builder = builder
+        self.parameters: dict[Size, ir.Value] = {}
         self.symbols: dict[str | sizes.Index, ir.Value] = {}
         self._emitted: list[dict[Hashable, ir.Value]] = [{}]
         self._spare = spare
@@ -88,6 +89,8 @@ class Addressing:
     def _atom(self, size: Dim) -> ir.Value:
         builder, atom = self.builder, size.atom
         assert atom is not None
+        if size in self.parameters:
+            return self.parameters[size]
         if atom.kind == "symbol":
             if size.index and (count := indices.lane_count(size.index)):
                 return lane_list(range(count), I64)

@@ -61,8 +61,8 @@ class _Body:
     def __init__(
         self, module: ir.Module, code: KernelCode, name: str, processor: Processor
     ) -> None:
-        buffers, symbols = code.block.arguments, code.symbols
-        types = [*[POINTER] * len(buffers), *[I64] * len(symbols), POINTER, POINTER, I64, I64, I64]
+        buffers, known = code.block.arguments, code.parameters
+        types = [*[POINTER] * len(buffers), *[I64] * len(known), POINTER, POINTER, I64, I64, I64]
         self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), types), f"{name}_body")
         self.function.linkage = "internal"
         self.function.attributes.add("nounwind")
@@ -75,7 +75,7 @@ class _Body:
         self._builder = builder = VectorBuilder(self.function.append_basic_block("start"))
         start = builder.block
         self._addressing = Addressing(builder, processor, self._on_stack(8))
-        self._addressing.symbols.update(zip(symbols, arguments[len(buffers) :], strict=True))
+        self._addressing.parameters.update(zip(known, arguments[len(buffers) :], strict=True))
         self._values: dict[Value, Any] = {
             buffer: Flat(pointer, scalar_type(buffer.type.element_type.dtype))
             for buffer, pointer in zip(buffers, arguments, strict=False)

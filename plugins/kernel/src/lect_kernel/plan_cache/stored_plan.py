@@ -32,6 +32,7 @@ def write_plan(key: Sequence[str], plan: Plan, original: ProgramText) -> None:
             "function": writer.program(ProgramText.printed_by(_KernelPrinter(code))),
             "name": code.name,
             "symbols": code.symbols,
+            "parameters": [str(size) for size in code.parameters],
             "sizes": [str(size) for size in (code.tasks, code.work, *code.scratch_bytes)],
             "is_routine": code.routine is not None,
         }
@@ -102,6 +103,7 @@ class _StoredCode(KernelCode):
     def __init__(self, ctx: lect.IrContext, entry: Entry, stored: dict[str, Any]) -> None:
         self._ctx, self._entry, self._function = ctx, entry, stored["function"]
         self.name, self.symbols = stored["name"], stored["symbols"]
+        self.parameters = list(map(sizes.parse, stored["parameters"]))
         parsed: list[Size] = list(map(sizes.parse, stored["sizes"]))
         self.tasks, self.work, *self.scratch_bytes = parsed
         if not stored["is_routine"]:

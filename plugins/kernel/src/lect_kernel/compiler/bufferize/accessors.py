@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import lect
 from lect import LectError, Operation, Size, Value, sizes
 from lect_kernel.compiler.bufferize import plan
+from lect_kernel.compiler.bufferize.parameters import Parameters
 from lect_kernel.compiler.functions import Functions, constant_of, returned
 from lect_kernel.compiler.ops import Origin, host
 from lect_kernel.compiler.storage import byte_count
@@ -25,6 +27,10 @@ class Routine:
     name: str
     arguments: tuple[Size, ...]
     text: tuple[str, ...]
+
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_FREE_SIZES = re.compile(rf"#lect\.size<{_STRING}>|#lect\.dims<\[(?:{_STRING}|[0-9, ])*\]>")
 
 
 class KernelCode:
@@ -65,14 +71,25 @@ class KernelCode:
     @cached_property
     def symbols(self) -> list[str]:
         """The sizes of the program that the block needs, in the order in which it takes them."""
-        found: set[str] = set()
+        return sorted(sizes.symbols(*self._sizes, *self.scratch_bytes))
+
+    @cached_property
+    def parameters(self) -> Sequence[Size]:
+        """What to take in place of `symbols`, for code that is shared by kernels of one `name`."""
+        return self._parameters.sizes
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        of_scratch = map(sizes.symbol, sorted(sizes.symbols(*self.scratch_bytes)))
+        return Parameters([*self._sizes, *of_scratch, *self.scratch_bytes])
+
+    @cached_property
+    def _sizes(self) -> list[Size]:
+        found: list[Size] = []
         for op in self.ops:
-            if op.definition is ops.scratch:
-                found |= sizes.symbols(*op.result.type.shape)
             for name in op.attributes.keys() & {"size", "extent", "indices"}:
-                value = op.attribute(name)
-                found |= sizes.symbols(*value) if name == "indices" else sizes.symbols(value)
-        return sorted(found)
+                found += op.attribute(name) if name == "indices" else [op.attribute(name)]
+        return found
 
     @cached_property
     def text(self) -> str:
@@ -87,7 +104,9 @@ class KernelCode:
     @cached_property
     def name(self) -> str:
         """A digest of all that decides the code on a given machine, so equal kernels share it."""
-        return "kernel_" + hashlib.sha256(f"{self.routine!r}{self.text}".encode()).hexdigest()[:32]
+        text, parameters = _FREE_SIZES.sub("?", self.text), self._parameters.description
+        whole = f"{self.routine!r}{text}{parameters}{self.scratch_bytes}"
+        return "kernel_" + hashlib.sha256(whole.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)
