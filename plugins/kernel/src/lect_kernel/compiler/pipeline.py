@@ -39,8 +39,9 @@ class _HasBackend(Protocol):
 class _TargetPass(lect.Pass):
     """Asks the target for its backend, unless it has been given one."""
 
-    _backend = None
-    _on_scheduled = None
+    def __post_init__(self) -> None:  # Annotated in the class, these would be options.
+        self._backend: Backend | None = None
+        self._on_scheduled: Callable[[lect.Operation], None] | None = None
 
     def using(
         self, backend: Backend, on_scheduled: Callable[[lect.Operation], None]
