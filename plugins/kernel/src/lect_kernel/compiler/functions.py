@@ -9,7 +9,7 @@ from typing import Any
 import lect
 from lect import LectError, Operation, Size, Value
 from lect_builtin import FunctionType, SymbolRefAttr
-from lect_kernel.compiler.ops import PACKED, Origin, host, invoke
+from lect_kernel.compiler.ops import PACKED, EndsSegment, Origin, invoke
 
 _NAMED_OPS = 3  # A kernel is named after the first of its ops.
 
@@ -30,15 +30,15 @@ class Functions:
         return self._by_name[name]
 
     def bodies(self, op: Operation) -> list[lect.Block]:
-        """The compiled regions of a `kernel.host`."""
+        """The compiled regions of an op that ends a segment."""
         return [self[name].regions[0].block for name in op.attribute("bodies", ())]
 
     def callers(self) -> Iterator[lect.Block]:
         """The body of `main`, and the compiled regions of its control flow at any depth."""
         found = [self._main]
         for block in found:
-            hosts = [op for op in block if op.definition is host]
-            found += [body for op in hosts for body in self.bodies(op) if body not in found]
+            holders = [op for op in block if op.has(EndsSegment)]
+            found += [body for op in holders for body in self.bodies(op) if body not in found]
             yield block
 
     def kernels(self) -> dict[str, Operation]:

@@ -18,7 +18,16 @@ import lect
 from lect import LectError, Region, Size, Tensor, Value
 from lect_kernel.language.ops import KernelDialect, Unchecked
 
-__all__ = ["PACKED", "KernelDialect", "Origin", "host", "invoke", "parallel", "stage"]
+__all__ = [
+    "PACKED",
+    "EndsSegment",
+    "KernelDialect",
+    "Origin",
+    "host",
+    "invoke",
+    "parallel",
+    "stage",
+]
 
 PACKED = "kernel.packed"
 """The attribute of a kernel's argument that is a constant, stored in just its type's bits."""
@@ -53,7 +62,14 @@ def invoke(
     return []
 
 
-@KernelDialect.op(traits=[Unchecked])
+class EndsSegment(lect.Interface):
+    """Runs between segments, on operands that are in memory, so no kernel spans it.
+
+    It has an `origin`, and may have `bodies`: the functions that its regions have become.
+    """
+
+
+@KernelDialect.op(traits=[Unchecked, EndsSegment])
 def host(
     *operands: Value, kernel: str, origin: Origin, bodies: Sequence[str] | None = None, op: Region
 ) -> list[Value]:

@@ -31,7 +31,7 @@ def _bufferize_block(block: lect.Block, statics: StaticValues) -> None:
         statics.visit(op)
         if op.has(lect.ConstantLike):
             constants.append(op)
-        elif op.definition is ops.host or op is block.terminator:
+        elif op.has(ops.EndsSegment) or op is block.terminator:
             ends.append(op)
             runs.append([])
         elif op.definition is ops.invoke and op.results[0] in statics:

@@ -12,7 +12,7 @@ from lect_kernel.compiler.functions import add_guard, constant_of, require_stage
 from lect_kernel.compiler.fuse.composition import compose, has_outgrown
 from lect_kernel.compiler.fuse.facts import Facts
 from lect_kernel.compiler.fuse.formula import Formula
-from lect_kernel.compiler.ops import host, invoke
+from lect_kernel.compiler.ops import EndsSegment, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
 from lect_kernel.language.functions import fills_dtype
@@ -42,7 +42,7 @@ class Dataflow:
             elif assertion := op.interface(lect.AssertionLike):
                 self._facts.add(assertion.size)
                 self._required.add(assertion.size)
-            elif op.definition in (host, ops.materialize) or op is block.terminator:
+            elif op.has(EndsSegment) or op.definition is ops.materialize or op is block.terminator:
                 self.materialized.update(op.operands)
                 if op.definition is ops.materialize:
                     op.replace_with(op.operands)

@@ -12,7 +12,7 @@ from lect_kernel.compiler.fuse.dataflow import Dataflow
 from lect_kernel.compiler.fuse.grouping import FusedFormula, StageGroup
 from lect_kernel.compiler.fuse.producers import find_clusters
 from lect_kernel.compiler.fuse.sharing import share_kernels
-from lect_kernel.compiler.ops import host
+from lect_kernel.compiler.ops import EndsSegment
 
 Item: TypeAlias = Operation | FusionSignature | StageGroup
 """An op that stays as it is, a loop kernel or a routine with what fused into it, or stages."""
@@ -26,7 +26,7 @@ def fused_order(block: lect.Block, flow: Dataflow) -> list[Item]:
         if op in signatures:
             ordering.add_cluster(signatures[op])
         elif op not in flow.kernels:
-            ordering.add_op(op, needs_all=op.definition is host or op is block.terminator)
+            ordering.add_op(op, needs_all=op.has(EndsSegment) or op is block.terminator)
     return ordering.items
 
 
