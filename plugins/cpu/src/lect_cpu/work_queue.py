@@ -51,7 +51,8 @@ class WorkQueue:
 
     def _work(self) -> None:
         with suppress(IndexError):
-            while job := self._waiting.popleft():
+            while True:
+                job = self._waiting.popleft()
                 with suppress(Exception):
                     job()
 
