@@ -40,6 +40,10 @@ class InputError(LectError):
     """The arrays given to an executable do not suit it."""
 
 
+class UnknownElementsError(LectError):
+    """NumPy asked for the elements of a traced value, as it does for an index into an array."""
+
+
 # Python's protocols, such as `hasattr`, and code written for NumPy catch the built-in classes.
 class LectAttributeError(LectError, AttributeError):
     pass

@@ -7,7 +7,13 @@ from lect.arrays.conversion import as_array, match_shapes
 from lect.compilation.compiler import compile
 from lect.compilation.jit import jit
 from lect.dialect import Dialect
-from lect.errors import DeclarationError, InputError, LectError, VerificationError
+from lect.errors import (
+    DeclarationError,
+    InputError,
+    LectError,
+    UnknownElementsError,
+    VerificationError,
+)
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
 from lect.execution.kernels import Kernel, KernelTable, prepared, traced
@@ -56,6 +62,7 @@ from lect.text.op_parser import Parser
 from lect.text.printer import Printer
 from lect.text.scanner import ParseError
 from lect.text.syntax import OpSyntax
+from lect.tracing.tables import LookupTable, with_lookup_tables
 from lect.tracing.tensor import Tensor, constant
 from lect.tracing.trace import require, require_equal, trace, trace_region
 
@@ -97,6 +104,7 @@ __all__ = [
     "Kernel",
     "LectError",
     "Location",
+    "LookupTable",
     "LowLevel",
     "Match",
     "NearMiss",
@@ -128,6 +136,7 @@ __all__ = [
     "Type",
     "TypeId",
     "TypeStorage",
+    "UnknownElementsError",
     "Value",
     "VerificationError",
     "apply_passes",
@@ -154,4 +163,5 @@ __all__ = [
     "trace",
     "trace_region",
     "traced",
+    "with_lookup_tables",
 ]

@@ -12,13 +12,16 @@ from typing import Any, ParamSpec, TypeVar, overload
 import numpy as np
 
 from lect.arrays.conversion import check_arithmetic
-from lect.compilation.captures import Captures, transparent_wrappers
+from lect.compilation.captures import Captures
 from lect.compilation.compiler import compile
 from lect.compilation.snapshots import snapshot
 from lect.errors import LectTypeError
 from lect.ir.builder import active_builder
 from lect.ir.context import IrContext, context_or_default
+from lect.program import Program
 from lect.tracing.call_types import TensorFunction
+from lect.tracing.substitution import transparent_wrappers
+from lect.tracing.tables import with_lookup_tables
 from lect.tracing.trace import trace
 
 P = ParamSpec("P")
@@ -98,19 +101,22 @@ def jit(
             _bound(function, arguments, keywords, follow_wrapped=False)
         returned, restored = None, captures.restored(function)
 
-        @functools.wraps(function)
-        def traced(*tensors: Any) -> Any:
-            nonlocal returned
-            supply = iter(tensors)
-            mixed = [a if _is_static(a) else next(supply) for a in arguments]
-            returned = restored(*mixed, **keywords)
-            captures.save(restored)
-            return returned
+        def program_of(version: Callable[..., Any]) -> Program:
+            @functools.wraps(function)
+            def traced(*tensors: Any) -> Any:
+                nonlocal returned
+                supply = iter(tensors)
+                mixed = [a if _is_static(a) else next(supply) for a in arguments]
+                returned = version(*mixed, **keywords)
+                captures.save(restored)
+                return returned
+
+            return trace(traced, *examples, ctx=ctx)
 
         type_of = context_or_default(ctx).foundation.tensor_type
         tensors = [a for a in arguments if not _is_static(a)]
         examples = [a if type(a) is np.ndarray else type_of(a.shape, a.dtype) for a in tensors]
-        executable = compile(trace(traced, *examples, ctx=ctx), **options)
+        executable = compile(with_lookup_tables(restored, program_of), **options)
         if isinstance(returned, Mapping):
             return lambda *arrays: executable.run(dict(zip(executable.inputs, arrays, strict=True)))
         if isinstance(returned, (tuple, list)) and len(returned) == 1:

@@ -41,7 +41,11 @@ class ElementType(Type):
 
     @property
     def kind(self) -> str:
-        """NumPy's letter for what the values are: `b`, `i`, `u`, `f` or `c`."""
+        """NumPy's letter for what the values are: `b`, `i`, `u`, `f` or `c`.
+
+        `V` is a record of a structured dtype. Kernels move it as bytes, its carrier, but compute
+        nothing on it.
+        """
         return self.carrier.dtype.kind
 
     @property

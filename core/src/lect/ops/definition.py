@@ -21,6 +21,7 @@ from lect.location import caller_location
 from lect.ops.instance import Instance, instantiate
 from lect.ops.signature import Results, Signature
 from lect.tracing.call_types import P, R, TensorFunction
+from lect.tracing.tables import with_lookup_tables
 from lect.tracing.tensor import Tensor, operand_values
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -246,8 +247,11 @@ class OpDefinition(TensorFunction[P, R]):
         if instance is None:
             given = self._declared(attributes)
             segments = signature.segments(len(types), given.get(SEGMENTS))
-            instance = instantiate(
-                kind.ir_context, self.function, signature, types, segments, given, regions
+            instance = with_lookup_tables(
+                self.function,
+                lambda f: instantiate(
+                    kind.ir_context, f, signature, types, segments, given, regions
+                ),
             )
             # A key must not keep a program's weights alive.
             if not regions and all(attribute.interned for attribute in attributes.values()):

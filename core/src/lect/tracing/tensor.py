@@ -11,7 +11,14 @@ import numpy as np
 
 from lect import sizes
 from lect.arrays.conversion import check_arithmetic, check_unmasked
-from lect.errors import LectAttributeError, LectError, LectTypeError, also_catchable_as, suggestion
+from lect.errors import (
+    LectAttributeError,
+    LectError,
+    LectTypeError,
+    UnknownElementsError,
+    also_catchable_as,
+    suggestion,
+)
 from lect.foundation import Foundation
 from lect.ir.builder import Builder
 from lect.ir.context import IrContext
@@ -160,7 +167,14 @@ class Tensor:
             caller_location(),
         )
 
-    __bool__ = __int__ = __float__ = __array__ = _unknown
+    __bool__ = __int__ = __float__ = _unknown
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise UnknownElementsError(
+            "the elements of a traced tensor are not known yet; to choose by them, use np.where, "
+            "and to index an array by them, use lect.constant(array)[indices]",
+            caller_location(),
+        )
 
     def __format__(self, specification: str) -> str:
         if specification:
@@ -295,6 +309,8 @@ def constant(value: Any, element_type: Any = None) -> Tensor:
     if _holds_dims(value):
         sized = _call_array_function(builder, np.asarray, [value], {})
         return sized if element_type is None else sized.astype(element_type)  # type: ignore[no-any-return]
+    if element_type and element_type.kind == "V":
+        return Tensor(foundation.constant(builder, _records(value, element_type), element_type))
     is_integers = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "iu"
     if is_integers and element_type and element_type.kind in "iu":
         element_type.check_values(
@@ -306,6 +322,20 @@ def constant(value: Any, element_type: Any = None) -> Tensor:
     except (OverflowError, TypeError, ValueError) as error:
         raise LectError(f"cannot make a constant of {value!r:.60}: {error}") from None
     return Tensor(foundation.constant(builder, array, element_type))
+
+
+def _records(value: Any, element: ElementType) -> np.ndarray[Any, Any]:
+    """Converting to a structured dtype would copy each number into every field."""
+    array, width = np.asarray(value), element.dtype.itemsize
+    if array.dtype == np.uint8 and array.ndim and array.shape[-1] % width == 0:
+        return np.ascontiguousarray(array).view(element.dtype)
+    if array.dtype != element.dtype:
+        raise LectError(
+            f"a constant of {element} is made of an array of {element.dtype}, or of uint8 with a "
+            f"multiple of {width} bytes in each row, not of {array.dtype} {list(array.shape)}",
+            caller_location(),
+        )
+    return array
 
 
 def _holds_dims(value: Any) -> bool:

@@ -10,7 +10,7 @@ from lect import sizes
 from lect.arrays.conversion import as_array, check_arithmetic
 from lect.arrays.float_mode import in_default_float_mode
 from lect.callbacks import check_parameters
-from lect.errors import LectError, LectTypeError
+from lect.errors import LectError, LectTypeError, UnknownElementsError
 from lect.foundation import Foundation
 from lect.ir.builder import Builder
 from lect.ir.context import IrContext, context_or_default
@@ -20,6 +20,7 @@ from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.program import Program
 from lect.sizes import Size
+from lect.tracing.tables import with_lookup_tables
 from lect.tracing.tensor import Tensor, wrap
 
 
@@ -35,12 +36,16 @@ def trace(function: Callable[..., Any], *examples: Any, ctx: IrContext | None = 
     names = _parameter_names(function, len(examples))
     check_parameters(function, "what is traced on these examples", names)
     types = [_type_of(example, name, ctx) for name, example in zip(names, examples, strict=True)]
-    program = Program.create(ctx, dict(zip(names, types, strict=True)))
-    with program.builder():
-        returned = function(*_traced(program.main.block))
-        output_names = list(returned) if isinstance(returned, Mapping) else None
-        program.set_outputs(_values(returned), output_names)
-    return program
+
+    def program_of(function: Callable[..., Any]) -> Program:
+        program = Program.create(ctx, dict(zip(names, types, strict=True)))
+        with program.builder():
+            returned = function(*_traced(program.main.block))
+            output_names = list(returned) if isinstance(returned, Mapping) else None
+            program.set_outputs(_values(returned), output_names)
+        return program
+
+    return with_lookup_tables(function, program_of)
 
 
 def trace_region(function: Callable[..., Any], *arguments: Type | Tensor | Value) -> Region:
@@ -53,12 +58,21 @@ def trace_region(function: Callable[..., Any], *arguments: Type | Tensor | Value
     for type in types:
         if not isinstance(type, Type):
             raise LectError(f"a region's argument is given by a type or a value, not {type!r:.60}")
-    block = Block(types)
-    with Builder(outer.ir_context, block, location=outer.location) as builder:
-        values = _values(function(*_traced(block)))
-        if block.terminator is None:
-            outer.ir_context.foundation.terminate(builder, values)
-    return Region([block])
+
+    def region_of(function: Callable[..., Any]) -> Region:
+        block = Block(types)
+        with Builder(outer.ir_context, block, location=outer.location) as builder:
+            try:
+                values = _values(function(*_traced(block)))
+            except UnknownElementsError:
+                for op in reversed(block):  # They would stay among the users of outer values.
+                    op.erase()
+                raise
+            if block.terminator is None:
+                outer.ir_context.foundation.terminate(builder, values)
+        return Region([block])
+
+    return with_lookup_tables(function, region_of)
 
 
 def require(size: Size, message: str) -> None:

@@ -41,7 +41,9 @@ class BuiltinFoundation(lect.Foundation):
         try:
             return self._by_dtype.get(dtype) or self._by_dtype[np.dtype(dtype).newbyteorder("=")]
         except (KeyError, TypeError):
-            raise LectError(f"there is no element type for the dtype {dtype}") from None
+            hint = "; name its type, as in lect.constant(array, type) or tensor_type(shape, type)"
+            message = f"there is no element type for the dtype {dtype}"
+            raise LectError(message + hint * bool(getattr(dtype, "names", None))) from None
 
     def tensor_type(self, shape: Sequence[Size | str], element: Any) -> TensorType:
         return TensorType.get(self.ir_context, shape, self.element_type(element))

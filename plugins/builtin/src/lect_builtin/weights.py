@@ -38,6 +38,8 @@ def _storable(array: Array) -> Array:
     """The same bytes in a dtype that every release of safetensors has."""
     if array.dtype.kind == "c":
         return array[..., np.newaxis].view(array.real.dtype)
+    if array.dtype.names:
+        return array[..., np.newaxis].view(np.uint8)
     if array.dtype.isbuiltin == 1 or array.dtype.name == "bfloat16":
         return array
     return array.view(f"u{array.itemsize}")

@@ -19,6 +19,7 @@ from lect_kernel.language.loops import (
     when,
 )
 from lect_kernel.language.memory import Memory, fold, memory, scratch
+from lect_kernel.language.records import as_bytes, from_bytes
 from lect_kernel.language.routines import Gemm, call, gemm
 from lect_kernel.language.scalar import apply, as_size, where
 
@@ -30,11 +31,13 @@ __all__ = [
     "Memory",
     "Variable",
     "apply",
+    "as_bytes",
     "as_size",
     "call",
     "fault",
     "first_lanes",
     "fold",
+    "from_bytes",
     "gemm",
     "identity_of",
     "intrinsic",

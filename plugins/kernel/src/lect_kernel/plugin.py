@@ -11,6 +11,7 @@ LECT_REQUIRES = ["builtin"]
 
 @lect.hookimpl
 def lect_dialects() -> list[type[lect.Dialect]]:
+    import lect_kernel.language.records  # noqa: F401
     from lect_kernel.compiler.bufferize.plan import PlanDialect
     from lect_kernel.compiler.ops import KernelDialect  # From there, so that it has all of its ops.
 
@@ -22,6 +23,10 @@ def lect_kernels(target: str) -> list[lect.Kernel]:
     if target != "reference":
         return []
     from lect_kernel.evaluation import evaluate
-    from lect_kernel.language import ops
+    from lect_kernel.language import ops, records
 
-    return [lect.Kernel(ops.compute, evaluate), lect.Kernel(ops.materialize, lambda tensor: tensor)]
+    return [
+        lect.Kernel(ops.compute, evaluate),
+        lect.Kernel(ops.materialize, lambda tensor: tensor),
+        *records.KERNELS,
+    ]

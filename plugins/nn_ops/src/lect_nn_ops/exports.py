@@ -1,6 +1,7 @@
 """The public names of `lect_nn_ops`, which are imported when one of them is first used."""
 
 import lect_nn_ops.rewrites  # noqa: F401
+from lect_nn_ops.block_type import BlockType
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.operators import ChannelShuffle, OperatorError, Status
 from lect_nn_ops.ops.activations import (
@@ -21,6 +22,7 @@ from lect_nn_ops.ops.activations import (
     softsign,
 )
 from lect_nn_ops.ops.attention import attention
+from lect_nn_ops.ops.blocks import as_blocks, decode_blocks
 from lect_nn_ops.ops.channel_shuffle import channel_shuffle, shuffle_rows
 from lect_nn_ops.ops.channels_last import (
     avg_pool_channels_last,
@@ -135,6 +137,7 @@ from lect_nn_ops.ops.views import broadcast_to, identity, reshape, slice_, split
 from lect_nn_ops.rewrites.channels_last import HasChannelsLast
 
 __all__ = [
+    "BlockType",
     "ChannelShuffle",
     "HasChannelsLast",
     "NnDialect",
@@ -148,6 +151,7 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "as_blocks",
     "asin",
     "asinh",
     "atan",
@@ -182,6 +186,7 @@ __all__ = [
     "cosh",
     "cumprod",
     "cumsum",
+    "decode_blocks",
     "define_sizes",
     "deform_conv",
     "det",

@@ -9,6 +9,9 @@ from lect import Operation, Value
 from lect_kernel.compiler.functions import Functions
 from lect_kernel.compiler.ops import invoke
 from lect_kernel.language import ops
+from lect_kernel.language.records import alias_bytes
+
+_ALIASES = ops.materialize, alias_bytes
 
 
 class StaticValues(set[Value]):
@@ -25,7 +28,7 @@ class StaticValues(set[Value]):
         elif op.definition is invoke:
             is_static = self.issuperset(op.operands) and not self._has_free_sizes(op)
         else:
-            is_static = op.definition is ops.materialize and self.issuperset(op.operands)
+            is_static = op.definition in _ALIASES and self.issuperset(op.operands)
         if is_static:
             self.update(op.results)
 

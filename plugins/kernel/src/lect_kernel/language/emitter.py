@@ -31,6 +31,8 @@ class Emitter:
         """The argument of the block that stands for each tensor from outside."""
         self.known: dict[Hashable, Any] = {}
         """What has been computed in the scopes that are open, so that it is computed once."""
+        self.record: tuple[ElementType, lect.Dim] | None = None
+        """The type of the records that a formula moves, and the index of their bytes."""
         self._builder = lect.Builder(ctx, self.block, location=_NOWHERE)
         self._lanes: dict[Index, int] = {}
         self._symbols = 0
@@ -73,6 +75,14 @@ class Emitter:
         """The index that is 0, 1, 2, ... across the lanes of a vector."""
         self._lanes[lane_index(count)] = count
         return sizes.symbol(lane_index(count), count)
+
+    def byte_of(self, record: ElementType) -> lect.Dim:
+        """A formula that moves records runs over their bytes too, as one more axis."""
+        if self.record is None and self.checks_indices:
+            self.record = record, self.symbol(record.dtype.itemsize)
+        if self.record is None or self.record[0] is not record:
+            raise LectError(f"this kernel can read {record} only through `as_bytes`")
+        return self.record[1]
 
     def lanes_of(self, *indices: Size) -> int:
         lanes = self._lanes

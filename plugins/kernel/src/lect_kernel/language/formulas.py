@@ -11,6 +11,8 @@ from lect import LectError, Size
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import check_order
+from lect_kernel.language.indices import loop_index
+from lect_kernel.language.records import from_bytes
 from lect_kernel.language.scalar import Scalar, element_of, index, is_within, scalar, size_of, where
 
 
@@ -21,6 +23,10 @@ def compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any = Non
     and is an error unless `np.where` discards what was read. The element type is `dtype`, or else
     that of the formula's result.
     """
+    return lect.with_lookup_tables(formula, lambda formula: _compute(shape, formula, dtype))
+
+
+def _compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any) -> lect.Tensor:
     emitter = Emitter(lect.Builder.current().ir_context, checks_indices=True)
     with emitter:
         symbols = [emitter.symbol(extent) for extent in shape]
@@ -31,6 +37,13 @@ def compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any = Non
             result = result.astype(element)
         emitter.give(result.value)
     region = lect.Region([emitter.block])
+    if emitter.record:
+        record, byte = emitter.record
+        if element is not record or byte.index != loop_index(len(shape)):
+            raise LectError(f"a formula can only move {record}; decode it first")
+        shape = [*shape, record.dtype.itemsize]
+        data = ops.compute(*emitter.captured, shape=shape, element=record.carrier, formula=region)
+        return from_bytes(data, element=record)
     return ops.compute(*emitter.captured, shape=shape, element=element, formula=region)  # type: ignore[no-any-return]
 
 

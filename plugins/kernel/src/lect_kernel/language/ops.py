@@ -55,6 +55,8 @@ def compute(
     """A tensor whose element at the indices `$0`, `$1`, ... is what `formula` gives."""
     if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
         raise LectError("its formula must have one argument for each operand")
+    if "V" in (element.kind, *[operand.element_type.kind for operand in operands]):
+        raise LectError("reads and gives records only as their bytes")
     result: lect.ShapedType = element.ir_context.foundation.tensor_type(shape, element)
     return result
 

@@ -13,6 +13,7 @@ from lect import ElementType, LectError, Size, Value, sizes
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter, common_lanes
 from lect_kernel.language.functions import FUNCTIONS, check_order, convert
+from lect_kernel.language.records import as_bytes
 
 UFUNCS: dict[Any, Callable[..., Scalar]] = {}
 ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -91,6 +92,8 @@ class Scalar:
         """The same number as an `element`, not rounded further than its carrier needs."""
         if element is self.element and self.size is None and self.emitter is Emitter.current():
             return self
+        if self.element.kind == "V" and element is not self.element:
+            raise LectError(f"{self.element} is not a number; decode it first")
         carrier = element.carrier
         known = np.int64(self.size) if isinstance(self.size, int) else self.literal
         if known is not None:
@@ -139,6 +142,11 @@ class Scalar:
 
     def __index__(self) -> NoReturn:
         raise LectError("a kernel's values are not known yet; to index an array, use lect.constant")
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise lect.UnknownElementsError(
+            "a kernel's values are not known yet; to index an array, use lect.constant"
+        )
 
     def __repr__(self) -> str:
         return f"<Scalar {self.element if self.size is None else self.size}>"
@@ -301,6 +309,11 @@ def element_of(tensor: lect.Tensor, key: Sequence[Any], checked: bool = True) ->
     emitter = Emitter.current()
     if len(key) != tensor.ndim:
         raise LectError(f"an element of {tensor.type} has {tensor.ndim} indices, not {len(key)}")
+    if tensor.element_type.kind == "V":
+        byte = index(emitter.byte_of(tensor.element_type))
+        return Scalar(
+            element_of(as_bytes(tensor), [*key, byte], checked).value, tensor.element_type
+        )
     if not emitter.checks_indices:
         source, offsets = emitter.capture(tensor), tuple([as_size(part) for part in key])
         result = emitter.type(tensor.element_type, emitter.lanes_of(*offsets))

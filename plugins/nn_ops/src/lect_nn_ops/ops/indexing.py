@@ -94,7 +94,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 @NnDialect.op
 def concat(*parts: Tensor, axis: int = 0) -> Tensor:
     """The parts, one after another along `axis`."""
-    common_element(*parts)
+    common_element(*parts, kinds="biufcV")
     axis = normalize_axis(axis, parts[0].ndim)
     message = f"cannot join the shapes {[list(x.shape) for x in parts]} along axis {axis}"
     shape = list(parts[0].shape)

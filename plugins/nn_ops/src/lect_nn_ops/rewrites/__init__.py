@@ -2,6 +2,7 @@
 
 from lect_nn_ops.rewrites import (  # noqa: F401
     attention,
+    blocks,
     broadcasts,
     casts,
     channel_shuffle,

@@ -13,6 +13,7 @@ from lect_kernel.compiler.bufferize.reuse import assign_slots
 from lect_kernel.compiler.functions import Functions, require_stage, types_of
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language.ops import call
+from lect_kernel.language.records import alias_bytes
 
 
 def bufferize(program: lect.Program) -> None:
@@ -25,6 +26,9 @@ def bufferize(program: lect.Program) -> None:
 
 
 def _bufferize_block(block: lect.Block, statics: StaticValues) -> None:
+    for op in block:
+        if op.definition is alias_bytes:  # A launch takes any buffer as plain memory.
+            op.replace_with(op.operands)
     constants, setup, ends = [], [], []
     runs: list[list[Operation]] = [[]]
     for op in block:

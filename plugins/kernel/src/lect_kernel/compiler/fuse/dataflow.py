@@ -17,6 +17,7 @@ from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
 from lect_kernel.language.functions import fills_dtype
 from lect_kernel.language.indices import own_indices
+from lect_kernel.language.records import alias_bytes
 
 MAX_DEPTH = 40
 """Formulas inside one another, which bounds both recursion and a kernel's size."""
@@ -46,7 +47,7 @@ class Dataflow:
                 self.materialized.update(op.operands)
                 if op.definition is ops.materialize:
                     op.replace_with(op.operands)
-            else:
+            elif op.definition is not alias_bytes:
                 require_stage(op, op.has(lect.ConstantLike), "lower")
 
     def _visit_invocation(self, op: Operation, function: Operation) -> None:

@@ -21,6 +21,7 @@ from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.ops import Origin, host, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
+from lect_kernel.language.records import alias_bytes, from_bytes
 
 _MAX_NESTING = 100
 
@@ -34,6 +35,9 @@ def lower(program: lect.Program, target: str, machine: Machine) -> None:
     results = _Caller(lowering, lowered).block(main, {a: a for a in main.arguments}, None, 0)
     assert main.terminator is not None
     main.terminator.set_operands(results)
+    for records in lowering.record_bytes:
+        if records.op and not records.is_used:
+            records.op.erase()
     for op in reversed(main):
         if op is not main.terminator:
             op.erase()
@@ -48,6 +52,8 @@ class _Lowering:
         self.ir_context, self.target, self.machine = program.ir_context, target, machine
         self.functions = Functions(program)
         self.statics = StaticValues(self.functions)
+        self.record_bytes: _Values = {}
+        """What each `from_bytes` was given, which kernels read in place of its result."""
         self._positions = {op: position for position, op in enumerate(program.walk())}
         self._bodies: dict[Hashable, lect.Block] = {}
         self._kernels: dict[Operation, lect.Attribute] = {}
@@ -108,7 +114,9 @@ class _Caller:
         self, op: Operation, values: _Values, source: Operation, depth: int
     ) -> Sequence[Value[Any]]:
         lowering, operands = self._lowering, [values[operand] for operand in op.operands]
-        if op.has(lect.ConstantLike) or op.definition is ops.materialize:
+        if op.definition is alias_bytes and operands[0] in lowering.record_bytes:
+            return [lowering.record_bytes[operands[0]]]
+        if op.has(lect.ConstantLike) or op.definition in (ops.materialize, alias_bytes):
             return self._clone(op, values, source)
         if assertion := op.interface(lect.AssertionLike):
             self._require(assertion.size, assertion.message, source)
@@ -130,7 +138,11 @@ class _Caller:
         kernel = kernel or op.ir_context.kernels("reference").choose(op)
         if kernel is None:
             raise op.error(f"has neither a body nor a kernel for {lowering.target}", LectError)
-        return self._host(op, kernel, values, source, depth)
+        results = self._host(op, kernel, values, source, depth)
+        if op.definition is from_bytes:
+            lowering.record_bytes[results[0]] = operands[0]
+            lowering.statics.update(results if constants else ())
+        return results
 
     def _clone(self, op: Operation, values: _Values, source: Operation) -> Sequence[Value[Any]]:
         copy = self._builder(source).clone(op, values)
