@@ -92,6 +92,8 @@ class _GuardedRunner:
             raise StrayAccessError(f"the kernel of {names} went past the {side} of a buffer")
         if frames and progress[1]:
             raise segment.launches[progress[0]].fault(int(progress[1]))
+        for output, tied in segment.ties.items():
+            arrays[segment.outputs[output]] = arrays[segment.inputs[tied]]
         return [np.array(arrays[buffer]) for buffer in segment.outputs]
 
     def _frame(self, launch, arrays, symbols, side):
@@ -100,7 +102,7 @@ class _GuardedRunner:
         for buffer in launch.inputs:
             if buffer not in arrays:
                 arrays[buffer] = guarded_copy(self.data[buffer], side)
-        for buffer in launch.outputs:
+        for buffer in set(launch.outputs) - arrays.keys():
             shape = [sizes.evaluate(extent, symbols) for extent in buffer.type.shape]
             arrays[buffer] = guarded(shape, buffer.type.element_type.dtype, side)
         workspace = guarded([sizes.evaluate(workspace_bytes(code), symbols)], np.uint8, side)

@@ -55,7 +55,7 @@ class SegmentRunner:
         arena = self.take_arena()
         try:
             call = self.call_for(arena, symbols)
-            outputs = [make() for make in call.makers]
+            outputs = self._outputs(call, inputs)
             if failed := call.frame.run((*inputs, *outputs)):
                 self.fail(call.frame, failed)
             return outputs
@@ -69,13 +69,17 @@ class SegmentRunner:
         arena = self.take_arena()
         try:
             call = self.call_for(arena, symbols)
-            outputs = [make() for make in call.makers]
+            outputs = self._outputs(call, inputs)
             seconds = call.frame.profile((*inputs, *outputs))
             if call.frame.words[0]:  # A fault: only a plain run says in which launch.
                 self.fail(call.frame, call.frame.run((*inputs, *outputs)))
             return outputs, seconds
         finally:
             self.idle.append(arena)
+
+    def _outputs(self, call: PreparedCall, inputs: Sequence[Array]) -> list[Array]:
+        ties = self.segment.ties
+        return [inputs[ties[at]] if at in ties else make() for at, make in enumerate(call.makers)]
 
     def take_arena(self) -> Arena:
         try:

@@ -103,7 +103,7 @@ class SegmentRunner:
 
     def __call__(self, inputs: Sequence[CudaTensor], symbols: Mapping[str, int]) -> list[Any]:
         call, stream = self._call_for(symbols), current_stream.get()
-        arena, outputs = self._allocate(call, stream)
+        arena, outputs = self._allocate(call, inputs, stream)
         key = call, self._addresses(arena, inputs, outputs)
         if (run := self._graphs.get(key)) is None:
             run = functools.partial(self._enqueue, *key)
@@ -142,17 +142,24 @@ class SegmentRunner:
     ) -> tuple[list[CudaTensor], list[float]]:
         """The outputs, and each launch's seconds."""
         call, stream = self._call_for(symbols), current_stream.get()
-        arena, outputs = self._allocate(call, stream)
+        arena, outputs = self._allocate(call, inputs, stream)
         launches = self._launches(call, self._addresses(arena, inputs, outputs), stream.handle)
         seconds = self._device.time(launches, stream.handle)
         self._check(call, arena)
         return outputs, seconds
 
-    def _allocate(self, call: SizedSegment, stream: Stream) -> tuple[Allocation, list[CudaTensor]]:
+    def _allocate(
+        self, call: SizedSegment, inputs: Sequence[CudaTensor], stream: Stream
+    ) -> tuple[Allocation, list[CudaTensor]]:
         # The arena goes first, as the outputs may stay with the caller and so move.
-        return Allocation.allocate(self._device, call.arena_bytes, stream), [
-            CudaTensor._empty(self._device, shape, buffer.type.element_type.dtype)
-            for shape, buffer in zip(call.shapes, self.segment.outputs, strict=True)
+        arena, ties = Allocation.allocate(self._device, call.arena_bytes, stream), self.segment.ties
+        return arena, [
+            inputs[ties[at]]
+            if at in ties
+            else CudaTensor._empty(self._device, shape, buffer.type.element_type.dtype)
+            for at, (shape, buffer) in enumerate(
+                zip(call.shapes, self.segment.outputs, strict=True)
+            )
         ]
 
     def _addresses(

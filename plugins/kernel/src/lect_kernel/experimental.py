@@ -22,6 +22,7 @@ from lect_kernel.language.memory import Memory, fold, memory, scratch
 from lect_kernel.language.records import as_bytes, from_bytes
 from lect_kernel.language.routines import Gemm, call, gemm
 from lect_kernel.language.scalar import apply, as_size, where
+from lect_kernel.language.updates import update, write_slice
 
 __all__ = [
     "Accumulator",
@@ -53,7 +54,9 @@ __all__ = [
     "scratch",
     "shuffle",
     "typical",
+    "update",
     "vectors",
     "when",
     "where",
+    "write_slice",
 ]

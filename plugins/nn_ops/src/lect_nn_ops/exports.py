@@ -129,7 +129,7 @@ from lect_nn_ops.ops.reductions import (
 )
 from lect_nn_ops.ops.resize import resize
 from lect_nn_ops.ops.sampling import grid_sample, sample
-from lect_nn_ops.ops.scatter import scatter_elements, scatter_nd
+from lect_nn_ops.ops.scatter import scatter_elements, scatter_nd, update_slice
 from lect_nn_ops.ops.signal import dft, stft
 from lect_nn_ops.ops.sorting import argsort, sort, top_k
 from lect_nn_ops.ops.sums import add_n, cumprod, cumsum, elementwise_add
@@ -299,4 +299,5 @@ __all__ = [
     "trunc",
     "trunc_divide",
     "unique",
+    "update_slice",
 ]

@@ -13,6 +13,7 @@ one definition. What the function holds tells how far it has come:
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import lect
 from lect import LectError, Region, Size, Tensor, Value
@@ -23,6 +24,7 @@ __all__ = [
     "EndsSegment",
     "KernelDialect",
     "Origin",
+    "destination",
     "host",
     "invoke",
     "parallel",
@@ -54,12 +56,20 @@ def invoke(
     origins: Sequence[Origin],
     assists: Sequence[Origin] | None = None,
     faults: Sequence[Origin] | None = None,
+    tied: bool | None = None,
+    mutable: bool | None = None,
 ) -> list[Value]:
     """Runs a kernel, which sees the caller's sizes, to compute `origins` wholly or in part.
 
     `assists` are those of them whose loops another kernel has. Fault code n blames `faults[n - 1]`.
+    A `tied` one updates its last operand. A `mutable` result will be updated, so is never static.
     """
     return []
+
+
+def destination(op: lect.Operation) -> Value[Any] | None:
+    """The operand that an invocation's result is tied to."""
+    return op.operands[-1] if op.definition is invoke and "tied" in op.attributes else None
 
 
 class EndsSegment(lect.Interface):
@@ -97,6 +107,8 @@ def stage(
 
 
 @KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])
-def parallel(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Value]:
-    """Runs `body` for each task, on the flat storage of the operands and the results."""
+def parallel(
+    *operands: Tensor, tasks: Size, work: Size, tied: bool | None = None, body: Region
+) -> list[Value]:
+    """A `kernel.launch` on the flat storage of the operands and the results."""
     return []

@@ -9,6 +9,7 @@ import lect
 from lect import LectError
 from lect_kernel.compiler.backend import Backend
 from lect_kernel.compiler.bufferize.accessors import KernelCode, Plan
+from lect_kernel.compiler.bufferize.in_place import insert_copies
 from lect_kernel.compiler.bufferize.segments import bufferize
 from lect_kernel.compiler.fuse.outlining import fuse
 from lect_kernel.compiler.lower.lowering import lower
@@ -77,6 +78,7 @@ class Fuse(_TargetPass):
 
     def run(self, program: lect.Program, target: str | None) -> bool:
         fuse(program, self._on_scheduled)
+        insert_copies(program)
         return True
 
 

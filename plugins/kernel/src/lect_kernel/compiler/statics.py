@@ -26,7 +26,8 @@ class StaticValues(set[Value]):
         if op.has(lect.ConstantLike):
             is_static = isinstance(op.result.type, lect.ShapedType)
         elif op.definition is invoke:
-            is_static = self.issuperset(op.operands) and not self._has_free_sizes(op)
+            is_static = self.issuperset(op.operands) and "mutable" not in op.attributes
+            is_static = is_static and not self._has_free_sizes(op)
         else:
             is_static = op.definition in _ALIASES and self.issuperset(op.operands)
         if is_static:

@@ -33,15 +33,22 @@ def launch(
     reads a result, it must give each element one value only, however often: the elementwise ops
     that follow then run inside its writes. `work` is a rough count of cycles on one thread.
     """
+    captured, count, region = trace_tasks(body, results, tasks)
+    tensors = ops.launch(*captured, tasks=count, work=work, body=region, results=results)
+    return tensors[0] if len(results) == 1 else tensors
+
+
+def trace_tasks(
+    body: Callable[..., None], results: Sequence[lect.ShapedType], tasks: Sequence[Size]
+) -> tuple[list[lect.Value], Size, lect.Region]:
+    """What a loop kernel reads, the number of its tasks, and its body."""
     emitter = Emitter(lect.Builder.current().ir_context)
     count = sizes.product(tasks)
     with emitter:
         outputs = [Memory(lect.Value(type, emitter.block)) for type in results]
         body(*outputs, *map(index, unflatten(sizes.symbol(TASK, count), tasks)))
     emitter.block.arguments += tuple(output.value for output in outputs)
-    region = lect.Region([emitter.block])
-    tensors = ops.launch(*emitter.captured, tasks=count, work=work, body=region, results=results)
-    return tensors[0] if len(results) == 1 else tensors
+    return list(emitter.captured), count, lect.Region([emitter.block])
 
 
 def unflatten(flat: Any, shape: Sequence[Size]) -> list[Any]:

@@ -153,8 +153,13 @@ def _is_a_formula(op: lect.Operation) -> None:
 
 
 @KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])
-def launch(*operands: Tensor, tasks: Size, work: Size, body: Region) -> list[Value]:
-    """Runs `body`, whose arguments are the operands and the results, for each task."""
+def launch(
+    *operands: Tensor, tasks: Size, work: Size, tied: bool | None = None, body: Region
+) -> list[Value]:
+    """Runs `body`, whose arguments are the operands and the results, for each task.
+
+    If `tied`, its one result starts as the last operand, which has no argument of its own.
+    """
     return []
 
 

@@ -141,9 +141,12 @@ class PlanExecutable(lect.Executable):
         fresh: set[Value] = set()
         for op, dying in self._schedules[block]:
             if segment := self.plan.segments.get(op):
+                for value in {op.operands[at] for at in segment.ties.values()} - fresh:
+                    values[value] = self.backend.copy(values[value])
                 results = self._run_segment(segment, values, symbols, stopwatch)
                 fresh.update(op.results)
             else:
+                fresh.difference_update(op.operands)  # Its results may be views of those.
                 results = self._run_host_op(op, values, symbols, stopwatch)
             values.update(zip(op.results, results, strict=True))
             for value in dying:

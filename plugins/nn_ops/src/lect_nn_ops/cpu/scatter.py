@@ -1,4 +1,4 @@
-"""Scatters: a copy, then the updates in order. One task does it all, since places may repeat."""
+"""Scatters, in place. Updates that may meet belong to one task, which applies them in order."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 import lect
+import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
-from lect_kernel.contraction import grid
+from lect_kernel.contraction import ceil_div, grid
 from lect_nn_ops.generic.lines import is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth, wrapped
@@ -19,6 +20,8 @@ from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import normalize_axis, replaced
 
 _LANES = 16
+_COLUMNS_A_TASK = 256
+_CYCLES_AN_INDEX = 4
 COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "none": lambda old, new: new,
     "add": np.add,
@@ -37,61 +40,68 @@ def checked(index: Scalar, extent: Size) -> Iterator[Size]:
         yield kx.as_size(position, extent)
 
 
-def needs_widening(x: Tensor, reduction: str) -> bool:
-    """A place may be updated many times, and must round only once."""
+def checked_row(
+    indices: Tensor, row: Sequence[Any], shape: Sequence[Size], found: Sequence[Size] = ()
+) -> Iterator[Sequence[Size]]:
+    """`checked` for `indices[row]`, which has an index for each axis of `shape`."""
+    if len(found) == len(shape):
+        yield found
+        return
+    for position in checked(kx.memory(indices)[*row, len(found)], shape[len(found)]):
+        yield from checked_row(indices, row, shape, [*found, position])
+
+
+def rounding_once(scatter: Callable[[Tensor], Tensor], x: Tensor, reduction: str) -> Tensor:
+    """`scatter(x)`, in f32 if a place of a narrower float may be summed into many times."""
     element = x.element_type
-    return reduction in ("add", "mul") and element.kind == "f" and element.carrier is not element
-
-
-def _scattered(
-    x: Tensor, updates: Tensor, reduction: str, offset: Callable[..., Iterator[Size]]
-) -> Tensor:
-    """Each row of the updates goes to the `offset` in the flat result that its indices give."""
-    if needs_widening(x, reduction):
-        return _scattered(widened(x), widened(updates), reduction, offset).astype(x.element_type)
-    flat, (*rows, width) = x.ravel(), updates.shape
-
-    def task(result: kx.Memory) -> None:
-        for i, mask in kx.vectors(flat.size, _LANES):
-            result.write([i], kx.memory(flat).read([i], mask), mask)
-        for _ in kx.when(scalar(width) > 0):
-            for row in grid(rows):
-                for start in offset(*row):
-                    for i, mask in kx.vectors(width, 1 if width == 1 else _LANES):
-                        # Even a plain write reads first, which tells the fuser that places repeat.
-                        old = result.read([start + i], mask)
-                        new = kx.memory(updates).read([*row, i], mask)
-                        result.write([start + i], COMBINE[reduction](old, new), mask)
-
-    return kx.launch(task, flat.type, tasks=[], work=x.size + updates.size).reshape(x.shape)
+    if reduction in ("add", "mul") and element.kind == "f" and element.carrier is not element:
+        return scatter(widened(x)).astype(element)
+    return scatter(x)
 
 
 @lect.traced
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str
 ) -> Tensor:
+    """Updates can meet only along `axis`, so a task takes whole lines: adjacent ones, if any."""
     axis = normalize_axis(axis, x.ndim)
+    extents = [*replaced(indices.shape, axis, 1), 1]
+    last = max(x.ndim - 1, axis + 1)
 
-    def offset(*at: Scalar) -> Iterator[Size]:
-        for position in checked(kx.memory(indices)[at], x.shape[axis]):
-            yield sizes.flat_index(replaced([*map(kx.as_size, at)], axis, position), x.shape)
+    def task(result: kx.Memory, *block: Scalar) -> None:
+        start = block[last] * _COLUMNS_A_TASK
+        for k in kx.loop(indices.shape[axis]):
+            for column in kx.loop(kx.minimum(extents[last] - start, _COLUMNS_A_TASK)):
+                at = replaced(replaced(block, last, start + column), axis, k)[: x.ndim]
+                for position in checked(kx.memory(indices)[*at], x.shape[axis]):
+                    place = replaced(at, axis, position)
+                    result[*place] = COMBINE[reduction](result[*place], kx.memory(updates)[*at])
 
-    return _scattered(x, updates[..., None], reduction, offset)
+    tasks = replaced(extents, last, ceil_div(extents[last], _COLUMNS_A_TASK))
+    work = updates.size * _CYCLES_AN_INDEX
+    return rounding_once(lambda x: kx.update(task, x, tasks=tasks, work=work), x, reduction)
 
 
 @lect.traced
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -> Tensor:
-    depth = index_depth(indices, x.ndim)
+    """Any two rows of the updates can meet, so a task takes the same columns of them all."""
+    depth, rows = index_depth(indices, x.ndim), indices.shape[:-1]
     width = sizes.product(x.shape[depth:])
+    flat = updates.reshape(*rows, width)
 
-    def offset(*at: Scalar, found: Sequence[Size] = ()) -> Iterator[Size]:
-        if len(found) == depth:
-            yield sizes.flat_index(found, x.shape[:depth]) * width
-            return
-        for position in checked(kx.memory(indices)[*at, len(found)], x.shape[len(found)]):
-            yield from offset(*at, found=[*found, position])
+    def task(result: kx.Memory, block: Scalar) -> None:
+        start = block * _COLUMNS_A_TASK
+        count = kx.minimum(width - start, _COLUMNS_A_TASK)
+        for row in grid(rows):
+            for found in checked_row(indices, row, x.shape[:depth]):
+                for i, mask in kx.vectors(count, 1 if width == 1 else _LANES):
+                    place = [*found, *kernel.unflatten(start + i, x.shape[depth:])]
+                    new = kx.memory(flat).read([*row, start + i], mask)
+                    result.write(place, COMBINE[reduction](result.read(place, mask), new), mask)
 
-    return _scattered(x, updates.reshape(*indices.shape[:-1], width), reduction, offset)
+    tasks = [ceil_div(width, _COLUMNS_A_TASK)]
+    work = sizes.product(rows) * (_CYCLES_AN_INDEX + width // 4)
+    return rounding_once(lambda x: kx.update(task, x, tasks=tasks, work=work), x, reduction)
 
 
 KERNELS = [

@@ -1,9 +1,9 @@
-"""Scatters. A thread owns a chunk of one line of the result: it copies that, then goes through
-the line's updates in order and applies those that land there. No two threads meet."""
+"""Scatters, in place. A thread owns a chunk of one line of the result: it goes through the line's
+updates in order, and applies those that land there. No two threads meet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,39 +14,39 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import ceil_div
-from lect_nn_ops.cpu.scatter import COMBINE, checked, needs_widening
-from lect_nn_ops.generic.lines import as_lines, is_real
+from lect_nn_ops.cpu.scatter import COMBINE, checked, checked_row, rounding_once
+from lect_nn_ops.generic.lines import is_real
 from lect_nn_ops.ops import scatter
 from lect_nn_ops.ops.indexing import index_depth
-from lect_nn_ops.ops.widening import widened
 from lect_nn_ops.shapes import normalize_axis
 
 _THREADS = 1 << 16
-_SHORTEST_STRETCH = 16
+_SHORTEST_CHUNK = 16
 
 
 def _scattered(
-    lines: Tensor, reduction: str, updates: Callable[[Scalar, Scalar], Iterator[tuple[Size, Any]]]
+    x: Tensor,
+    axes: range,
+    reduction: str,
+    updates: Callable[[Scalar, Scalar], Iterator[tuple[Size, Any]]],
 ) -> Tensor:
-    """`updates(row, column)` loops over the places and the values for one of the lines."""
-    if needs_widening(lines, reduction):
-        return _scattered(widened(lines), reduction, updates).astype(lines.element_type)
-    outer, extent, inner = lines.shape
-    wanted = sizes.minimum(_THREADS // (outer * inner + 1), extent // _SHORTEST_STRETCH)
+    """Lines run over `axes`. `updates(row, column)` loops over the places and values for one."""
+    shapes = x.shape[: axes.start], x.shape[axes.start : axes.stop], x.shape[axes.stop :]
+    outer, extent, inner = map(sizes.product, shapes)
+    wanted = sizes.minimum(_THREADS // (outer * inner + 1), extent // _SHORTEST_CHUNK)
     chunks = sizes.maximum(wanted, 1)
     length = ceil_div(extent, chunks)
 
     def task(result: kx.Memory, row: Scalar, chunk: Scalar, column: Scalar) -> None:
         start = chunk * length
-        for k in kx.loop(kx.minimum(extent - start, length)):
-            result[row, start + k, column] = kx.memory(lines)[row, start + k, column]
         for place, new in updates(row, column):
             for _ in kx.when((start <= place) & (start + length > place)):
-                # Even a plain write reads first, which tells the fuser that places repeat.
-                old = result[row, place, column]
-                result[row, place, column] = COMBINE[reduction](old, new)
+                parts = map(kernel.unflatten, (row, place, column), shapes)
+                at = [index for part in parts for index in part]
+                result[*at] = COMBINE[reduction](result[*at], new)
 
-    return kx.launch(task, lines.type, tasks=[outer, chunks, inner], work=lines.size)
+    tasks = [outer, chunks, inner]
+    return rounding_once(lambda x: kx.update(task, x, tasks=tasks, work=x.size), x, reduction)
 
 
 @lect.traced
@@ -67,7 +67,7 @@ def scatter_elements(
                 for place in checked(kx.memory(indices)[at], x.shape[axis]):
                     yield place, kx.memory(updates)[at]
 
-    return _scattered(as_lines(x, axis), reduction, of_line).reshape(x.shape)
+    return _scattered(x, range(axis, axis + 1), reduction, of_line)
 
 
 @lect.traced
@@ -76,20 +76,12 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
     count, width = sizes.product(indices.shape[:-1]), sizes.product(x.shape[depth:])
     tuples, rows = indices.reshape(count, depth), updates.reshape(count, width)
 
-    def places(k: Scalar, found: Sequence[Size]) -> Iterator[Size]:
-        if len(found) == depth:
-            yield sizes.flat_index(found, x.shape[:depth])
-            return
-        for position in checked(kx.memory(tuples)[k, len(found)], x.shape[len(found)]):
-            yield from places(k, [*found, position])
-
     def of_line(_: Scalar, column: Scalar) -> Iterator[tuple[Size, Any]]:
         for k in kx.loop(count):
-            for place in places(k, []):
-                yield place, kx.memory(rows)[k, column]
+            for found in checked_row(tuples, [k], x.shape[:depth]):
+                yield sizes.flat_index(found, x.shape[:depth]), kx.memory(rows)[k, column]
 
-    lines = x.reshape(1, sizes.product(x.shape[:depth]), width)
-    return _scattered(lines, reduction, of_line).reshape(x.shape)
+    return _scattered(x, range(depth), reduction, of_line)
 
 
 KERNELS = [

@@ -1,4 +1,4 @@
-"""Ops that give a copy of a tensor with some elements changed.
+"""Ops that give a tensor with some elements changed: in place, where it is not needed again.
 
 Updates apply in row-major order, so that of several for one place the last stays, unless a
 `reduction` combines them all with what was there. Indices are as for `gather`.
@@ -9,10 +9,11 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 import lect
-from lect import Tensor
+from lect import Size, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.indexing import index_depth, require_element_indices
-from lect_nn_ops.shapes import common_element, normalize_axis, require_shape
+from lect_nn_ops.ops.indexing import concat, index_depth, require_element_indices
+from lect_nn_ops.ops.views import narrowed
+from lect_nn_ops.shapes import common_element, normalize_axis, replaced, require_shape
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
 
@@ -39,3 +40,17 @@ def scatter_nd(
     slice_shape = x.shape[index_depth(indices, x.ndim) :]
     require_shape(updates.shape, [*indices.shape[:-1], *slice_shape], "the updates")
     return x.type
+
+
+@NnDialect.op
+def update_slice(x: Tensor, update: Tensor, *, start: Size = 0, axis: int = 0) -> Tensor:
+    """x, with `update` in place of as many of its elements from `start` along `axis`."""
+    common_element(x, update)
+    axis = normalize_axis(axis, x.ndim)
+    count = update.shape[axis] if update.ndim == x.ndim else 1
+    require_shape(update.shape, replaced(x.shape, axis, count), "the update")
+    end, extent = start + count, x.shape[axis]
+    for room in (start, extent - end):
+        lect.require(room, f"{count} elements from {start} do not fit into {extent}")
+    before, after = narrowed(x, axis, 0, start), narrowed(x, axis, end, extent - end)
+    return concat(before, update, after, axis=axis)

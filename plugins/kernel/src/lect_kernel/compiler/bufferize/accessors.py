@@ -139,6 +139,9 @@ class Segment:
     def __init__(self, op: Operation, owner: Plan) -> None:
         self.op, self.inputs, self.outputs = op, op.operands, op.results
         self.is_setup = op.definition is plan.setup
+        ties = enumerate(op.attribute("ties", ()))
+        self.ties: dict[int, int] = {at: tied for at, tied in ties if tied is not None}
+        """For the position of each output that is an input updated in place, that of the input."""
         self.statics = op.regions[0].captures()
         """The constants and the results of the setup that it reads."""
         self.guards: list[lect.AssertionLike] = []

@@ -21,11 +21,12 @@ class PlanDialect(lect.Dialect):
 
 
 @PlanDialect.op(traits=[Unchecked, lect.NoTerminator])
-def segment(*inputs: Tensor, body: Region) -> list[Value]:
+def segment(*inputs: Tensor, ties: Sequence[int | None] | None = None, body: Region) -> list[Value]:
     """One native call, which checks all its guards and then runs its launches in order.
 
     The arguments of `body` are the buffers of the inputs and of the results. It uses constants and
-    the results of `plan.setup` directly.
+    the results of `plan.setup` directly. `ties` gives, for each result, the input whose buffer it
+    takes over and updates, if any. The caller must hold the only reference to such an input.
     """
     return []
 
@@ -59,7 +60,11 @@ def launch(
     origins: Sequence[Origin],
     assists: Sequence[Origin] | None = None,
     faults: Sequence[Origin] | None = None,
+    tied: bool | None = None,
 ) -> None:
-    """A `kernel.invoke` that reads the first `inputs` of its buffers, and writes the others."""
+    """A `kernel.invoke` that reads the first `inputs` of its buffers, and writes the others.
+
+    A `tied` one changes a part of a buffer that is filled already.
+    """
     if not 0 <= inputs < len(buffers):
         raise LectError(f"cannot read {inputs} of {len(buffers)} buffers and write the others")

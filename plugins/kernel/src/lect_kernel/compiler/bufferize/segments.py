@@ -9,7 +9,7 @@ import lect
 from lect import Operation, Value
 from lect_kernel.compiler import ops
 from lect_kernel.compiler.bufferize import plan
-from lect_kernel.compiler.bufferize.reuse import assign_slots
+from lect_kernel.compiler.bufferize.reuse import assign_slots, tied_roots
 from lect_kernel.compiler.functions import Functions, require_stage, types_of
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language.ops import call
@@ -78,10 +78,16 @@ def _append_segment(
     outputs: Sequence[Value[Any]],
 ) -> Sequence[Value[Any]]:
     """Replaces invocations and guards with a segment, and gives its results."""
-    ctx, body = run[0].ir_context, lect.Block(types_of([*inputs, *outputs]))
-    buffers = dict(zip([*inputs, *outputs], body.arguments, strict=True))
     invokes = [op for op in run if op.definition is ops.invoke]
-    slots = assign_slots(invokes, set(outputs))
+    roots, positions = tied_roots(invokes), {value: at for at, value in enumerate(inputs)}
+    # An input that is updated comes back as a result, used or not: that tells the caller.
+    updated = {root: value for value, root in roots.items() if root in positions}
+    outputs = list(dict.fromkeys([*outputs, *updated.values()]))
+    stored = [roots.get(value, value) for value in outputs]
+    ctx, body = run[0].ir_context, lect.Block(types_of([*inputs, *outputs]))
+    buffers = dict(zip(stored, body.arguments[len(inputs) :], strict=True))
+    buffers |= dict(zip(inputs, body.arguments, strict=False))
+    slots = assign_slots(invokes, set(stored))
     for op in run:
         if op.definition is not ops.invoke:
             body.insert(op)
@@ -92,10 +98,13 @@ def _append_segment(
                 buffers[value] = create(
                     plan.allocate, (), [value.type], {"slot": slots[value]}
                 ).result
-        operands = [buffers.get(value, value) for value in (*op.operands, *op.results)]
-        create(plan.launch, operands, (), {**op.attributes, "inputs": len(op.operands)})
+        used = op.operands if ops.destination(op) else (*op.operands, *op.results)
+        operands = [buffers.get(roots.get(value, value), value) for value in used]
+        attributes = {**op.attributes, "inputs": len(used) - len(op.results), "mutable": None}
+        create(plan.launch, operands, (), attributes)
     at_end = lect.Builder(ctx, block, location=lect.Location())
-    results = at_end.create(kind, inputs, types_of(outputs), None, [lect.Region([body])]).results
+    ties = {"ties": [positions.get(value) for value in stored]} if updated else None
+    results = at_end.create(kind, inputs, types_of(outputs), ties, [lect.Region([body])]).results
     for old, new in zip(outputs, results, strict=True):
         old.replace_with(new)
     for op in reversed(invokes):

@@ -12,7 +12,7 @@ from lect_kernel.compiler.functions import add_guard, constant_of, require_stage
 from lect_kernel.compiler.fuse.composition import compose, has_outgrown
 from lect_kernel.compiler.fuse.facts import Facts
 from lect_kernel.compiler.fuse.formula import Formula
-from lect_kernel.compiler.ops import EndsSegment, invoke
+from lect_kernel.compiler.ops import EndsSegment, destination, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
 from lect_kernel.language.functions import fills_dtype
@@ -34,6 +34,8 @@ class Dataflow:
         """For each invocation, in order, the one op of its callee."""
         self.formulas: dict[Operation, Formula] = {}
         self.materialized: set[Value] = set()
+        self.destinations: dict[Operation, Value[Any]] = {}
+        """For each update, the operand that it is tied to, which fusion takes off it."""
         self._facts = Facts()
         self._required: set[Size] = set()
         self._analysed: dict[Operation, Formula] = {}
@@ -59,6 +61,10 @@ class Dataflow:
             op.set_operands([self._laid_out(operand) for operand in op.operands])
             self.materialized.update(op.operands)
         elif kernel.definition is ops.launch:
+            if (updated := destination(op)) is not None:
+                op.set_operands(op.operands[:-1])
+                self.destinations[op] = updated
+                self.materialized.update([updated, *self._earlier_reads(updated, op)])
             self.materialized.update(v for v in op.operands if not self._keeps_rows(v))
         else:
             if kernel not in self._analysed:
@@ -66,6 +72,21 @@ class Dataflow:
                 for peak in self._analysed[kernel].peaks:
                     self._require(2**63 - 1 - peak, "an index would not fit in 64 bits", op)
             self.formulas[op] = self._analysed[kernel]
+
+    def _earlier_reads(self, value: Value[Any], update: Operation) -> Iterator[Value[Any]]:
+        """What to store, so that no read of a value moves past its update and forces a copy."""
+        if value in self.statics or value.other_user(self.kernels):
+            return
+        views = [value]
+        for view in views:
+            if view is not value and (view.other_user(self.kernels) or update in view.users):
+                yield view
+                continue
+            for reader in view.users:
+                if self.is_view(reader):
+                    views.append(reader.result)
+                elif reader is not update:
+                    yield from reader.results
 
     def _require(self, size: Size, message: str, op: Operation) -> None:
         if size not in self._required and not sizes.nonnegative(size):

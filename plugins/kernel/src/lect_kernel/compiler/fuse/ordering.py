@@ -46,7 +46,8 @@ class _Ordering:
 
     def add_cluster(self, signature: FusionSignature) -> None:
         if signature.cluster.launch or signature.cluster.root not in self._flow.formulas:
-            self._launch(signature.inputs)
+            is_update = signature.cluster.root in self._flow.destinations
+            self._launch(list(self._open) if is_update else signature.inputs)
             self.items.append(signature)
             return
         if signature.key not in self._bodies:

@@ -95,7 +95,9 @@ class _Outliner:
             op = create(ops.parallel, block.arguments, types, launch.attributes, regions)
             return op.results, body.faults
 
-        self._invoke(signature.key, fill, signature.inputs, cluster.results, signature.ops)
+        updated = self._flow.destinations.get(cluster.root)
+        inputs = signature.inputs if updated is None else [*signature.inputs, updated]
+        self._invoke(signature.key, fill, inputs, cluster.results, signature.ops)
 
     def _add_stages(self, group: StageGroup) -> None:
         results = [stage.result for stage in group.stages]
@@ -139,6 +141,7 @@ class _Outliner:
             "origins": origins,
             "assists": [o for o in origins if o in self._looping and o not in looping] or None,
             "faults": [_origin(fused[position]) for position in faults] or None,
+            "tied": fused[0] in self._flow.destinations or None,
         }
         at_end = lect.Builder(self._functions.ir_context, self._block, location=fused[0].location)
         invocation = at_end.create(ops.invoke, inputs, types_of(results), attributes)

@@ -132,7 +132,7 @@ class _Clustering:
 
     def _takes_epilogue(self, op: Operation, uses: list[_Use]) -> bool:
         flow = self._flow
-        if len(uses) != 1 or not flow.is_launch(op):
+        if len(uses) != 1 or not flow.is_launch(op) or op in flow.destinations:
             return False
         use, cluster = uses[0], self._clusters[uses[0].root]
         formulas = map(flow.formulas.get, (use.root, *cluster.inlined))

@@ -164,7 +164,11 @@ class _Caller:
         lowering = self._lowering
         for extent in dict.fromkeys(n for result in op.results for n in result.type.shape):
             self._require(extent, f"the size {extent} would be negative", source)
-        attributes = {"callee": lowering.outlined(op, source), "origins": [lowering.origin(source)]}
+        attributes = {
+            "callee": lowering.outlined(op, source),
+            "origins": [lowering.origin(source)],
+            "tied": op.attribute("tied"),
+        }
         invocation = self._builder(source).create(
             invoke, operands, types_of(op.results), attributes
         )
