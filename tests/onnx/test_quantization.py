@@ -179,6 +179,17 @@ def test_the_block_formats_of_gguf(format, size):
     np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
 
 
+def test_packed_weights_become_a_constant_of_blocks():
+    node = 'DequantizePacked<format = "gguf:q4_0", shape = [512, 512]>'
+    model = parse(f"g () => (float[512, 512] y) {{ y = {node}(x) }}", 29)
+    model.graph.initializer.append(numpy_helper.from_array(integers(np.uint8, 512 * 16 * 18), "x"))
+    program = lect_onnx.from_model(model)
+    lect.apply_passes(program, "canonicalize")
+    constant, decoding, _ = program.main.block
+    assert str(constant.result.type) == "tensor<512x16x!gguf.q4_0>"
+    assert decoding.name == "nn.decode_blocks"
+
+
 def test_other_block_formats_and_wrong_lengths_are_refused():
     with pytest.raises(lect_onnx.UnsupportedError, match="'gguf:iq1_s' is not supported"):
         lect_onnx.from_model(unpacking("iq1_s", 50, 256))

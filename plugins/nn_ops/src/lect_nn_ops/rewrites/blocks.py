@@ -1,11 +1,13 @@
-"""An embedding look-up picks its rows while they are still blocks, and decodes only those."""
+"""Rewrites that keep blocks packed. An embedding look-up decodes only the rows that it picks."""
 
 from __future__ import annotations
 
+import lect
 from lect import Operation, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.blocks import decode_blocks
+from lect_nn_ops.ops.blocks import as_blocks, decode_blocks
 from lect_nn_ops.ops.indexing import gather
+from lect_nn_ops.ops.views import reshape
 from lect_nn_ops.rewrites.operands import producer, rebuilt
 
 
@@ -16,3 +18,13 @@ def gather_before_decoding(op: Operation) -> Tensor | None:
     if decoding is None or op.attribute("axis") in (-1, rank - 1):
         return None
     return decode_blocks(rebuilt(op, [decoding.operands[0], indices]))
+
+
+@NnDialect.rewrite(as_blocks)
+def constant_bytes_are_constant_blocks(op: Operation) -> Tensor | None:
+    (data,) = op.operands
+    reshaping = producer(data, reshape)  # Of a large constant, which folding leaves alone.
+    array = (reshaping.operands[0] if reshaping else data).constant
+    if array is None:
+        return None
+    return lect.constant(array.reshape(data.type.shape), op.attribute("format"))
