@@ -8,6 +8,8 @@ import onnx
 import pytest
 
 import lect
+import lect_gguf
+import lect_nn_ops as nn
 import lect_onnx
 from lect_cli.origins import Origins, name_of, ops_of
 from lect_cli.peak import Peak
@@ -87,3 +89,17 @@ def test_it_says_if_onnx_runtime_is_missing(command, network, monkeypatch):
 @pytest.mark.parametrize("seconds", ["nan", "inf", "-1"])
 def test_a_time_that_would_never_pass_is_refused(command, network, seconds):
     assert "--seconds" in command(f"bench {network} --seconds {seconds}", 2).stderr
+
+
+def test_it_says_when_compressed_weights_are_expanded(command):
+    q8_0 = lect_gguf.Q8_0.get(lect.IrContext.instance())
+    blocks = q8_0.quantize(np.ones((64, 64 * 5)))
+
+    def model(x):
+        return nn.conv(x, nn.decode_blocks(lect.constant(blocks, q8_0)).reshape(64, 64, 5))
+
+    lect.save(lect.trace(model, np.ones((1, 64, 9), np.float32)), "model.mlir")
+    (entry,) = json.loads(command(f"bench model.mlir {QUICK} --json").stdout)["expanded_weights"]
+    assert "conv" in entry["op"]
+    assert (entry["packed_bytes"], entry["bytes"]) == (blocks.nbytes, 64 * 64 * 5 * 4)
+    assert "21,760 bytes are expanded to 81,920" in command(f"bench model.mlir {QUICK}").stdout

@@ -104,6 +104,12 @@ def test_an_outside_plugin(installed):
     assert "8 passed" in installed.run("pytest", plugin)
 
 
+def test_an_outside_weight_format(installed):
+    plugin = shutil.copytree(ROOT / "examples/lect-nf4", installed.folder / "lect-nf4")
+    installed.install("--no-build-isolation", plugin)
+    assert "3 passed" in installed.run("pytest", plugin)
+
+
 def test_a_new_plugin(installed):
     installed.run("lect", "new", "my-signal")
     installed.install("--no-build-isolation", "-e", "./my-signal[test]")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import lect
+import lect_gguf
 
 torch = pytest.importorskip("torch")
 F, assert_close = torch.nn.functional, torch.testing.assert_close
@@ -320,3 +321,16 @@ def test_custom_ops_take_every_form_of_operand_and_attribute(compiled):
     assert (len(ours.report.programs), ours.report.fallbacks) == (1, [])
     with pytest.raises(lect.LectError, match=r"nn\.if takes more than tensors"):
         custom_op(nn.if_)
+
+
+def test_the_option_quantize_rounds_matrices_and_embeddings(compiled):
+    model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.Linear(64, 24))
+    ids, before = torch.tensor([[3, 49, 0]]), model[1].weight.clone()
+    actual = compiled(model, quantize="gguf.q4_0")(ids)
+    assert torch.equal(model[1].weight, before)
+    q4_0 = lect_gguf.Q4_0.get(lect.IrContext.instance())
+    for layer in model:
+        layer.weight.copy_(torch.from_numpy(q4_0.dequantize(q4_0.quantize(layer.weight.numpy()))))
+    torch.testing.assert_close(actual, model(ids))
+    with pytest.raises(Exception, match="block format 'q4'"):
+        compiled(torch.sin, quantize="q4")(before)

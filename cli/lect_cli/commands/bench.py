@@ -92,6 +92,10 @@ def bench(
         times = time_calls(calls, seconds / 2)
         costs = time_steps(executable, inputs, seconds / 2)
     result |= {"seconds": times["lect"], "against": None, "peak": None, "kernels": []}
+    result["expanded_weights"] = [
+        {"op": e.op.name, "node": name_of(e.op), "packed_bytes": e.packed_bytes, "bytes": e.bytes}
+        for e in executable.expanded_weights
+    ]
     if against:
         result["against"] = {
             "name": against,
@@ -160,6 +164,14 @@ def _print(result: Mapping[str, Any], top: int) -> None:
         click.echo(
             f"\nMeasured peak: {figure(result['peak']['gflops'])} GFLOP/s in float32; "
             f"{figure(min(rates))} to {figure(max(rates))} GB/s, by the amount of data."
+        )
+    for op in dict.fromkeys(entry["op"] for entry in result["expanded_weights"]):
+        entries = [entry for entry in result["expanded_weights"] if entry["op"] == op]
+        packed, held = (sum(entry[key] for entry in entries) for key in ("packed_bytes", "bytes"))
+        nodes = _first([entry["node"] for entry in entries if entry["node"]], 1, ", ")
+        click.echo(
+            f"Weights of {packed:,} bytes are expanded to {held:,}, since no kernel of {op} "
+            f"reads them packed{f' ({nodes})' if nodes else ''}."
         )
     threads = f"{result['threads']} thread{'s' * (result['threads'] > 1)}"
     click.echo(f"A call takes {duration(result['seconds'])} on {result['target']}, {threads}.")

@@ -17,7 +17,7 @@ from lect.errors import (
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
 from lect.execution.kernels import Kernel, KernelTable, prepared, traced
-from lect.execution.steps import Step, StepCost
+from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
 from lect.foundation import Foundation
@@ -89,6 +89,7 @@ __all__ = [
     "ElementTypeLike",
     "Elementwise",
     "Executable",
+    "ExpandedWeights",
     "Format",
     "Foundation",
     "FunctionLike",

@@ -11,7 +11,7 @@ import numpy as np
 
 from lect.arrays.conversion import Array, as_array, check_values, match_shapes
 from lect.errors import InputError, LectError, LectTypeError, suggestion
-from lect.execution.steps import Step, StepCost
+from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.program import Program
@@ -65,6 +65,11 @@ class Executable(ABC):
     @property
     def steps(self) -> Sequence[Step]:
         """The kernels that a call runs, in order. Empty if the target does not tell."""
+        return ()
+
+    @property
+    def expanded_weights(self) -> Sequence[ExpandedWeights]:
+        """The compressed weights that were decoded at compile time, for want of a kernel."""
         return ()
 
     def profile(self, inputs: Sequence[Any] | Mapping[str, Any]) -> Mapping[Step, StepCost]:

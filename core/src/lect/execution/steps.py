@@ -38,3 +38,12 @@ class StepCost:
     seconds: float = 0.0
     flops: int = 0
     bytes: int = 0
+
+
+@dataclass(frozen=True)
+class ExpandedWeights:
+    """Compressed weights that an executable holds at a greater size, for the kernel of `op`."""
+
+    op: Operation
+    packed_bytes: int
+    bytes: int

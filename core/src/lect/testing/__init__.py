@@ -10,6 +10,7 @@ from lect.testing.comparison import (
     relative_error,
     round_to_precision,
 )
+from lect.testing.formats import check_format
 from lect.testing.ops import check_op
 from lect.testing.programs import check_text, run_and_check, run_and_check_shapes
 from lect.testing.targets import available_targets, copy_from_target, copy_to_target
@@ -20,6 +21,7 @@ __all__ = [
     "assert_close",
     "assert_relative_error",
     "available_targets",
+    "check_format",
     "check_op",
     "check_text",
     "copy_from_target",

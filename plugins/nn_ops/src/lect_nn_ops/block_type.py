@@ -14,12 +14,14 @@ import lect
 import lect_kernel as kernel
 from lect import DeclarationError, LectError, Location, Tensor
 from lect_nn_ops.block_fields import ByteReader, FieldRead, Fields, caller_outside, check_layout
+from lect_nn_ops.dialect import NnDialect
 
 __lect_library__ = True
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
 _RANDOM_SAMPLES = 30
+_CHUNK_VALUES = 1 << 17
 
 
 class BlockType(lect.ElementType):
@@ -93,31 +95,52 @@ class BlockType(lect.ElementType):
         """The `[..., K // size]` blocks for `[..., K]` floats, by `encode`."""
         if not self.can_encode:
             raise LectError(f"{self} has no `encode`, so it can be read but not written")
-        array = np.asarray(array, np.float32)
+        array = np.asarray(array)
         if not array.ndim or array.shape[-1] % self.size:
             shape = list(array.shape)
             raise LectError(f"{self} needs rows of whole blocks of {self.size}, not {shape}")
-        shape = [*array.shape[:-1], array.shape[-1] // self.size]
-        values = array.reshape(*shape, self.size)
-        values.flags.writeable = False
+        blocks = np.empty((*array.shape[:-1], array.shape[-1] // self.size), self.layout)
+        values = array.reshape(blocks.size, self.size)
+        for chunk in self._chunks(blocks.size):
+            blocks.ravel()[chunk] = self._encoded(values[chunk].astype(np.float32))
+        return blocks
+
+    def dequantize(self, blocks: Any) -> Any:
+        """The `[..., K]` f32 values of `[..., K // size]` blocks.
+
+        The reference computes those of an array. For a traced tensor, this is `decode_blocks`.
+        """
+        if isinstance(blocks, Tensor):
+            return NnDialect.ops["decode_blocks"](blocks)
+        if getattr(blocks, "dtype", None) != self.layout or not blocks.ndim:
+            raise LectError(f"expected an array of the layout of {self}, with one axis or more")
+        data = np.ascontiguousarray(blocks).reshape(-1, 1).view(np.uint8)
+        values = np.empty((blocks.size, self.size), np.float32)
+        for chunk in self._chunks(blocks.size):
+            values[chunk] = self._reference(data[chunk])
+        return values.reshape(*blocks.shape[:-1], blocks.shape[-1] * self.size)
+
+    def _chunks(self, count: int) -> list[slice]:
+        """NumPy's temporaries may be many times the size of the values."""
+        step = -(-_CHUNK_VALUES // self.size)
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+    def _encoded(self, values: Array) -> Array:
         try:
-            blocks = self.encode(values)
-            if getattr(blocks, "dtype", None) != self.layout or list(blocks.shape) != shape:
+            with np.errstate(all="ignore"):  # A block of zeros has the scale 0.
+                blocks = self.encode(values)
+            if getattr(blocks, "dtype", None) != self.layout or blocks.shape != (len(values),):
                 given = f"{blocks.dtype} {list(blocks.shape)}" if hasattr(blocks, "dtype") else None
-                wanted = f"an array of its layout with shape {shape}"
+                wanted = f"an array of its layout with shape {[len(values)]}"
                 raise LectError(f"must give {wanted}, not {given or type(blocks).__name__}")
         except Exception as error:
             raise self._blamed(type(self).encode, error) from error
         return blocks
 
-    def dequantize(self, blocks: Array) -> Array:
-        """The `[..., K]` f32 values of `[..., K // size]` blocks, computed by the reference."""
-        if getattr(blocks, "dtype", None) != self.layout or not blocks.ndim:
-            raise LectError(f"expected an array of the layout of {self}, with one axis or more")
-        data = np.ascontiguousarray(blocks)[..., None].view(np.uint8)
-        program = lect.trace(self.values, data, ctx=self.ir_context)
-        values: Array = lect.compile(program, target="reference")(data)
-        return values.reshape(*blocks.shape[:-1], blocks.shape[-1] * self.size)
+    @functools.cached_property
+    def _reference(self) -> lect.Executable:
+        data = self.ir_context.foundation.tensor_type(["count", self.layout.itemsize], np.uint8)
+        return lect.compile(lect.trace(self.values, data, ctx=self.ir_context), target="reference")
 
     @functools.cached_property
     def _decode(self) -> Callable[..., Any]:

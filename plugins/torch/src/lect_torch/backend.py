@@ -25,7 +25,7 @@ from lect_torch.weights import CompiledSubgraph
 
 aten = torch.ops.aten
 
-_OPTIONS = ("precision", "report", "target", "threads")
+_OPTIONS = ("precision", "quantize", "report", "target", "threads")
 _LOOKUPS = (aten.embedding.default, aten.index_select.default, aten.index.Tensor)
 _NEEDS_GRADIENTS = "it needs gradients; for inference, call it under torch.no_grad()"
 
@@ -40,6 +40,7 @@ def compile_graph(
 ) -> Any:
     """torch passes the keywords that its caller gave. `name` only labels a graph in profiles."""
     report, compile = _read_options(options or {}, mode)
+    quantizes = (options or {}).get("quantize") is not None
     for output in module.graph.output_node().all_input_nodes:
         if getattr(output.meta.get("example_value"), "grad_fn", None) is not None:
             record(
@@ -52,7 +53,7 @@ def compile_graph(
         return module.forward
 
     def for_inference(graph: GraphModule, inputs: Sequence[Any]) -> Any:
-        return make_boxed_func(_compile_aten(graph, compile, report).forward)
+        return make_boxed_func(_compile_aten(graph, compile, report, quantizes).forward)
 
     def for_training(graph: GraphModule, inputs: Sequence[Any]) -> Any:
         """Reached where only a tensor that is changed in place needs gradients."""
@@ -84,9 +85,27 @@ def _read_options(
         options.get("precision", "full"), options.get("threads", torch.get_num_threads())
     )
     target = lect.IrContext.instance().find_target(options.get("target")).name
-    return report, functools.partial(
-        lect.compile, target=target, precision=checked.precision, threads=checked.threads
+    passes = _quantization(options.get("quantize"))
+
+    def compile(program: lect.Program) -> lect.Executable:
+        if passes:
+            lect.apply_passes(program, passes)
+        return lect.compile(program, target, checked.precision, checked.threads)
+
+    return report, compile
+
+
+def _quantization(format: Any) -> list[lect.Pass]:
+    if format is None:
+        return []
+    ctx = lect.IrContext.instance()
+    if "quantize-weights" not in ctx.passes:
+        raise lect.LectError("the option 'quantize' needs the plugin lect-integer")
+    quantize = ctx.passes["quantize-weights"](
+        **{"bits" if type(format) is int else "format": format}
     )
+    quantize.run(lect.Program.create(ctx), None)  # Later, a wrong format would only fall back.
+    return [quantize]
 
 
 @functools.cache
@@ -98,9 +117,12 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def _compile_aten(
-    graph: GraphModule, compile: Callable[[lect.Program], lect.Executable], report: Report | None
+    graph: GraphModule,
+    compile: Callable[[lect.Program], lect.Executable],
+    report: Report | None,
+    quantizes: bool,
 ) -> GraphModule:
-    weights = _weights(graph)
+    weights = _weights(graph, tables=quantizes)
     partitioner = Partitioner(graph, _escaping_outputs(graph))
     for node, reason in partitioner.unsupported.items():
         record(report, Fallback(str(node.target), reason, location_of(node)))
@@ -139,10 +161,11 @@ def _escaping_outputs(graph: GraphModule) -> list[Node]:
     return [x for at, x in outputs if isinstance(x, Node) and at >= first and at not in inputs]
 
 
-def _weights(graph: GraphModule) -> set[Node]:
+def _weights(graph: GraphModule, tables: bool) -> set[Node]:
     """The constants, parameters and buffers of fixed shape that the graph does not write to.
 
-    A table that is only indexed gains nothing from packing. As an input, it cannot go stale.
+    A table that is only indexed gains nothing from packing, and as an input it cannot go stale.
+    So it counts only with `tables`.
     """
     inputs = graph.graph.find_nodes(op="placeholder")
     metadata = _aliasing_metadata()
@@ -153,5 +176,5 @@ def _weights(graph: GraphModule) -> set[Node]:
         for node in (*static, *graph.graph.find_nodes(op="get_attr"))
         if isinstance(example(node), torch.Tensor)
         and all(isinstance(size, int) for size in example(node).shape)
-        and not all(user.target in _LOOKUPS and user.args[0] is node for user in node.users)
+        and (tables or not all(u.target in _LOOKUPS and u.args[0] is node for u in node.users))
     }

@@ -14,7 +14,7 @@ from lect_kernel.compiler.functions import constant_of, returned
 from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.pipeline import make_plan
 from lect_kernel.runtime.budget import check_setups
-from lect_kernel.runtime.inspection import Inspection, Stopwatch
+from lect_kernel.runtime.inspection import Inspection, Stopwatch, expanded_weights
 
 
 class PlanExecutable(lect.Executable):
@@ -106,6 +106,10 @@ class PlanExecutable(lect.Executable):
     @property
     def steps(self) -> Sequence[lect.Step]:
         return self._inspection.steps
+
+    @property
+    def expanded_weights(self) -> Sequence[lect.ExpandedWeights]:
+        return expanded_weights(self.plan)
 
     def profile(
         self, inputs: Sequence[Any] | Mapping[str, Any]

@@ -13,6 +13,7 @@ import numpy as np
 import lect
 from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan
+from lect_kernel.compiler.compression import Sources, stored_bytes
 from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.functions import returned
 from lect_kernel.compiler.ops import host
@@ -108,6 +109,21 @@ class Inspection:
             flops = sum(c.flops for op, c in of_ops.items() if counted_in.get(op, step) is step)
             found[step] = flops, _traffic(step, OpCost.of_all([*of_ops.values()]).footprint)
         return found
+
+
+def expanded_weights(plan: Plan) -> list[lect.ExpandedWeights]:
+    sources, found = Sources(), {}
+    for segment in plan.segments.values():
+        for launch in segment.launches:
+            if segment.is_setup:
+                sources.add(launch.outputs, launch.inputs)
+                continue
+            for value in launch.inputs:
+                if value not in found and (packed := sources.packed_bytes(value)):
+                    pairs = zip(launch.origins(), launch.sources, strict=True)
+                    _, op = min(pairs, key=lambda pair: pair[0] in launch.origins("assists"))
+                    found[value] = lect.ExpandedWeights(op, packed, stored_bytes(value))
+    return list(found.values())
 
 
 def _traffic(step: lect.Step, footprint: Size | None) -> Size:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.compression import Sources
 from lect_kernel.compiler.fuse.composition import compose, has_outgrown
 from lect_kernel.compiler.fuse.dataflow import MAX_DEPTH, Dataflow
 from lect_kernel.compiler.fuse.formula import Access, Pattern
@@ -48,6 +49,10 @@ class _Use:
     indices: tuple[Size, ...] | None = field(default=None, compare=False)
     """The element that is read, where `path` is not empty."""
 
+    @property
+    def is_look_up(self) -> bool:
+        return any(None in access.indices for access in self.path)
+
     def through(self, access: Access) -> _Use:
         if access.pattern is Pattern.IDENTITY:
             return self
@@ -70,6 +75,9 @@ class _Clustering:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
         self._clusters: dict[Operation, Cluster] = {}
+        self._sources = Sources()
+        for op in filter(self._is_static, flow.kernels):
+            self._sources.add(op.results, op.operands)
 
     def run(self) -> dict[Operation, Cluster]:
         flow, clusters = self._flow, self._clusters
@@ -117,13 +125,17 @@ class _Clustering:
         if formula.view or (not op.operands and not formula.reduces and formula.cost <= _CHEAP):
             return True
         use = uses[0]
+        if not formula.reduces and self._sources.packed_bytes(op.result):
+            # Compressed weights are decoded where they are read, if each is then decoded once.
+            dynamic = [use for use in uses if not self._is_static(use.root)]
+            if dynamic == uses and all(use.is_look_up or not use.repeats for use in uses):
+                return True
         if len(uses) > 1 or (formula.reduces and self._clusters[use.root].launch):
             return False
         if self._is_static(op) and not self._is_static(use.root):
             # Computing it once is best, unless that unpacks a table of which a few rows are read.
-            looked_up = any(None in access.indices for access in use.path)
             is_smaller = sum(map(_bits, op.operands)) < _bits(op.result)
-            return looked_up and not formula.reduces and is_smaller
+            return use.is_look_up and not formula.reduces and is_smaller
         return not use.repeats
 
     def _fits(self, op: Operation, uses: list[_Use], depth: int) -> bool:
