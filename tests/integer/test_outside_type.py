@@ -85,3 +85,29 @@ def test_it_is_an_operand_of_the_fast_matmul():
         return x @ lect.constant(weights, Fixed.get(ctx, 5)).astype(np.float32)
 
     np.testing.assert_allclose(lect.jit(model, ctx=ctx)(x), x.astype(float) @ weights, atol=1e-5)
+
+
+LEVELS = np.float32([-1, -0.4, -0.1, 0, 0.05, 0.2, 0.5, 1])
+
+
+@Dsp.type
+class Companded(Fixed):
+    def decode(self, raw):
+        return LEVELS[raw]
+
+    def encode(self, value):
+        return sum((value > edge).astype(np.uint8) for edge in (LEVELS[1:] + LEVELS[:-1]) / 2)
+
+
+def test_decode_may_look_up_in_a_table(target):
+    ctx, random = context(), np.random.default_rng(0)
+    companded, weights = Companded.get(ctx, 3), random.choice(LEVELS, (40, 24))
+    x = random.choice(LEVELS, (24, 40))
+
+    def model(x):
+        w = lect.constant(weights, companded).astype(np.float32)
+        return x @ w, (x * 1.01).astype(companded).astype(np.float32) + w.T
+
+    product, total = lect.jit(model, target=target, ctx=ctx)(x)
+    np.testing.assert_allclose(product, x.astype(float) @ weights, atol=1e-5)
+    np.testing.assert_array_equal(total, x + weights.T)

@@ -14,7 +14,7 @@ from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import fills_dtype
 from lect_kernel.language.loops import shuffle
 from lect_kernel.language.memory import Memory, scratch
-from lect_kernel.language.scalar import Scalar, index, rounded, scalar
+from lect_kernel.language.scalar import Scalar, decoded, index, rounded, scalar
 
 ALIGNMENT = 64
 """Of each slot of an arena, in bytes."""
@@ -66,12 +66,12 @@ class Stored:
     def read(self, key: Sequence[Size], mask: Scalar | None = None) -> Scalar:
         offset, element = self.offset(key), self.element
         if self.is_packed:
-            return scalar(element.decode(self._packed_bits(offset, mask)), element.carrier)
+            return decoded(self._packed_bits(offset, mask), element)
         raw = self.flat.read([offset], mask)
         if element.kind == "b":
             return raw != 0
         is_encoded = element.carrier is not element and fills_dtype(element)
-        return scalar(element.decode(raw), element.carrier) if is_encoded else raw
+        return decoded(raw, element) if is_encoded else raw
 
     def write(self, key: Sequence[Size], value: Scalar, mask: Scalar | None = None) -> None:
         element = self.element

@@ -110,7 +110,7 @@ class Scalar:
         if self.element.carrier is not self.element:
             source = self.element.encode(self.carried_as(self.element.carrier))
         if element.carrier is not element:
-            return element.decode(source.view(f"uint{element.bits}")).carried_as(element)  # type: ignore[no-any-return]
+            return decoded(source.view(f"uint{element.bits}"), element).carried_as(element)
         lanes, left = divmod(source.lanes * source.element.bits, element.bits)
         if left or "b" in (element.kind, source.element.kind):
             raise LectError(f"cannot view {self.element} as {element}")
@@ -288,7 +288,22 @@ def rounded(value: Scalar, element: ElementType) -> Scalar:
     """A value of the carrier of `element`, brought to one that `element` has."""
     if element.carrier is element:
         return value
-    return element.decode(element.encode(value.carried_as(element.carrier))).carried_as(element)  # type: ignore[no-any-return]
+    return decoded(element.encode(value.carried_as(element.carrier)), element).carried_as(element)
+
+
+def decoded(raw: Scalar, element: ElementType) -> Scalar:
+    """`element.decode(raw)`. One that looks up in a NumPy table is tabulated for each code."""
+    try:
+        return scalar(element.decode(raw), element.carrier)
+    except lect.UnknownElementsError:
+        if element.bits > 8:
+            raise
+    table = element.decode(np.arange(1 << element.bits, dtype=np.uint8))
+    values = [scalar(value, element.carrier) for value in table]
+    for bit in range(element.bits):
+        is_set = raw & 1 << bit != 0
+        values = [where(is_set, b, a) for a, b in zip(values[::2], values[1::2], strict=True)]
+    return values[0]
 
 
 def _round_to_odd(wide: Scalar) -> Scalar:
