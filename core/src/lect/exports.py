@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 from lect import expr, files, sizes
-from lect.arrays.conversion import as_array, match_shapes
+from lect.arrays.conversion import as_array, check_values, match_shapes
 from lect.compilation.compiler import compile
 from lect.compilation.jit import jit
 from lect.dialect import Dialect
@@ -17,6 +17,7 @@ from lect.errors import (
 from lect.execution.executable import BoundCall, Executable
 from lect.execution.host import HostRegion, run_on_host
 from lect.execution.kernels import Kernel, KernelTable, prepared, traced
+from lect.execution.session import Session, SessionState
 from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
@@ -125,6 +126,8 @@ __all__ = [
     "Region",
     "Rewrite",
     "RewritePass",
+    "Session",
+    "SessionState",
     "ShapedType",
     "Size",
     "Step",
@@ -143,6 +146,7 @@ __all__ = [
     "apply_passes",
     "as_array",
     "available_passes",
+    "check_values",
     "compile",
     "constant",
     "expr",

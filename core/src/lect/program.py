@@ -15,6 +15,7 @@ from lect.ir.cloning import Cloner
 from lect.ir.context import IrContext, context_or_default
 from lect.ir.function_interfaces import FunctionLike
 from lect.ir.operation import Operation, Value
+from lect.ir.state import ATTRIBUTE, checked_state
 from lect.ir.storage import DialectBase
 from lect.ir.types import Type
 from lect.ir.verifier import verify
@@ -71,13 +72,28 @@ class Program:
         terminator = main.block.terminator
         return dict(zip(main.output_names, terminator.operands if terminator else (), strict=True))
 
+    @property
+    def state(self) -> dict[str, str]:
+        """For each input that a session keeps, the output that is its next value. Assign to it."""
+        main = self.main
+        return checked_state(main, main.subject.attribute(ATTRIBUTE, {}))
+
+    @state.setter
+    def state(self, state: Mapping[str, str]) -> None:
+        self.main.subject.set_attribute(ATTRIBUTE, checked_state(self.main, state) or None)
+
     def builder(self) -> Builder:
         """A builder for ops that go at the end of `main`."""
         block = self.main.block
         return Builder(self.ir_context, block, block.terminator)
 
     def set_outputs(self, values: Sequence[Value], names: Sequence[str] | None = None) -> None:
-        self.main.set_outputs(values, names)
+        """State whose output is not among them becomes an ordinary input."""
+        main = self.main
+        main.set_outputs(values, names)
+        if state := main.subject.attribute(ATTRIBUTE):
+            kept = set(main.output_names)
+            self.state = {input: output for input, output in state.items() if output in kept}
 
     def values(self, names: Sequence[str]) -> list[Value[Any]]:
         """The inputs, outputs and named intermediate values of `main` with these names."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lect import sizes
-from lect.errors import InputError, LectError
+from lect.errors import InputError, LectError, LectTypeError, suggestion
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.sizes import Dim
@@ -97,6 +97,26 @@ def _import_dlpack(value: Any) -> Array:
         return from_narrow_dlpack(value)
 
 
+def in_order(
+    types: Mapping[str, Type], given: Sequence[Any] | Mapping[str, Any], role: str
+) -> Sequence[Any]:
+    expected = f"the {role}s are {', '.join(types) or 'none'}"
+    if not isinstance(given, Mapping):
+        if not hasattr(given, "__len__"):
+            raise LectTypeError(f"the {role}s are a list or a dict, not {type(given).__name__}")
+        if len(given) != len(types):
+            raise InputError(f"expected {len(types)} {role}s, but got {len(given)}; {expected}")
+        return given
+    for name in given:
+        if name not in types:
+            hint = suggestion(str(name), types) or f"; {expected}"
+            raise InputError(f"there is no {role} {name!r}{hint}")
+    for name in types:
+        if name not in given:
+            raise InputError(f"the {role} {name!r} is missing")
+    return [given[name] for name in types]
+
+
 def match_shapes(
     types: Mapping[str, Type],
     arrays: Sequence[Any],
@@ -124,6 +144,7 @@ def match_shapes(
 
 
 def check_values(types: Mapping[str, Type], arrays: Sequence[Any]) -> None:
+    """Refuses an array with a value that its dtype holds and its element type does not."""
     for (name, type), array in zip(types.items(), arrays, strict=True):
         if isinstance(type, ShapedType):
             try:

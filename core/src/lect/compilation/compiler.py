@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from lect.arrays.float_mode import in_default_float_mode
@@ -25,9 +26,14 @@ def compile(
     target: str | None = None,
     precision: str = "full",
     threads: int | None = None,
+    *,
+    state: Mapping[str, str] | None = None,
     **extra: Any,
 ) -> Executable:
-    """Compiles a program, which is left as it is. One executable serves every dynamic size."""
+    """Compiles a program, which is left as it is. One executable serves every dynamic size.
+
+    `state` takes the place of `program.state`: it says which output a session feeds to which input.
+    """
     if not isinstance(program, Program):
         raise LectError(f"compile takes a Program, not {type(program).__name__}; see lect.trace")
     chosen: Target = program.ir_context.find_target(target)
@@ -35,6 +41,9 @@ def compile(
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
+    if state is not None:
+        program = program.clone()
+        program.state = state
     mapped, working = program.mapped_weights(), None
     for array in mapped:
         check_unchanged(array)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lect.arrays.conversion import Array, as_array, check_values, match_shapes
-from lect.errors import InputError, LectError, LectTypeError, suggestion
+from lect.arrays.conversion import Array, as_array, check_values, in_order, match_shapes
+from lect.errors import InputError, LectError
+from lect.execution.session import Session, SessionState
 from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
@@ -31,7 +32,8 @@ class Executable(ABC):
 
     `inputs` and `outputs` map names to types, in order. `program` is what the passes made of the
     original, to be read and not changed. `host_ops` names the ops that run as NumPy kernels and
-    not as compiled code. `threads` is how many of the host's threads a call may use.
+    not as compiled code. `threads` is how many of the host's threads a call may use. `state` maps
+    the inputs that a session keeps to their outputs; a plain call takes and gives those too.
     """
 
     host_ops: tuple[str, ...] = ()
@@ -41,6 +43,7 @@ class Executable(ABC):
         self.program = program
         self.inputs: dict[str, Type] = {name: v.type for name, v in program.inputs.items()}
         self.outputs: dict[str, Type] = {name: v.type for name, v in program.outputs.items()}
+        self.state = program.state
 
     @abstractmethod
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -53,14 +56,22 @@ class Executable(ABC):
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Takes the inputs by name, and gives the outputs by name."""
-        outputs = self.execute(_in_order(self.inputs, inputs, "input"))
+        outputs = self.execute(in_order(self.inputs, inputs, "input"))
         return dict(zip(self.outputs, outputs, strict=True))
+
+    def session(self, initial: Mapping[str, Any] | None = None) -> Session:
+        """A session that starts from copies of the `initial` state, and zeros for the rest."""
+        return Session(self, {} if initial is None else initial, self.hold_state)
+
+    def hold_state(self, arrays: Mapping[str, Array]) -> SessionState:
+        """A session's state, from arrays that it must not change. A target may override this."""
+        return SessionState(self, arrays)
 
     def in_order(
         self, given: Sequence[Any] | Mapping[str, Any], role: str = "input"
     ) -> Sequence[Any]:
         """One value for each input, or each "output", from a sequence or from a mapping."""
-        return _in_order(self.inputs if role == "input" else self.outputs, given, role)
+        return in_order(self.inputs if role == "input" else self.outputs, given, role)
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -82,7 +93,7 @@ class Executable(ABC):
         arrays = [
             np.asarray(as_array(given, name), order="C") if isinstance(type, ShapedType) else given
             for (name, type), given in zip(
-                self.inputs.items(), _in_order(self.inputs, inputs, "input"), strict=True
+                self.inputs.items(), in_order(self.inputs, inputs, "input"), strict=True
             )
         ]
         symbols = match_shapes(self.inputs, arrays)
@@ -133,31 +144,11 @@ class Executable(ABC):
     __copy__ = __deepcopy__
 
 
-def _in_order(
-    types: Mapping[str, Type], given: Sequence[Any] | Mapping[str, Any], role: str
-) -> Sequence[Any]:
-    expected = f"the {role}s are {', '.join(types) or 'none'}"
-    if not isinstance(given, Mapping):
-        if not hasattr(given, "__len__"):
-            raise LectTypeError(f"the {role}s are a list or a dict, not {type(given).__name__}")
-        if len(given) != len(types):
-            raise InputError(f"expected {len(types)} {role}s, but got {len(given)}; {expected}")
-        return given
-    for name in given:
-        if name not in types:
-            hint = suggestion(str(name), types) or f"; {expected}"
-            raise InputError(f"there is no {role} {name!r}{hint}")
-    for name in types:
-        if name not in given:
-            raise InputError(f"the {role} {name!r} is missing")
-    return [given[name] for name in types]
-
-
 def _borrow(
     types: Mapping[str, Type], given: Sequence[Any] | Mapping[str, Any], role: str
 ) -> tuple[Array, ...]:
     arrays = []
-    for name, value in zip(types, _in_order(types, given, role), strict=True):
+    for name, value in zip(types, in_order(types, given, role), strict=True):
         array = as_array(value, name)
         if not array.flags.c_contiguous or (array is not value and array.flags.owndata):
             raise InputError(

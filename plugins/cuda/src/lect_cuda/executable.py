@@ -11,7 +11,7 @@ from lect_cuda.backend import CudaBackend
 from lect_cuda.segment import SegmentRunner
 from lect_cuda.streams import current_stream
 from lect_cuda.tensor import CudaTensor, adopt, copy_into, is_on_device, upload
-from lect_kernel.targets import PlanExecutable
+from lect_kernel.targets import PlanExecutable, PlanState
 
 
 class CudaExecutable(PlanExecutable):
@@ -45,16 +45,15 @@ class CudaExecutable(PlanExecutable):
         return upload(self._device, lect.as_array(value, name))
 
     def _symbols(self, tensors: Sequence[Any]) -> dict[str, int]:
-        """Checks the inputs. Those whose dtype holds more values than their type visit the host."""
+        """Checks the inputs."""
         symbols = lect.match_shapes(self.inputs, tensors)
         for (name, type), tensor in zip(self.inputs.items(), tensors, strict=True):
-            element = type.element_type if isinstance(type, ShapedType) else None
-            if element and element.__class__.check_values is not lect.ElementType.check_values:
-                try:
-                    element.check_values(tensor.numpy())
-                except lect.LectError as error:
-                    raise InputError(f"the input {name!r}: {error.message}") from None
+            _check_values(name, type, tensor)
         return symbols
+
+    def hold_state(self, arrays: Mapping[str, Any]) -> lect.SessionState:
+        self._device.activate()
+        return _CudaState(self.layout, self.run_on_state, arrays)
 
     def bind(
         self, inputs: Sequence[Any] | Mapping[str, Any], outputs: Sequence[Any] | Mapping[str, Any]
@@ -105,6 +104,30 @@ class CudaExecutable(PlanExecutable):
                 current_stream.reset(token)
 
         return run
+
+
+class _CudaState(PlanState):
+    backend: CudaBackend
+
+    def step(self, inputs: Mapping[str, Any]) -> Sequence[Any]:
+        self.backend.device.activate()
+        if any(map(is_on_device, inputs.values())):
+            return self.step_on_device(self.adopt_all(inputs))
+        return super().step(inputs)
+
+    def adopt(self, value: Any, name: str, type: ShapedType) -> Any:
+        if not is_on_device(value):
+            return super().adopt(value, name, type)
+        tensor = adopt(value, name, self.backend.device)
+        _check_values(name, type, tensor)
+        return tensor
+
+
+def _check_values(name: str, type: lect.Type, tensor: CudaTensor) -> None:
+    """A tensor whose dtype holds more values than its type visits the host."""
+    element = type.element_type if isinstance(type, ShapedType) else None
+    if element and element.__class__.check_values is not lect.ElementType.check_values:
+        lect.check_values({name: type}, [tensor.numpy()])
 
 
 def _overlap(a: CudaTensor, b: CudaTensor) -> bool:

@@ -137,6 +137,36 @@ def copy_into(destination: CudaTensor, source: CudaTensor) -> None:
         )
 
 
+def resized(tensor: CudaTensor, axis: int, extent: int, kept: int) -> CudaTensor:
+    """A new tensor with `extent` elements along an axis, of which the first `kept` are copied."""
+    memory, shape, stream = tensor._memory, tensor.shape, current_stream.get()
+    device, inner = memory.device, math.prod(shape[axis + 1 :]) * tensor.dtype.itemsize
+    result = CudaTensor._empty(device, (*shape[:axis], extent, *shape[axis + 1 :]), tensor.dtype)
+    if count := math.prod(shape[:axis]) * kept * inner:
+        memory.use_on(stream)
+        pitches = [n * inner for n in (kept, shape[axis], extent)]
+        arguments, grid = (
+            [memory.address, result._memory.address, count],
+            (-(-count // BLOCK), 1, 1),
+        )
+        device.launch(
+            _resize_kernel(device), grid, (BLOCK, 1, 1), arguments + pitches, stream.handle
+        )
+    return result
+
+
+@functools.cache
+def _resize_kernel(device: Device) -> Any:
+    text = (
+        'extern "C" __global__ void resize(\n'
+        "    const u8 *from, u8 *to, i64 count, i64 width, i64 from_pitch, i64 to_pitch) {\n"
+        f"  const i64 at = i64(blockIdx.x) * {BLOCK} + threadIdx.x;\n"
+        "  const i64 row = at / width, column = at % width;\n"
+        "  if (at < count) to[row * to_pitch + column] = from[row * from_pitch + column];\n}\n"
+    )
+    return device.load([KernelSource("resize", text)])[0]
+
+
 def adopt(value: Any, name: str, device: Device | None = None, copies: bool = True) -> CudaTensor:
     """Any library's tensor on a GPU, as one that kernels can use on the current stream."""
     device, stream = device or discovery.current(), current_stream.get()

@@ -22,10 +22,11 @@ from lect_kernel.language.memory import Memory, fold, memory, scratch
 from lect_kernel.language.records import as_bytes, from_bytes
 from lect_kernel.language.routines import Gemm, call, gemm
 from lect_kernel.language.scalar import apply, as_size, where
-from lect_kernel.language.updates import update, write_slice
+from lect_kernel.language.updates import Concatenation, update
 
 __all__ = [
     "Accumulator",
+    "Concatenation",
     "Gemm",
     "LoweringContext",
     "Machine",
@@ -58,5 +59,4 @@ __all__ = [
     "vectors",
     "when",
     "where",
-    "write_slice",
 ]

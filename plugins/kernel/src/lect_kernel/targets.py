@@ -15,6 +15,7 @@ from lect_kernel.language.functions import FUNCTIONS
 from lect_kernel.plan_cache.files import cached_program
 from lect_kernel.plan_cache.plans import with_cached_plan
 from lect_kernel.runtime.executable import PlanExecutable
+from lect_kernel.runtime.state import PlanState
 
 __all__ = [
     "ALIGNMENT",
@@ -28,6 +29,7 @@ __all__ = [
     "Nest",
     "Plan",
     "PlanExecutable",
+    "PlanState",
     "RowBuffer",
     "Runner",
     "Segment",

@@ -68,7 +68,7 @@ class Indices:
             if is_plain and sizes.nonnegative(right):
                 function = function.replace("floor", "trunc")
             text = f"{function}<{type}>({a}, {b})"
-        return f"({text})" if self.lanes(size) > 1 else self._writer.constant(type, "i", text)
+        return f"({text})" if self.lanes(size) > 1 else self._writer.constant(type, "at", text)
 
 
 def _lane_count(name: Name) -> int | None:

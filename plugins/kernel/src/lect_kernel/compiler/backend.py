@@ -61,3 +61,10 @@ class Backend(ABC):
 
     def copy(self, tensor: Any) -> Any:
         return np.array(tensor, order="C")
+
+    def resized(self, tensor: Any, axis: int, extent: int, kept: int) -> Any:
+        """A new tensor with `extent` elements along an axis. Only the first `kept` are defined."""
+        array, first = self.to_host(tensor), (*[slice(None)] * axis, slice(kept))
+        result = np.empty((*array.shape[:axis], extent, *array.shape[axis + 1 :]), array.dtype)
+        result[first] = array[first]
+        return self.to_device(result)

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import lect
 from lect import Size, Tensor
 from lect_kernel.language import ops
-from lect_kernel.language.arithmetic import minimum
-from lect_kernel.language.loops import trace_tasks, vectors
-from lect_kernel.language.memory import Memory, memory
-from lect_kernel.language.scalar import Scalar
-
-_VECTORS_A_TASK = 4
+from lect_kernel.language.loops import trace_tasks
 
 
 def update(body: Callable[..., None], x: Tensor, /, *, tasks: Sequence[Size], work: Size) -> Tensor:
@@ -26,17 +22,17 @@ def update(body: Callable[..., None], x: Tensor, /, *, tasks: Sequence[Size], wo
     return result  # type: ignore[no-any-return]
 
 
-def write_slice(x: Tensor, part: Tensor, starts: Sequence[Size], vector_bytes: int) -> Tensor:
-    """x with `part` written at `starts`. Nothing checks that it fits. Their rank is at least 1."""
-    width = max(vector_bytes // x.element_type.carrier.dtype.itemsize, 1)
-    (*rows, columns), span = part.shape, width * _VECTORS_A_TASK
+class Concatenation(lect.Interface):
+    """Joins its operands along `axis`. A session grows state in place through such an op."""
 
-    def task(result: Memory, *indices: Scalar) -> None:
-        *row, block = indices
-        for i, mask in vectors(minimum(columns - block * span, span), width):
-            at = [*row, block * span + i]
-            place = [start + index for start, index in zip(starts, at, strict=True)]
-            result.write(place, memory(part).read(at, mask), mask)
+    @property
+    def axis(self) -> int:
+        raise NotImplementedError
 
-    blocks = (columns + span - 1) // span
-    return update(task, x, tasks=[*rows, blocks], work=part.size * 4 // width)
+    def write(self, buffer: Tensor, part: Tensor, start: Size) -> Tensor:
+        """Builds `buffer` with `part` at `start` along the axis, as an `update`."""
+        raise NotImplementedError
+
+    def prefix(self, buffer: Tensor, shape: Sequence[Size]) -> Tensor:
+        """Builds a view of the buffer's first elements along each axis."""
+        raise NotImplementedError

@@ -15,6 +15,7 @@ from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.pipeline import make_plan
 from lect_kernel.runtime.budget import check_setups
 from lect_kernel.runtime.inspection import Inspection, Stopwatch, expanded_weights
+from lect_kernel.runtime.state import PlanState, StateLayout
 
 
 class PlanExecutable(lect.Executable):
@@ -22,7 +23,9 @@ class PlanExecutable(lect.Executable):
 
     def __init__(self, program: lect.Program | Plan, backend: Backend) -> None:
         self.plan = plan = program if isinstance(program, Plan) else make_plan(program, backend)
-        super().__init__(plan.program)  # The same signature, and the source may be unparsed.
+        super().__init__(plan.program)  # The source may be unparsed.
+        self.layout = StateLayout(plan, backend)
+        self.inputs, self.outputs = self.layout.inputs, self.layout.outputs
         self.program, self.backend = plan.source, backend
         check_setups(plan)
         self._check_support()
@@ -86,6 +89,10 @@ class PlanExecutable(lect.Executable):
     @functools.cached_property
     def only_segment(self) -> Segment | None:
         """The segment that takes all inputs and gives all outputs, in order, if there is one."""
+        return None if self.state else self._whole_segment
+
+    @functools.cached_property
+    def _whole_segment(self) -> Segment | None:
         main, ops = self._main, [op for op, _ in self._schedules[self._main]]
         if len(ops) == 1 and (ops[0].operands, ops[0].results) == (main.arguments, returned(main)):
             return self.plan.segments.get(ops[0])
@@ -97,7 +104,16 @@ class PlanExecutable(lect.Executable):
 
     def execute_on_device(self, inputs: Sequence[Any], symbols: Mapping[str, int]) -> list[Any]:
         """From the device's tensors, which have been checked, to the device's tensors."""
-        return self._run(self._main, inputs, symbols, None)
+        return self._run(self._main, *self.layout.for_one_call(inputs, symbols), None)
+
+    def hold_state(self, arrays: Mapping[str, Any]) -> lect.SessionState:
+        return PlanState(self.layout, self.run_on_state, arrays)
+
+    def run_on_state(self, arguments: Sequence[Any], symbols: Mapping[str, int]) -> Sequence[Any]:
+        """From the plan's own arguments, of which it takes over the state, to its results."""
+        if self._whole_segment:
+            return self.runners[self._whole_segment](arguments, symbols)
+        return self._run(self._main, arguments, symbols, None)
 
     @functools.cached_property
     def _inspection(self) -> Inspection:
@@ -127,6 +143,8 @@ class PlanExecutable(lect.Executable):
         stopwatch: Stopwatch | None = None,
     ) -> list[Any]:
         given = [self._to_device(v, a) for v, a in zip(block.arguments, arguments, strict=False)]
+        if block is self._main:
+            given, symbols = self.layout.for_one_call(given, symbols)
         results = self._run(block, [*given, *captured], symbols, stopwatch)
         return [self._to_host(v, r) for v, r in zip(returned(block), results, strict=True)]
 
@@ -142,7 +160,7 @@ class PlanExecutable(lect.Executable):
         if block is not self._main:  # A region's arguments come from a kernel that nothing checks.
             types = {str(at): argument.type for at, argument in enumerate(block.arguments)}
             lect.match_shapes(types, inputs, symbols)
-        fresh: set[Value] = set()
+        fresh = {block.arguments[at] for at in self.layout.donated if block is self._main}
         for op, dying in self._schedules[block]:
             if segment := self.plan.segments.get(op):
                 for value in {op.operands[at] for at in segment.ties.values()} - fresh:

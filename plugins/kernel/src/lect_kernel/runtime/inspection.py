@@ -43,7 +43,7 @@ class Inspection:
         main, source = plan.program.main.block, plan.source.main.block
         self._values: dict[Value, Value[Any]] = {
             **dict(zip(returned(main), returned(source), strict=True)),
-            **dict(zip(main.arguments, source.arguments, strict=True)),
+            **dict(zip(main.arguments, source.arguments, strict=False)),
         }
         self._launches: dict[lect.Step, KernelLaunch] = {}
         self._steps_of = dict(self._describe(main))

@@ -6,13 +6,15 @@ Updates apply in row-major order, so that of several for one place the last stay
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import lect
 from lect import Size, Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.indexing import concat, index_depth, require_element_indices
-from lect_nn_ops.ops.views import narrowed
+from lect_nn_ops.ops.views import narrowed, slice_
 from lect_nn_ops.shapes import common_element, normalize_axis, replaced, require_shape
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]
@@ -54,3 +56,18 @@ def update_slice(x: Tensor, update: Tensor, *, start: Size = 0, axis: int = 0) -
         lect.require(room, f"{count} elements from {start} do not fit into {extent}")
     before, after = narrowed(x, axis, 0, start), narrowed(x, axis, end, extent - end)
     return concat(before, update, after, axis=axis)
+
+
+@NnDialect.attach(concat)
+class _GrowsInPlace(kx.Concatenation):
+    @property
+    def axis(self) -> int:
+        return normalize_axis(
+            self.subject.attribute("axis", 0), len(self.subject.result.type.shape)
+        )
+
+    def write(self, buffer: Tensor, part: Tensor, start: Size) -> Tensor:
+        return update_slice(buffer, part, start=start, axis=self.axis)
+
+    def prefix(self, buffer: Tensor, shape: Sequence[Size]) -> Tensor:
+        return slice_(buffer, starts=[0] * len(shape), shape=shape, steps=[1] * len(shape))

@@ -5,13 +5,12 @@ that nothing reads afterwards. From then on a result and its destination can be 
 A destination from outside the segment may yet be shared when the plan runs, and is copied then.
 
     y = update(exp(x))      in place
-    y = update(x)           on a copy, since x is the caller's
+    y = update(x)           on a copy, since x is the caller's; in place if x is state
     t = exp(x); y = update(t); z = y - t      on a copy, since t is needed again
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import lect
@@ -25,14 +24,13 @@ from lect_kernel.language.indices import own_indices
 from lect_kernel.language.memory import Memory
 
 
-def insert_copies(program: lect.Program, donated: Collection[Value] = ()) -> None:
-    """`donated` are the arguments whose buffers may be overwritten."""
+def insert_copies(program: lect.Program) -> None:
     functions = Functions(program)
     blocks = [block for block in functions.callers() if any(map(ops.destination, block))]
     if not blocks:
         return
-    statics, copies = StaticValues(functions), _Copies(functions)
-    borrowed = set(program.main.block.arguments) - set(donated)
+    statics, copies, state = StaticValues(functions), _Copies(functions), program.state
+    borrowed = {value for name, value in program.inputs.items() if name not in state}
     for block in functions.callers():
         for op in block:
             statics.visit(op)

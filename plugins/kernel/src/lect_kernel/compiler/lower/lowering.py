@@ -17,6 +17,7 @@ from lect_kernel.compiler.functions import (
     types_of,
 )
 from lect_kernel.compiler.lower.context import LoweringContext, Machine
+from lect_kernel.compiler.lower.growth import grow_in_place
 from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.ops import Origin, host, invoke
 from lect_kernel.compiler.statics import StaticValues
@@ -31,6 +32,7 @@ _Values: TypeAlias = dict[Value[Any], Value[Any]]
 def lower(program: lect.Program, target: str, machine: Machine) -> None:
     main = program.main.block
     lowering = _Lowering(program, target, machine)
+    lowering.sources = grow_in_place(program)
     lowered = lect.Block()
     results = _Caller(lowering, lowered).block(main, {a: a for a in main.arguments}, None, 0)
     assert main.terminator is not None
@@ -54,11 +56,14 @@ class _Lowering:
         self.statics = StaticValues(self.functions)
         self.record_bytes: _Values = {}
         """What each `from_bytes` was given, which kernels read in place of its result."""
+        self.sources: dict[Operation, Operation] = {}
+        """For each op that the program did not have, the one that it stands for."""
         self._positions = {op: position for position, op in enumerate(program.walk())}
         self._bodies: dict[Hashable, lect.Block] = {}
         self._kernels: dict[Operation, lect.Attribute] = {}
 
     def origin(self, source: Operation) -> Origin:
+        source = self.sources.get(source, source)
         return Origin.get(self.ir_context, source.name, self._positions[source])
 
     def outlined(self, op: Operation, source: Operation) -> lect.Attribute:
