@@ -163,7 +163,7 @@ def test_guards_host_ops_and_regions_come_back(ctx, ran):
         lect.require(x.shape[0] - 2, "needs two rows")
         then, otherwise = map(lect.trace_region, [lambda: chain(x), lambda: x + 1])
         (y,) = nn.if_(x.sum() > 0, then=then, otherwise=otherwise)
-        return nn.nonzero(y > 0)[0] * 2
+        return nn.nonzero(y > 0)[0] * 2, nn.det(x[:2, :2])
 
     program = lect.trace(function, ctx.foundation.tensor_type(["n", 64], "float32"), ctx=ctx)
     cold, _, warm = lect.compile(program, "cpu"), ran(), lect.compile(program, "cpu")
@@ -171,7 +171,7 @@ def test_guards_host_ops_and_regions_come_back(ctx, ran):
     assert warm.host_ops == cold.host_ops != ()
     for x in X + 0.5, X - 0.5:
         y = np.tanh(x) if x.sum() > 0 else x + 1
-        assert np.array_equal(warm(x), np.nonzero(y > 0)[0] * 2)
+        assert np.array_equal(warm(x)[0], np.nonzero(y > 0)[0] * 2)
     assert "needs two rows" in error_of(warm, X[:1]) == error_of(cold, X[:1])
 
 

@@ -72,10 +72,10 @@ def test_rounding_a_size_keeps_its_value():
     assert changed > 30
 
 
-def test_a_size_computed_in_floats_takes_a_host_step():
+def test_a_size_computed_in_floats_is_read_back_in_native_code():
     body = "f = Cast<to = 1>(n)  r = Sqrt(f)  k = Cast<to = 7>(r)  y = Slice(x, zero, k)"
     executable = check(over_rows(body), [floats(5, 6)], [floats(9, 6)])
-    assert set(executable.host_ops) == {"nn.define_sizes"}
+    assert executable.host_ops == () and executable.driver.subplans
 
 
 def test_named_sizes_must_agree_and_unnamed_ones_need_not():

@@ -56,7 +56,8 @@ def graph_of_steps(executable: lect.Executable) -> dict[str, Any]:
         lines = [f"{name} {_TIMES}{n}" if n > 1 else name for name, n in counts.items()]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more"]
-        title = f"{'Kernel' if step.kernel else 'NumPy step'} {at + 1}"
+        is_numpy = step.ops[0].name in executable.host_ops
+        title = f"{'Kernel' if step.kernel else 'NumPy step' if is_numpy else 'Control'} {at + 1}"
         return Card("step", title, step.operands, step.results, lines=lines, steps=[at])
 
     return _graph(executable.program, [card(*pair) for pair in enumerate(executable.steps)])

@@ -38,12 +38,23 @@ func.func @main(%x: tensor<?xf32, #lect.dims<["n"]>>) -> tensor<2xf32> {
 // -----
 // A host op ends a segment, whose results are all that is read later.
 // PASSES: --target cpu -p lower,fuse,schedule,bufferize
-func.func @main(%x: tensor<8xf32>) -> tensor<1x?xi64, #lect.dims<[1, "k"]>> {
-  %0 = nn.exp(%x) : tensor<8xf32>
-  %1 = nn.nonzero(%0) : tensor<1x?xi64, #lect.dims<[1, "k"]>>
-  %2 = nn.negative(%1) : tensor<1x?xi64, #lect.dims<[1, "k"]>>
-  return %2 : tensor<1x?xi64, #lect.dims<[1, "k"]>>
+func.func @main(%x: tensor<8x3x3xf32>) -> tensor<8xf32> {
+  %0 = nn.exp(%x) : tensor<8x3x3xf32>
+  %1 = nn.det(%0) : tensor<8xf32>
+  %2 = nn.negative(%1) : tensor<8xf32>
+  return %2 : tensor<8xf32>
 }
-// CHECK: %0 = plan.segment(%arg0) : tensor<8xf32>
+// CHECK: %0 = plan.segment(%arg0) : tensor<8x3x3xf32>
 // CHECK: %1 = kernel.host(%0)
 // CHECK: plan.segment(%1)
+
+// -----
+// A size that depends on data is counted in one segment, and read before the next.
+// PASSES: --target cpu -p lower,fuse,schedule,bufferize
+func.func @main(%x: tensor<8xf32>) -> tensor<1x?xi64, #lect.dims<[1, "k"]>> {
+  %0 = nn.nonzero(%x) : tensor<1x?xi64, #lect.dims<[1, "k"]>>
+  return %0 : tensor<1x?xi64, #lect.dims<[1, "k"]>>
+}
+// CHECK: plan.segment(%arg0)
+// CHECK: plan.define_sizes({{.*}} : tensor<?x0xi1, #lect.dims<["k", 0]>>
+// CHECK: plan.segment({{.*}} : tensor<1x?xi64, #lect.dims<[1, "k"]>>

@@ -46,7 +46,7 @@ func.func @main(%a: tensor<4xf32>, %b: tensor<?xf32, #lect.dims<["n"]>>) -> tens
 // CHECK:     kernel.invoke
 
 // -----
-// An op with only a NumPy kernel stays whole, and its regions become functions.
+// A branch becomes the plan's own, and its regions become functions.
 // PASSES: --target cpu -p lower
 func.func @main(%c: tensor<i1>, %x: tensor<8xf32>) -> tensor<8xf32> {
   %0 = nn.if(%c) : tensor<8xf32> ({
@@ -57,9 +57,18 @@ func.func @main(%c: tensor<i1>, %x: tensor<8xf32>) -> tensor<8xf32> {
   })
   return %0 : tensor<8xf32>
 }
-// CHECK:      kernel.host(%arg0, %arg1) {bodies = [@if_body, @if_body_1], kernel = "{{.*}}.if_"
-// CHECK-NEXT: nn.if(%arg0)
+// CHECK:      plan.if(%arg0, %arg1) {bodies = [@if_body, @if_body_1], origin = #kernel.origin<"nn.if", 2>}
 // CHECK:      func.func private @if_body(%arg0: tensor<8xf32>)
 // CHECK-NEXT: kernel.invoke(%arg0) {callee = @exp, origins = [#kernel.origin<"nn.exp", 3>]}
 // CHECK:      func.func private @if_body_1(%arg0: tensor<8xf32>)
 // CHECK-NEXT: return %arg0
+
+// -----
+// An op with only a NumPy kernel stays whole.
+// PASSES: --target cpu -p lower
+func.func @main(%x: tensor<3x3xf32>) -> tensor<f32> {
+  %0 = nn.det(%x) : tensor<f32>
+  return %0 : tensor<f32>
+}
+// CHECK:      kernel.host(%arg0) {kernel = "{{.*}}det"
+// CHECK-NEXT: nn.det(%arg0)

@@ -11,7 +11,7 @@ from lect.ir.operation import Operation, Value
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One launch of a compiled kernel, or one op that NumPy runs.
+    """One launch of a compiled kernel, one op of control flow, or one that NumPy runs.
 
     `ops` are those of `Executable.program` that it computes, wholly or in part. Its `operands` are
     inputs of that program, `results` of other steps, or else weights and arguments of regions.
@@ -21,7 +21,7 @@ class Step:
     operands: tuple[Value[Any], ...]
     results: tuple[Value[Any], ...]
     kernel: str | None = None
-    """A name that steps with the same code share. None if NumPy runs the step."""
+    """A name that steps with the same code share. None if the step is not a kernel."""
     listings: Callable[[], Mapping[str, str]] = dict
     """Gives the generated code, by the name of each language that it passes through."""
 

@@ -235,6 +235,7 @@ class Tensor:
     max, min, any, all = _unary(np.max), _unary(np.min), _unary(np.any), _unary(np.all)
     argmax, argmin = _unary(np.argmax), _unary(np.argmin)
     squeeze, swapaxes = _unary(np.squeeze), _unary(np.swapaxes)
+    nonzero = _unary(np.nonzero)
     argsort, cumprod, dot = _unary(np.argsort), _unary(np.cumprod), _unary(np.dot)
     copy, repeat, take = _unary(np.copy), _unary(np.repeat), _unary(np.take)
     diagonal, trace = _unary(np.diagonal), _unary(np.trace)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,21 +11,25 @@ from typing import Any
 import lect
 from lect_cpu import jit
 from lect_cpu.codegen import generate
+from lect_cpu.linking import link
 from lect_cpu.processor import Processor, default_threads
 from lect_cpu.runtime import runtime
 from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
+from lect_cpu.subplan import BytecodeRunner
 from lect_cpu.version import GENERATOR_VERSION
 from lect_cpu.work_queue import WorkQueue
 from lect_kernel.experimental import Machine
 from lect_kernel.targets import (
     Backend,
+    Body,
     Grid,
     KernelCode,
     KernelLaunch,
     Runner,
     Segment,
     Stage,
+    SubplanRunner,
     cached,
     fetch,
 )
@@ -118,6 +122,18 @@ class CpuBackend(Backend):
         library = jit.load(objects, list(distinct)) if objects else None
         addresses = {code: library[name] for code, name in names.items()} if library else {}
         return [SegmentRunner(s, data, addresses, library, self.threads) for s in segments]
+
+    def link(
+        self,
+        subplan: Body,
+        symbols: Collection[str],
+        runners: Mapping[Segment, Runner],
+        data: Mapping[lect.Value, Any],
+    ) -> SubplanRunner | None:
+        layouts = {s: r.layout for s, r in runners.items() if isinstance(r, SegmentRunner)}
+        if len(layouts) < len(runners):  # A subclass runs segments in its own way.
+            return None
+        return BytecodeRunner(link(subplan, symbols, layouts, data), self.threads, runners)
 
 
 def _cold_kernels(segments: Sequence[Segment]) -> set[str]:

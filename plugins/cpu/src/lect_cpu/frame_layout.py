@@ -12,8 +12,15 @@ from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, LaunchRow, LaunchTable, Opcode, Register, SizeProgram, runtime
 from lect_kernel.targets import ALIGNMENT, KernelCode, Segment, byte_count
 
-_ARENA = ("arena",)  # Not a string, which a size could be named.
+ARENA = ("arena",)  # Not a string, which a size could be named.
 _LARGEST_WORD = 2**63 - 1
+
+
+def size_error(subject: object, symbols: Mapping[str, int]) -> LectError:
+    """For a size program that failed."""
+    if isinstance(subject, lect.AssertionLike):
+        return subject.failure(symbols)
+    return LectError("there is not enough memory: a size does not fit in 64 bits")
 
 
 class FrameLayout:
@@ -24,11 +31,11 @@ class FrameLayout:
     """
 
     def __init__(self, segment: Segment, addresses: Mapping[KernelCode, int], threads: int) -> None:
-        self._segment, self._threads = segment, threads
-        self._program = program = SizeProgram()
+        self._segment, self.threads = segment, threads
+        self.program = program = SizeProgram()
         arrays = [*segment.inputs, *segment.outputs, *segment.statics]
         self._words: dict[Value | Register, int] = {v: at for at, v in enumerate(arrays, 1)}
-        self._count = 1 + len(arrays)
+        self.length = 1 + len(arrays)
         for guard in segment.guards:
             program.subject = guard
             program.require(guard.size)
@@ -42,49 +49,47 @@ class FrameLayout:
             work = program.apply(Opcode.MINIMUM, code.work, _LARGEST_WORD)
             arguments = [*buffers, *known, workspace]
             rows.append(LaunchRow(addresses[code], arguments, *map(self._word, (code.tasks, work))))
-        self._table = LaunchTable(rows)
+        self.table = LaunchTable(rows)
         self._shapes = [[*map(self._word, value.type.shape)] for value in segment.outputs]
         self.symbols = [name for name in program.inputs if isinstance(name, str)]
 
     def _word(self, size: Size | Register) -> int:
-        register = self._program.value(size)
+        register = self.program.value(size)
         if register not in self._words:
-            self._words[register], self._count = self._count, self._count + 1
-            self._program.store(self._words[register], register)
+            self._words[register], self.length = self.length, self.length + 1
+            self.program.store(self._words[register], register)
         return self._words[register]
 
     def _place_buffers(self) -> int:
         """Gives the word of the workspace."""
-        apply, arena = self._program.apply, self._program.input(_ARENA)
+        apply, arena = self.program.apply, self.program.input(ARENA)
         largest = functools.partial(functools.reduce, functools.partial(apply, Opcode.MAXIMUM))
-        end = self._program.value(0)
+        end = self.program.value(0)
         for slot in self._segment.slots:
             self._words.update(dict.fromkeys(slot, self._word(apply(Opcode.ADD, arena, end))))
             size = largest({byte_count(value.type): None for value in slot}, 0)
             lines = apply(Opcode.DIVIDE, apply(Opcode.ADD, size, ALIGNMENT - 1), ALIGNMENT)
             end = apply(Opcode.ADD, end, apply(Opcode.MULTIPLY, lines, ALIGNMENT))
         codes = {launch.code: None for launch in self._segment.launches}
-        workspace = apply(Opcode.MULTIPLY, largest(map(workspace_bytes, codes), 0), self._threads)
-        self._arena_bytes = self._word(apply(Opcode.ADD, end, workspace))
+        workspace = apply(Opcode.MULTIPLY, largest(map(workspace_bytes, codes), 0), self.threads)
+        self.arena_word = self._word(apply(Opcode.ADD, end, workspace))
         return self._word(apply(Opcode.ADD, arena, end))
 
     def frame(self, symbols: Mapping[str, int], arena: int, data: Mapping[Value, Any]) -> Frame:
         """A frame for these sizes and the arena at that address. Raises if a guard fails."""
         segment = self._segment
         arrays = len(segment.inputs) + len(segment.outputs)
-        frame = Frame(self._table, self._count, arrays, self._threads)
+        frame = Frame(self.table, self.length, arrays, self.threads)
         statics = [data[value].ctypes.data for value in segment.statics]
         frame.words[1 + arrays :][: len(statics)] = statics
-        inputs: dict[Any, int] = {_ARENA: arena, **symbols}
-        failed = self._program.run(runtime().run_size_program, inputs, frame.words)
-        if isinstance(failed, lect.AssertionLike):
-            raise failed.failure(symbols)
+        inputs: dict[Any, int] = {ARENA: arena, **symbols}
+        failed = self.program.run(runtime().run_size_program, inputs, frame.words)
         if failed:
-            raise LectError("there is not enough memory: a size does not fit in 64 bits")
+            raise size_error(failed, symbols)
         return frame
 
     def arena_bytes(self, frame: Frame) -> int:
-        return int(frame.words[self._arena_bytes])
+        return int(frame.words[self.arena_word])
 
     def output_shapes(self, frame: Frame) -> list[tuple[int, ...]]:
         words = frame.words.tolist()

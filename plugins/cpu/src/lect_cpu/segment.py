@@ -49,7 +49,7 @@ class SegmentRunner:
         self.idle: list[Arena] = []
         self._data = data
         self._owner = owner  # The machine code lives as long as this does.
-        self._layout = FrameLayout(segment, addresses, threads)
+        self.layout = FrameLayout(segment, addresses, threads)
 
     def __call__(self, inputs: Sequence[Array], symbols: Mapping[str, int]) -> list[Array]:
         arena = self.take_arena()
@@ -91,7 +91,7 @@ class SegmentRunner:
         raise self.segment.launches[launch - 1].fault(int(frame.words[0]))
 
     def call_for(self, arena: Arena, symbols: Mapping[str, int]) -> PreparedCall:
-        key = tuple([symbols.get(name) for name in self._layout.symbols])
+        key = tuple([symbols.get(name) for name in self.layout.symbols])
         if key not in arena.calls:
             if len(arena.calls) >= _MOST_CALLS_KEPT:
                 arena.calls.clear()
@@ -100,7 +100,7 @@ class SegmentRunner:
         return arena.calls[key]
 
     def _prepare(self, arena: Arena, symbols: Mapping[str, int]) -> PreparedCall:
-        layout = self._layout
+        layout = self.layout
         frame = layout.frame(symbols, arena.memory.ctypes.data, self._data)
         if layout.arena_bytes(frame) > arena.memory.size:
             arena.calls.clear()

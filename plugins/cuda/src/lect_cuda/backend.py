@@ -16,7 +16,7 @@ from lect_cuda.geometry import PACKET_BYTES
 from lect_cuda.launchers import Generated, Handwritten, Kernels, Launcher, Multiplication
 from lect_cuda.schedule import schedule
 from lect_cuda.segment import Constants, SegmentRunner
-from lect_cuda.tensor import CudaTensor, copied, resized, upload
+from lect_cuda.tensor import CudaTensor, copied, resized, stacked, upload
 from lect_kernel import targets as kt
 from lect_kernel.experimental import Machine
 
@@ -94,6 +94,9 @@ class CudaBackend(kt.Backend):
 
     def resized(self, tensor: CudaTensor, axis: int, extent: int, kept: int) -> CudaTensor:
         return resized(tensor, axis, extent, kept)
+
+    def stack(self, tensors: Sequence[CudaTensor]) -> CudaTensor:
+        return stacked(tensors)
 
 
 def sources(program: lect.Program, precision: str = "full") -> dict[str, str]:

@@ -127,13 +127,21 @@ def copied(tensor: CudaTensor) -> CudaTensor:
     return result
 
 
-def copy_into(destination: CudaTensor, source: CudaTensor) -> None:
+def stacked(rows: Sequence[CudaTensor]) -> CudaTensor:
+    first = rows[0]
+    result = CudaTensor._empty(first._memory.device, (len(rows), *first.shape), first.dtype)
+    for at, row in enumerate(rows):
+        copy_into(result, row, at * first.nbytes)
+    return result
+
+
+def copy_into(destination: CudaTensor, source: CudaTensor, offset: int = 0) -> None:
     memory, stream = source._memory, current_stream.get()
     memory.use_on(stream)
     destination._memory.use_on(stream, writes=True)
     if source.nbytes:
         memory.device.copy(
-            destination._memory.address, memory.address, source.nbytes, stream.handle
+            destination._memory.address + offset, memory.address, source.nbytes, stream.handle
         )
 
 

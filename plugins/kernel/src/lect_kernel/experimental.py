@@ -4,6 +4,7 @@ from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.lower.context import LoweringContext, Machine, is_constant, machine
 from lect_kernel.language.accumulator import Accumulator
 from lect_kernel.language.arithmetic import maximum, minimum
+from lect_kernel.language.control import BranchLike, LoopLike, SizesLike
 from lect_kernel.language.functions import identity_of
 from lect_kernel.language.loops import (
     Variable,
@@ -26,11 +27,14 @@ from lect_kernel.language.updates import Concatenation, update
 
 __all__ = [
     "Accumulator",
+    "BranchLike",
     "Concatenation",
     "Gemm",
+    "LoopLike",
     "LoweringContext",
     "Machine",
     "Memory",
+    "SizesLike",
     "Variable",
     "apply",
     "as_bytes",

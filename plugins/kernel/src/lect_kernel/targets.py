@@ -1,8 +1,9 @@
 """What the author of a target needs, besides loop kernels. Nothing here is promised to stay."""
 
 from lect_kernel.cache import cached, fetch
-from lect_kernel.compiler.backend import Backend, Runner
+from lect_kernel.compiler.backend import Backend, Runner, SubplanRunner
 from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Plan, Segment
+from lect_kernel.compiler.bufferize.bodies import Body, Branch, Control, Loop, SizeDefinition
 from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
 from lect_kernel.compiler.schedule.nests import Nest, extent_indices, make_nest, nested_reductions
 from lect_kernel.compiler.schedule.scheduling import Grid
@@ -22,10 +23,14 @@ __all__ = [
     "FUNCTIONS",
     "LOWERING_PASSES",
     "Backend",
+    "Body",
+    "Branch",
+    "Control",
     "Emitter",
     "Grid",
     "KernelCode",
     "KernelLaunch",
+    "Loop",
     "Nest",
     "Plan",
     "PlanExecutable",
@@ -33,10 +38,12 @@ __all__ = [
     "RowBuffer",
     "Runner",
     "Segment",
+    "SizeDefinition",
     "Stage",
     "StageCloner",
     "StageLoops",
     "Stored",
+    "SubplanRunner",
     "byte_count",
     "cached",
     "cached_program",

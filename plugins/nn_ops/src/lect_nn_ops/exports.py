@@ -129,6 +129,7 @@ from lect_nn_ops.ops.reductions import (
 )
 from lect_nn_ops.ops.resize import resize
 from lect_nn_ops.ops.sampling import grid_sample, sample
+from lect_nn_ops.ops.scan import scan
 from lect_nn_ops.ops.scatter import scatter_elements, scatter_nd, update_slice
 from lect_nn_ops.ops.signal import dft, stft
 from lect_nn_ops.ops.sorting import argsort, sort, top_k
@@ -271,6 +272,7 @@ __all__ = [
     "rms_norm",
     "roi_align",
     "sample",
+    "scan",
     "scatter_elements",
     "scatter_nd",
     "select",

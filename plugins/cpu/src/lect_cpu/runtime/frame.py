@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lect_cpu.affinity import openmp_cores
+from lect_cpu.runtime.launches import Column
 from lect_cpu.runtime.pool import MAX_THREADS
-from lect_cpu.runtime.runner import Column, Header, runtime
+from lect_cpu.runtime.runner import Header, runtime
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,14 @@ class LaunchTable:
         return len(self._rows)
 
 
+def usable_threads(threads: int) -> int:
+    """Call this as late as possible, since the host may import torch after compiling."""
+    if threads > 1:
+        for core in openmp_cores():
+            runtime().allow_core(core)
+    return min(threads, MAX_THREADS)
+
+
 class Frame:
     """The state of one run of a table. It serves one call at a time.
 
@@ -73,10 +82,7 @@ class Frame:
         self._header[Header.ARRAYS] = arrays
         self._header[Header.STEPS] = table.address
         self._header[Header.STEP_COUNT] = len(table)
-        self._header[Header.THREADS] = min(threads, MAX_THREADS)
-        if threads > 1:  # As late as this, since the host may import torch after compiling.
-            for core in openmp_cores():
-                runtime().allow_core(core)
+        self._header[Header.THREADS] = usable_threads(threads)
         # `run` may be kept without the frame, so it holds the memory that it reads.
         self.run = runtime().function(self._header, (self.words, table))
 

@@ -79,6 +79,15 @@ class Word:
         """The address that lies `words` words past this one."""
         return self + words * WORD_BYTES
 
+    def byte(self) -> Word:
+        """The byte in memory at this address."""
+        pointer = self.builder.inttoptr(self.value, ir.IntType(8).as_pointer())
+        return Word(self.builder, self.builder.zext(self.builder.load(pointer), _I64))
+
+    def bit_length(self) -> Word:
+        zeros = self.builder.ctlz(self.value, ir.IntType(1)(0))
+        return Word(self.builder, self.builder.sub(_I64(64), zeros))
+
     def __getitem__(self, index: WordLike) -> Cell:
         """The word in memory that lies `index` words past this address."""
         pointer = self.builder.inttoptr(self.offset(index).value, _I64.as_pointer())
@@ -91,6 +100,10 @@ class Cell:
 
     builder: ir.IRBuilder
     pointer: ir.Value
+
+    @property
+    def address(self) -> Word:
+        return Word(self.builder, self.builder.ptrtoint(self.pointer, _I64))
 
     def load(self, ordering: str | None = None) -> Word:
         if ordering is None:
@@ -154,6 +167,18 @@ class FunctionBuilder:
     def when(self, condition: Word) -> Iterator[None]:
         with self._builder.if_then(condition.value):
             yield
+
+    def switch(self, selector: Word, count: int) -> Iterator[int]:
+        """`for case in switch(...):` emits the code of each case. No other value may occur."""
+        builder, blocks = self._builder, [self._builder.append_basic_block() for _ in range(count)]
+        dispatch, after = builder.switch(selector.value, blocks[0]), builder.append_basic_block()
+        for case, block in enumerate(blocks):
+            dispatch.add_case(_I64(case), block)
+            builder.position_at_end(block)
+            yield case
+            if not builder.block.is_terminated:
+                builder.branch(after)
+        builder.position_at_end(after)
 
     @contextmanager
     def loop(self) -> Iterator[Callable[[Word], None]]:

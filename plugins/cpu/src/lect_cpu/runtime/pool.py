@@ -34,6 +34,7 @@ _MAX_UNITS_PER_THREAD = 64
 _SPIN_NANOSECONDS = 100_000
 _SPINS_PER_CLOCK_READING = 128
 
+_CLOCK_MONOTONIC_COARSE = 6
 _STACK_BYTES = 8 * 1024 * 1024
 _OPAQUE_WORDS = 16  # Room for a pthread_attr_t or a sigset_t on any system.
 _CPU_SET_WORDS = 16  # Linux's cpu_set_t: a bit for each of 1,024 cores.
@@ -227,10 +228,16 @@ def _wake(code: FunctionBuilder, seat: Word) -> None:
 
 
 @native
-def nanoseconds(code: FunctionBuilder) -> None:
+def _read_clock(code: FunctionBuilder, clock: Word) -> None:
     timespec = code.stack(2)
-    code.libc("clock_gettime", time.CLOCK_MONOTONIC, timespec)
+    code.libc("clock_gettime", clock, timespec)
     code.leave(timespec[0].load() * 1_000_000_000 + timespec[1].load())
+
+
+def nanoseconds(code: FunctionBuilder, coarse: bool = False) -> Word:
+    """A coarse reading may be some milliseconds old, and takes a fraction of the time."""
+    clock = _CLOCK_MONOTONIC_COARSE if coarse and code.is_linux else time.CLOCK_MONOTONIC
+    return _read_clock(code, clock)
 
 
 @native

@@ -21,8 +21,10 @@ from lect import LectError
 from lect_cpu import jit
 from lect_cpu.processor import Processor
 from lect_cpu.runtime import pool, size_program
+from lect_cpu.runtime.bytecode import State, interpret
 from lect_cpu.runtime.float_mode import default_float_mode
 from lect_cpu.runtime.function_builder import WORD_BYTES, FunctionBuilder, Word, WordLike, native
+from lect_cpu.runtime.launches import run_launches
 from lect_cpu.version import GENERATOR_VERSION
 from lect_kernel.targets import cached
 
@@ -43,15 +45,6 @@ class Header(IntEnum):
     STATUS = 6  # What a bound run that failed would have returned.
 
 
-class Column(IntEnum):
-    """The words of one step in a table."""
-
-    FUNCTION = 0
-    SLOTS = 1
-    TASKS = 2
-    WORK = 3
-
-
 # Asking Python for an array's address takes longer than a whole call should, so the runner reads
 # it from the object. A tuple's length and an array's data both come first after the object header.
 _TUPLE_LENGTH = _ARRAY_DATA = object.__basicsize__ // WORD_BYTES
@@ -60,53 +53,53 @@ _TUPLE_ITEMS = tuple.__basicsize__ // WORD_BYTES
 
 @native
 def _run_frame(code: FunctionBuilder, header: Word, arrays: Word) -> None:
-    words, times = header[Header.WORDS].load(), header[Header.TIMES].load()
-    _gather_addresses(code, arrays, header[Header.ARRAYS].load(), words)
-    words[0].store(0)
-    with code.count(0, header[Header.STEP_COUNT].load()) as index:
-        row = header[Header.STEPS].load().offset(index * len(Column))
-        tasks = words[row[Column.TASKS].load()].load()
-        with code.when(tasks > 0):
-            with code.when(times.differs(0)):
-                times[index].store(pool.nanoseconds(code))
-            function, slots = row[Column.FUNCTION].load(), row[Column.SLOTS].load()
-            work = words[row[Column.WORK].load()].load()
-            pool.run_step(code, function, words, slots, tasks, work, header[Header.THREADS].load())
-            with code.when(times.differs(0)):
-                times[index].store(pool.nanoseconds(code) - times[index].load())
-            with code.when(words[0].load().differs(0)):
-                code.leave(index + 1)
+    words = header[Header.WORDS].load()
+    _gather_addresses(code, arrays, header[Header.ARRAYS].load(), words.offset(1))
+    fields = Header.STEPS, Header.STEP_COUNT, Header.THREADS, Header.TIMES
+    code.leave(run_launches(code, words, *[header[field].load() for field in fields]))
 
 
-def _gather_addresses(code: FunctionBuilder, arrays: Word, count: Word, words: Word) -> None:
+@native
+def _resume_frame(code: FunctionBuilder, words: Word, arrays: Word) -> None:
+    _gather_addresses(code, arrays, words[State.INPUT_COUNT].load(), words.offset(State.INPUTS))
+    code.leave(interpret(code, words))
+
+
+def _gather_addresses(code: FunctionBuilder, arrays: Word, count: Word, to: Word) -> None:
     """This needs no GIL: the call holds the tuple, which cannot change and holds the arrays."""
     with code.when(arrays[_TUPLE_LENGTH].load().differs(count)):
         code.leave(WRONG_ARRAY_COUNT)
     with code.count(0, count) as index:
-        words[index + 1].store(_item(arrays, index)[_ARRAY_DATA].load())
+        to[index].store(_item(arrays, index)[_ARRAY_DATA].load())
 
 
 def _item(tuple_: Word, index: WordLike) -> Word:
     return tuple_[index + _TUPLE_ITEMS].load()
 
 
-def _run_without_gil(code: FunctionBuilder, own: Word, arrays: Word) -> Word:
+def _run_without_gil(code: FunctionBuilder, run: native, own: Word, arrays: Word) -> Word:
     thread = code.python("PyEval_SaveThread")
     with default_float_mode(code):
-        status = _run_frame(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
+        status = run(code, _item(own, 0)[_ARRAY_DATA].load(), arrays)
     code.python("PyEval_RestoreThread", thread)
     return status
 
 
 @native
 def _run(code: FunctionBuilder, own: Word, arrays: Word) -> None:
-    code.leave(code.python("PyLong_FromLongLong", _run_without_gil(code, own, arrays)))
+    code.leave(code.python("PyLong_FromLongLong", _run_without_gil(code, _run_frame, own, arrays)))
+
+
+@native
+def _resume(code: FunctionBuilder, own: Word, arrays: Word) -> None:
+    status = _run_without_gil(code, _resume_frame, own, arrays)
+    code.leave(code.python("PyLong_FromLongLong", status))
 
 
 @native
 def _run_bound(code: FunctionBuilder, own: Word, unused: Word) -> None:
     arrays, fail, none = (_item(own, index) for index in (1, 2, 3))
-    status = _run_without_gil(code, own, arrays)
+    status = _run_without_gil(code, _run_frame, own, arrays)
     with code.when(status.differs(0)):
         _item(own, 0)[_ARRAY_DATA].load()[Header.STATUS].store(status)
         code.leave(code.python("PyObject_CallNoArgs", fail))
@@ -114,16 +107,16 @@ def _run_bound(code: FunctionBuilder, own: Word, unused: Word) -> None:
     code.leave(none)
 
 
-_ENTRIES = _run, _run_bound, pool.forget_workers, pool.allow_core
+_ENTRIES = _run, _run_bound, _resume, pool.forget_workers, pool.allow_core
 
 
 def runtime_ir(processor: Processor) -> str:
-    """The runner, the pool and the interpreter of size programs as LLVM IR."""
+    """The runner, the pool and the interpreters of size programs and of bytecode, as LLVM IR."""
     module = ir.Module("lect_runtime")
     module.triple = processor.triple
+    size_program.define_interpreter(module)
     for entry in _ENTRIES:
         entry.define(module)
-    size_program.define_interpreter(module)
     return str(module)
 
 
@@ -173,6 +166,7 @@ class Runtime:
         self._library = jit.load([code], [*(e.symbol for e in _ENTRIES), size_program.SYMBOL])
         self._run = _MethodDefinition(b"run", self._library[_run.symbol], _METH_O)
         self._run_bound = _MethodDefinition(b"run", self._library[_run_bound.symbol], _METH_NOARGS)
+        self._resume = _MethodDefinition(b"resume", self._library[_resume.symbol], _METH_O)
         signature = ctypes.PYFUNCTYPE(
             ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         )
@@ -194,6 +188,10 @@ class Runtime:
     ) -> Callable[[], None]:
         """Runs the frame on `arrays`, and calls `fail` if a step fails."""
         return self._builtin(self._run_bound, header, arrays, fail, None)
+
+    def interpreter(self, words: Array) -> Callable[[tuple[Array, ...]], int]:
+        """Takes the inputs, runs bytecode from where `words` say, and gives a `Status`."""
+        return self._builtin(self._resume, words)
 
     def _builtin(self, method: _MethodDefinition, *own: object) -> Callable[..., Any]:
         # A function points to its definition until it is freed, which may be after this module is.

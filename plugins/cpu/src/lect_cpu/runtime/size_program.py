@@ -98,7 +98,8 @@ class SizeProgram:
         self._subjects.append(self.subject)
 
     @functools.cached_property
-    def _tables(self) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+    def tables(self) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+        """The instructions, and the registers at the start: two words each, the low one first."""
         initial = b"".join(value.to_bytes(16, "little", signed=True) for value in self._initial)
         return np.array(self._instructions, np.int64), np.frombuffer(initial, np.int64)
 
@@ -106,24 +107,33 @@ class SizeProgram:
         self, native: Callable[..., int], inputs: Mapping[Any, int], words: np.ndarray[Any, Any]
     ) -> Any:
         """Fills `words`. Gives None, or the subject of what failed. No input may be negative."""
-        instructions, initial = self._tables
+        instructions, initial = self.tables
         registers = initial.copy()
         for name, register in self.inputs.items():
-            if name not in inputs:
-                raise LectError(f"nothing gives a value to the size {name}")
-            registers[2 * register.number] = inputs[name]
+            registers[2 * register.number] = value_of(name, inputs)
         addresses = [array.ctypes.data for array in (instructions, registers, words)]
         failed = native(*addresses, len(instructions))
-        return self._subjects[failed - 1] if failed else None
+        return self.subject_of(failed) if failed else None
+
+    def subject_of(self, status: int) -> Any:
+        """What to blame when the interpreter gives this status."""
+        return self._subjects[status - 1]
+
+
+def value_of(name: Any, symbols: Mapping[Any, int]) -> int:
+    if name not in symbols:
+        raise LectError(f"nothing gives a value to the size {name}")
+    return symbols[name]
 
 
 def define_interpreter(module: ir.Module) -> None:
     """`(instructions, registers, words, count)`: gives 0, or 1 + the instruction that failed."""
     pointers = [_I64.as_pointer(), _I128.as_pointer(), _I64.as_pointer()]
-    function = ir.Function(module, ir.FunctionType(_I64, [*pointers, _I64]), SYMBOL)
-    instructions, registers, words, count = function.args
+    function = ir.Function(module, ir.FunctionType(_I64, [_I64] * 4), SYMBOL)
+    *addresses, count = function.args
     entry, top, body, failure, done = map(function.append_basic_block, [""] * 5)
     code = ir.IRBuilder(entry)
+    instructions, registers, words = map(code.inttoptr, addresses, pointers)
     code.branch(top)
     code.position_at_end(top)
     position = code.phi(_I64)

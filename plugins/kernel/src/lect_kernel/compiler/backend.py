@@ -11,12 +11,17 @@ import numpy as np
 import lect
 from lect import Value
 from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Segment
+from lect_kernel.compiler.bufferize.bodies import Body
 from lect_kernel.compiler.lower.context import Machine
 from lect_kernel.compiler.schedule.scheduling import Grid
 from lect_kernel.compiler.schedule.stage import Stage
 
 Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int]], Sequence[Any]]
 """Runs a segment on its inputs and the values of the symbols, and gives new outputs."""
+
+SubplanRunner: TypeAlias = Callable[[Sequence[Any], Sequence[bool], dict[str, int]], Sequence[Any]]
+"""Runs segments and control flow as one. It is told which of its inputs it may overwrite, and
+adds the sizes that it learns to the symbols. Its outputs share memory with no other input."""
 
 
 class Backend(ABC):
@@ -43,6 +48,19 @@ class Backend(ABC):
     def load(self, segments: Sequence[Segment], data: Mapping[Value, Any]) -> list[Runner]:
         """Compiles the segments' kernels. `data` has a segment's `statics` by its first run."""
 
+    def link(
+        self,
+        subplan: Body,
+        symbols: Collection[str],
+        runners: Mapping[Segment, Runner],
+        data: Mapping[Value, Any],
+    ) -> SubplanRunner | None:
+        """Joins loaded segments with their control flow; `symbols` are known when they start.
+
+        Where this gives None, Python runs the control flow.
+        """
+        return None
+
     def listings(self, launch: KernelLaunch) -> dict[str, str]:
         """The kernel in each language that it passes through, for people to read."""
         return {"Kernel IR": lect.Program(launch.code.function).to_text()}
@@ -68,3 +86,7 @@ class Backend(ABC):
         result = np.empty((*array.shape[:axis], extent, *array.shape[axis + 1 :]), array.dtype)
         result[first] = array[first]
         return self.to_device(result)
+
+    def stack(self, tensors: Sequence[Any]) -> Any:
+        """One or more tensors of one shape, along a new first axis."""
+        return self.to_device(np.stack([self.to_host(tensor) for tensor in tensors]))

@@ -12,11 +12,11 @@ import numpy as np
 
 import lect
 from lect import Operation, Size, Value, sizes
-from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan
+from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan, Segment
+from lect_kernel.compiler.bufferize.bodies import Body
 from lect_kernel.compiler.compression import Sources, stored_bytes
 from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.functions import returned
-from lect_kernel.compiler.ops import host
 from lect_kernel.runtime.cost_model import CostModel, OpCost
 
 
@@ -38,31 +38,30 @@ class Stopwatch:
 
 
 class Inspection:
-    def __init__(self, plan: Plan, listings: Callable[[KernelLaunch], Mapping[str, str]]) -> None:
+    def __init__(
+        self, plan: Plan, main: Body, listings: Callable[[KernelLaunch], Mapping[str, str]]
+    ) -> None:
         self._plan, self._listings = plan, listings
-        main, source = plan.program.main.block, plan.source.main.block
+        source = plan.source.main.block
         self._values: dict[Value, Value[Any]] = {
-            **dict(zip(returned(main), returned(source), strict=True)),
-            **dict(zip(main.arguments, source.arguments, strict=False)),
+            **dict(zip(main.outputs, returned(source), strict=True)),
+            **dict(zip(main.inputs, source.arguments, strict=False)),
         }
         self._launches: dict[lect.Step, KernelLaunch] = {}
         self._steps_of = dict(self._describe(main))
         self.steps = tuple(step for steps in self._steps_of.values() for step in steps)
 
-    def _describe(self, block: lect.Block) -> Iterator[tuple[Operation, list[lect.Step]]]:
-        for op in block:
-            if (segment := self._plan.segments.get(op)) and not segment.is_setup:
-                yield op, [self._of_launch(launch) for launch in segment.launches]
-            elif op.definition is host:
-                read = list(op.operands)
-                for body in self._plan.functions.bodies(op):
-                    own = len(next(iter(op.regions[0].block)).operands)
-                    captured = self._of(op.operands[own:])
-                    self._values.update(zip(body.arguments[::-1], captured[::-1], strict=False))
-                    yield from self._describe(body)
-                    read += returned(body)
-                source = self._plan.source_of(op.attribute("origin"))
-                yield op, [lect.Step((source,), self._of(read), self._of(op.results))]
+    def _describe(self, body: Body) -> Iterator[tuple[Operation, list[lect.Step]]]:
+        for node in body.nodes:
+            if isinstance(node, Segment):
+                yield node.op, [self._of_launch(launch) for launch in node.launches]
+                continue
+            read, captured = list(node.inputs), self._of(node.captured)
+            for inner in node.bodies:
+                self._values.update(zip(inner.inputs[::-1], captured[::-1], strict=False))
+                yield from self._describe(inner)
+                read += inner.outputs
+            yield node.op, [lect.Step((node.source,), self._of(read), self._of(node.outputs))]
 
     def _of_launch(self, launch: KernelLaunch) -> lect.Step:
         step = lect.Step(

@@ -1,25 +1,28 @@
-"""Indexing by integers, slices and arrays of integers."""
+"""Indexing by integers, slices, arrays of integers and masks."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+import lect
 from lect import Dim, LectError, Size, Tensor, sizes
 from lect_nn_ops.array_functions.promotion import asarray, astype, kind_of
-from lect_nn_ops.ops import indexing, views
+from lect_nn_ops.ops import dynamic, indexing, views
 from lect_nn_ops.shapes import broadcast_shapes, normalize_axis, replaced
 
 
 def _getitem(x: Tensor, key: Any) -> Any:
-    parts = [_index(part) for part in (key if isinstance(key, tuple) else [key])]
-    missing = x.ndim - sum(part is not None and part is not Ellipsis for part in parts)
+    parts = [_index(part, "biu") for part in (key if isinstance(key, tuple) else [key])]
+    missing = x.ndim - sum(map(_axes_indexed, parts))
     ellipses = [k for k, part in enumerate(parts) if part is Ellipsis]
     if missing < 0 or len(ellipses) > 1:
         raise LectError(f"too many indices for {x.type}")
+    if any(map(_is_mask, parts)):
+        return _getitem(x, tuple(_without_masks(x, parts, missing)))
     advanced = [k for k, part in enumerate(parts) if isinstance(part, (int, Dim, Tensor))]
     adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
     at = ellipses[0] if ellipses else len(parts)
@@ -32,7 +35,36 @@ def _getitem(x: Tensor, key: Any) -> Any:
     return _advanced_index(x, index_arrays, min(index_arrays) if adjacent else 0)
 
 
-def _index(part: Any) -> Any:
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, (Tensor, np.ndarray)) and part.dtype == np.bool_
+
+
+def _axes_indexed(part: Any) -> int:
+    return part.ndim if _is_mask(part) else int(part is not None and part is not Ellipsis)
+
+
+def _without_masks(x: Tensor, parts: Sequence[Any], missing: int) -> Iterator[Any]:
+    """A mask stands for the indices of its true elements."""
+    axis = 0
+    for part in parts:
+        if _is_mask(part):
+            message = f"a mask of shape {list(part.shape)} does not fit {x.type} at axis {axis}"
+            for size, extent in zip(part.shape, x.shape[axis:], strict=False):
+                lect.require_equal(size, extent, message)
+            yield from _nonzero(part) if isinstance(part, Tensor) else np.nonzero(part)
+        else:
+            yield part
+        axis += missing if part is Ellipsis else _axes_indexed(part)
+
+
+def _nonzero(x: Any) -> tuple[Tensor, ...]:
+    if not np.ndim(x):
+        raise LectError("nonzero needs a tensor with at least one axis")
+    found = dynamic.nonzero(asarray(x))
+    return tuple(found[axis] for axis in range(x.ndim))
+
+
+def _index(part: Any, kinds: str = "iu") -> Any:
     if part is None or part is Ellipsis or isinstance(part, Dim):
         return part
     if isinstance(part, slice) and not any(
@@ -42,13 +74,22 @@ def _index(part: Any) -> Any:
     if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
         return int(part)
     if isinstance(part, (Tensor, np.ndarray, list, tuple, range)):
+        if "b" in kinds and _is_known_mask(part):  # Its count is known too.
+            return np.asarray(part)
         indices = asarray(part, np.int64 if isinstance(part, Sequence) and not part else None)
-        if kind_of(indices) in "iu":
+        if kind_of(indices) in kinds and (indices.ndim or kind_of(indices) != "b"):
             return indices
-    raise LectError(
-        f"a traced tensor is indexed by integers and slices, not by {part!r:.60}; "
-        "in place of a mask, use np.where"
-    )
+    raise LectError(f"a traced tensor is indexed by integers, slices and masks, not {part!r:.60}")
+
+
+def _is_known_mask(part: Any) -> bool:
+    if isinstance(part, np.ndarray):
+        return part.dtype == np.bool_ and part.ndim > 0
+    if isinstance(part, (list, tuple)):
+        return bool(part) and all(
+            isinstance(p, (bool, np.bool_)) or _is_known_mask(p) for p in part
+        )
+    return False
 
 
 def _sliced(x: Tensor, parts: Sequence[Any]) -> Tensor:
@@ -105,6 +146,9 @@ def _take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Any:
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     operator.getitem: _getitem,
+    np.argwhere: lambda x: dynamic.nonzero(x).T,
+    np.flatnonzero: lambda x: _nonzero(x.ravel())[0],
+    np.nonzero: _nonzero,
     np.take: _take,
     np.take_along_axis: _take_along_axis,
 }

@@ -106,9 +106,11 @@ def _round(x: Tensor, decimals: int = 0, out: None = None) -> Any:
     return astype(rounded, x.element_type)
 
 
-def _where(condition: Any, a: Any = None, b: Any = None) -> Tensor:
+def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
+    if a is None and b is None:
+        return np.nonzero(condition)
     if a is None or b is None:
-        raise LectError("where can be traced only with both of the values to choose from")
+        raise LectError("where takes both of the values to choose from, or neither")
     return nn.select(asarray(condition, np.bool_), *promote(a, b))
 
 

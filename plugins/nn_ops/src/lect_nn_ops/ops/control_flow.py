@@ -12,10 +12,11 @@ import numpy as np
 
 import lect
 from lect import LectError, Region, ShapedType, Size, Tensor, sizes
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 
 
-@NnDialect.op
+@NnDialect.op(traits=[kx.BranchLike])
 def if_(condition: Tensor, *, then: Region, otherwise: Region) -> tuple[lect.Type, ...]:
     """What one of two regions gives. Their results must agree in all but their sizes."""
     _require_scalar(condition.type, np.bool_, "the condition")
@@ -27,7 +28,7 @@ def if_(condition: Tensor, *, then: Region, otherwise: Region) -> tuple[lect.Typ
     return tuple(_joined_type(a, b, outer) for a, b in zip(first, second, strict=True))
 
 
-@NnDialect.op
+@NnDialect.op(traits=[kx.LoopLike])
 def loop(count: Tensor, condition: Tensor, *state: Tensor, body: Region) -> tuple[lect.Type, ...]:
     """Runs `body(iteration, *state)` while the condition holds, at most `count` times.
 

@@ -1,4 +1,4 @@
-"""Ops on the boxes of object detectors. They have only NumPy kernels."""
+"""Ops on the boxes of object detectors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ops whose results have sizes that depend on data. Targets run them as steps on the host."""
+"""Ops whose results have sizes that depend on data."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import numpy as np
 
 import lect
 from lect import LectError, Tensor, sizes
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import common_element, normalize_axis, replaced
 
 
 # None of these is Pure: an op must stay ahead of those that use its sizes and not its results.
-@NnDialect.op
+@NnDialect.op(traits=[kx.SizesLike])
 def define_sizes(values: Tensor) -> lect.ShapedType:
     """Makes sizes of a vector of integers, as the shape `(*values, 0)` of an empty tensor."""
     common_element(values, kinds="iu")

@@ -14,7 +14,7 @@ from lect import LectError, Operation, Size, Value, sizes
 from lect_kernel.compiler.bufferize import plan
 from lect_kernel.compiler.bufferize.parameters import Parameters
 from lect_kernel.compiler.functions import Functions, constant_of, returned
-from lect_kernel.compiler.ops import Origin, host
+from lect_kernel.compiler.ops import EndsSegment, Origin, host
 from lect_kernel.compiler.storage import byte_count
 from lect_kernel.evaluation import OUT_OF_RANGE
 from lect_kernel.language import ops
@@ -197,7 +197,7 @@ class Plan:
     def lasting_constants(self) -> list[Operation]:
         """The constants that are read after the setup."""
         read = [value for block in self.functions.callers() for value in returned(block)]
-        read += [value for op in self.host_ops for value in op.operands]
+        read += [value for op in self._ops() if op.has(EndsSegment) for value in op.operands]
         read += [v for s in self.segments.values() if not s.is_setup for v in s.statics]
         return list({value.op: None for value in read if value.op and constant_of(value)})
 

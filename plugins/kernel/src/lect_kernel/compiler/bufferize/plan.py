@@ -1,7 +1,7 @@
 """The `plan` dialect: what an executable does, down to its buffers.
 
 Outside a segment, tensors are values. Inside one they are memory, which launches write. Guards
-are `lect.require` ops, and host calls are `kernel.host` ops between segments.
+are `lect.require` ops. Control flow, and host calls as `kernel.host` ops, lie between segments.
 """
 
 # mypy: disable-error-code="empty-body, return"

@@ -1,4 +1,7 @@
-"""Each op becomes the target's kernel if one accepts it, else its body, else a host op."""
+"""Each op becomes the target's kernel if one accepts it, else its body.
+
+Branches and loops become the plan's own, and what is left becomes a host op.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from typing import Any, TypeAlias
 
 import lect
 from lect import LectError, Operation, Size, Value, sizes
+from lect_kernel.compiler.bufferize import control
 from lect_kernel.compiler.functions import (
     Functions,
     add_guard,
@@ -22,9 +26,12 @@ from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.ops import Origin, host, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
+from lect_kernel.language.control import BranchLike, LoopLike, SizesLike
 from lect_kernel.language.records import alias_bytes, from_bytes
 
 _MAX_NESTING = 100
+
+_CONTROL = [(BranchLike, control.if_), (LoopLike, control.loop), (SizesLike, control.define_sizes)]
 
 _Values: TypeAlias = dict[Value[Any], Value[Any]]
 
@@ -140,6 +147,8 @@ class _Caller:
                 raise source.error(f"its kernel for {lowering.target} needs itself", LectError)
             arguments = dict(zip(body.arguments, operands, strict=True))
             return self.block(body, arguments, source, depth + 1)
+        if kernel is None and (kind := next((k for t, k in _CONTROL if op.has(t)), None)):
+            return self._control(op, kind, values, source, depth)
         kernel = kernel or op.ir_context.kernels("reference").choose(op)
         if kernel is None:
             raise op.error(f"has neither a body nor a kernel for {lowering.target}", LectError)
@@ -180,28 +189,42 @@ class _Caller:
         lowering.statics.visit(invocation)
         return invocation.results
 
+    def _control(
+        self, op: Operation, kind: lect.OpDefinition, values: _Values, source: Operation, depth: int
+    ) -> Sequence[Value[Any]]:
+        operands, attributes = self._with_bodies(op, values, source, depth)
+        if kind is control.loop:
+            attributes["carried"] = len(op.operands) - 2
+        create = self._builder(source).create
+        return create(kind, operands, types_of(op.results), attributes).results
+
     def _host(
         self, op: Operation, kernel: lect.Kernel, values: _Values, source: Operation, depth: int
     ) -> Sequence[Value[Any]]:
+        operands, attributes = self._with_bodies(op, values, source, depth)
+        inside = lect.Block()
+        results = builder(op.ir_context, inside).clone(op, values).results
+        op.ir_context.foundation.terminate(builder(op.ir_context, inside), results)
+        kernels = host_kernels(op, self._lowering.target)
+        attributes["kernel"] = next(name for name in kernels if kernels[name] is kernel)
+        create = self._builder(source).create
+        return create(
+            host, operands, types_of(results), attributes, [lect.Region([inside])]
+        ).results
+
+    def _with_bodies(
+        self, op: Operation, values: _Values, source: Operation, depth: int
+    ) -> tuple[list[Value[Any]], dict[str, Any]]:
+        """The operands and attributes for an op between segments, whose regions are functions."""
         regions = () if op.has(lect.LowLevel) else op.regions
         used = dict.fromkeys(value for region in regions for value in region.captures())
         captured = [value for value in used if not constant_of(values[value])]
         constants = {value: values[value] for value in used if constant_of(values[value])}
         bodies = [self._outline(r.block, captured, constants, op, source, depth) for r in regions]
-        inside = lect.Block()
-        results = builder(op.ir_context, inside).clone(op, values).results
-        op.ir_context.foundation.terminate(builder(op.ir_context, inside), results)
-        kernels = host_kernels(op, self._lowering.target)
-        attributes = {
-            "kernel": next(name for name in kernels if kernels[name] is kernel),
-            "origin": self._lowering.origin(source),
-            "bodies": bodies or None,
-        }
-        operands = [values[value] for value in (*op.operands, *captured)]
-        create = self._builder(source).create
-        return create(
-            host, operands, types_of(results), attributes, [lect.Region([inside])]
-        ).results
+        attributes: dict[str, Any] = {"origin": self._lowering.origin(source)}
+        if bodies:
+            attributes["bodies"] = bodies
+        return [values[value] for value in (*op.operands, *captured)], attributes
 
     def _outline(
         self,
@@ -212,7 +235,7 @@ class _Caller:
         source: Operation,
         depth: int,
     ) -> lect.Attribute:
-        """A region of a host op as a function, which has its own copies of the constants."""
+        """A region as a function, which has its own copies of the constants."""
         parameters = (*region.arguments, *captured)
         block = lect.Block(types_of(parameters))
         caller = _Caller(self._lowering, block)
