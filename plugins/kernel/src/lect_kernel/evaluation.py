@@ -35,10 +35,44 @@ def evaluate(
     if 0 in shape:
         return np.empty(shape, element.dtype)
     block = formula.region.block
-    grid = {loop_index(axis): i for axis, i in enumerate(np.indices(shape, sparse=True))}
     values = dict(zip(block.arguments, operands, strict=True))
-    symbols: dict[Any, Any] = {**formula.symbols}
-    result = np.broadcast_to(_run(block, values, symbols | grid, tuple(shape)), shape)
+    (result,) = _run(block, values, _symbols(formula, shape), tuple(shape))
+    return _stored(np.broadcast_to(result, shape), element)
+
+
+def evaluate_scan(
+    *operands: Array,
+    shape: Sequence[int],
+    elements: Sequence[ElementType],
+    axis: int,
+    reverse: bool,
+    formula: lect.HostRegion,
+) -> list[Array]:
+    """The NumPy kernel of `kernel.scan`, which takes a step at a time, on all lines at once."""
+    if 0 in shape:
+        return [np.empty(shape, element.dtype) for element in elements]
+    block, lines = formula.region.block, (*shape[:axis], 1, *shape[axis + 1 :])
+    values, symbols = dict(zip(block.arguments, operands, strict=True)), _symbols(formula, lines)
+    del symbols[loop_index(axis)]
+    carries = [op for op in block if op.definition is ops.carried]
+    for op in carries:
+        (values[op.result],) = _run(op.regions[0].block, values, symbols, lines)
+    results = [np.empty(shape, element.carrier.dtype) for element in elements]
+    for step in range(shape[axis])[:: -1 if reverse else 1]:
+        given = _run(block, values, symbols | {loop_index(axis): np.int64(step)}, lines)
+        values.update({op.result: given[op.attribute("result")] for op in carries})
+        for result, value in zip(results, given, strict=True):
+            result[*[slice(None)] * axis, step : step + 1] = value
+    return list(map(_stored, results, elements))
+
+
+def _symbols(formula: lect.HostRegion, shape: Sequence[int]) -> dict[Any, Any]:
+    grid = {loop_index(axis): i for axis, i in enumerate(np.indices(shape, sparse=True))}
+    return {**formula.symbols, **grid}
+
+
+def _stored(result: Array, element: ElementType) -> Array:
+    """Values of the carrier of `element`, as an array of that type."""
     if element.carrier is element:
         return result
     raw = np.asarray(element.encode(result))
@@ -59,15 +93,17 @@ def _run(
     values: dict[lect.Value, Array],
     symbols: Mapping[Any, Any],
     domain: tuple[int, ...],
-) -> Array:
+) -> list[Array]:
     poison: dict[lect.Value, Any] = {}  # Where a value comes from a checked load out of range.
     for op in block:
         operands = [values[operand] for operand in op.operands]
         bad = [poison.get(operand, False) for operand in op.operands]
         if op.has(lect.Terminator):
-            if np.any(bad[0]):
+            if any(map(np.any, bad)):
                 raise LectError(OUT_OF_RANGE)
-            return operands[0]
+            return operands
+        if op.definition is ops.carried:  # The scan has set its value.
+            continue
         dtype = op.result.type.dtype
         if op.definition is ops.load:
             result, outside = _load(op, operands, symbols)
@@ -130,7 +166,7 @@ def _reduce(
         # The new axis comes first, so that values from outside broadcast against it.
         k = np.arange(start, min(start + step, longest)).reshape(-1, *[1] * len(domain))
         inner = {**symbols, bound_index(op): np.maximum(np.minimum(k, extent - 1), 0)}
-        terms = _run(op.regions[0].block, values, inner, (len(k), *domain))
+        (terms,) = _run(op.regions[0].block, values, inner, (len(k), *domain))
         terms = np.where(k < extent, terms, identity)
         while len(terms) > 1:  # Pairwise, which keeps the error of a long sum small.
             half = len(terms) // 2

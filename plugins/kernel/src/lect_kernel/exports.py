@@ -4,6 +4,7 @@ from lect_kernel.language.arithmetic import erf, fma, truncating_divide
 from lect_kernel.language.formulas import compute, element, max, min, padded, prod, sum
 from lect_kernel.language.loops import unflatten
 from lect_kernel.language.scalar import Scalar, scalar
+from lect_kernel.language.scan import scan
 
 __all__ = [
     "Scalar",
@@ -16,6 +17,7 @@ __all__ = [
     "padded",
     "prod",
     "scalar",
+    "scan",
     "sum",
     "truncating_divide",
     "unflatten",

@@ -24,11 +24,12 @@ def lect_dialects() -> list[type[lect.Dialect]]:
 def lect_kernels(target: str) -> list[lect.Kernel]:
     if target != "reference":
         return []
-    from lect_kernel.evaluation import evaluate
+    from lect_kernel.evaluation import evaluate, evaluate_scan
     from lect_kernel.language import ops, records
 
     return [
         lect.Kernel(ops.compute, evaluate),
+        lect.Kernel(ops.scan, evaluate_scan),
         lect.Kernel(ops.materialize, lambda tensor: tensor),
         *records.KERNELS,
     ]

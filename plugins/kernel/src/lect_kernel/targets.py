@@ -6,6 +6,7 @@ from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, P
 from lect_kernel.compiler.bufferize.bodies import Body, Branch, Control, Loop, SizeDefinition
 from lect_kernel.compiler.pipeline import LOWERING_PASSES, make_plan
 from lect_kernel.compiler.schedule.nests import Nest, extent_indices, make_nest, nested_reductions
+from lect_kernel.compiler.schedule.scan_loops import STEP, ScanLoops, Transfer
 from lect_kernel.compiler.schedule.scheduling import Grid
 from lect_kernel.compiler.schedule.stage import Stage
 from lect_kernel.compiler.schedule.stage_loops import RowBuffer, StageCloner, StageLoops
@@ -22,6 +23,7 @@ __all__ = [
     "ALIGNMENT",
     "FUNCTIONS",
     "LOWERING_PASSES",
+    "STEP",
     "Backend",
     "Body",
     "Branch",
@@ -37,6 +39,7 @@ __all__ = [
     "PlanState",
     "RowBuffer",
     "Runner",
+    "ScanLoops",
     "Segment",
     "SizeDefinition",
     "Stage",
@@ -44,6 +47,7 @@ __all__ = [
     "StageLoops",
     "Stored",
     "SubplanRunner",
+    "Transfer",
     "byte_count",
     "cached",
     "cached_program",

@@ -83,6 +83,7 @@ class _Body:
         own = builder.mul(worker, self._addressing.index(workspace_bytes(code)))
         self._workspace = Flat(builder.gep(workspace, [own], source_etype=I8), I8)
         self._workspace_used: Size = 0
+        self._addressing.symbols.update(zip(indices.TASK_RANGE, (begin, end), strict=True))
         with self._loop(indices.TASK, begin, end):
             self._block(code.block)
         builder.ret_void()

@@ -8,11 +8,14 @@ from typing import Any
 from lect import Value
 from lect_cuda.schedule.elements import emit_elements, is_elementwise
 from lect_cuda.schedule.rows import emit_reduction, emit_rows
+from lect_cuda.schedule.scans import emit_scan
 from lect_cuda.schedule.tiles import emit_tiles, transposed_loop
 from lect_kernel import targets as kt
 
 
 def schedule(stages: Sequence[kt.Stage], memories: dict[Value, Any]) -> kt.Grid:
+    if stages[0].steps:
+        return kt.Grid(emit_scan(kt.ScanLoops(stages, memories)))
     if len(stages) > 1:
         return kt.Grid((emit_elements if is_elementwise(stages) else emit_rows)(stages, memories))
     loops = kt.StageLoops(stages[0], memories)

@@ -78,7 +78,7 @@ def emit_elements(stages: Sequence[kt.Stage], memories: dict[Value, Any]) -> Siz
     members = [kt.StageLoops(stage, memories) for stage in stages]
     nest = kt.make_nest(
         kt.indices.binding(stages[0].shape).items(),
-        [offset for m in members for offset in (*m.offsets.values(), m.result_offset)],
+        [offset for m in members for offset in (*m.offsets.values(), *m.result_offsets)],
         {index for member in members for index in member.pinned},
     )
     lanes = packet_lanes(stages, local) if nest.loops else 1

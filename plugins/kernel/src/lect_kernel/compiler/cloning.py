@@ -52,15 +52,19 @@ class KernelCloner:
         self.tail = tail
 
     def run(self, block: lect.Block) -> Any:
-        """Gives what the block's terminator does."""
+        """Gives what the block's terminator does, if that is one value."""
+        return next(iter(self.run_all(block)), None)
+
+    def run_all(self, block: lect.Block) -> list[Scalar]:
         for op in block:
             operands = [self.values[operand] for operand in op.operands]
             if op is block.last and op.has(lect.Terminator):
-                return self.finish(op, operands[0])
+                self.finish(op)
+                return operands
             result = self.op(op, operands)
             if op.results:
                 self.values[op.results[0]] = result
-        return None
+        return []
 
     def op(self, op: Operation, operands: list[Any]) -> Any:
         if name := ops.FUNCTION_NAMES.get(op.definition):
@@ -70,8 +74,8 @@ class KernelCloner:
         handler: Callable[..., Any] = getattr(self, "on_" + op.name.partition(".")[2])
         return handler(op, *operands)
 
-    def finish(self, terminator: Operation, value: Scalar) -> Scalar:
-        return value
+    def finish(self, terminator: Operation) -> None:
+        """Hears that a block ends."""
 
     def size(self, size: Size) -> Size:
         if isinstance(size, int):

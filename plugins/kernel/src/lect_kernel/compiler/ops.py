@@ -3,7 +3,7 @@
 From `lower` on, a kernel is a private function that `kernel.invoke` calls, so equal layers share
 one definition. What the function holds tells how far it has come:
 
-    lower       one kernel.compute, kernel.launch or kernel.call
+    lower       one kernel.compute, kernel.scan, kernel.launch or kernel.call
     fuse        kernel.stage ops, or one kernel.parallel or kernel.call
     schedule    one kernel.parallel or kernel.call
 """
@@ -97,13 +97,16 @@ def stage(
     *operands: Tensor,
     shape: Sequence[Size] | None = None,
     rows: Sequence[int] | None = None,
+    steps: str | None = None,
     formula: Region,
-) -> Value:
+) -> list[Value]:
     """A formula with its producers inlined and its bounds checks spelled out.
 
     It runs over `shape`, if the result is a reshape of that. The stages of a kernel share the axes
-    `rows`, and all of them finish one row before the next.
+    `rows`, and all of them finish one row before the next. In a scan's kernel, the first of `rows`
+    is taken in `steps`, "forward" or "reverse", and a stage without those runs after the last.
     """
+    return []
 
 
 @KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])

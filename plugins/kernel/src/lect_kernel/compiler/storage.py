@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -59,6 +59,10 @@ class Stored:
     @classmethod
     def scratch(cls, shape: Sequence[Size], element: ElementType, shared: bool = False) -> Self:
         return cls(scratch([sizes.product(shape)], _raw_dtype(element), shared), shape, element)
+
+    def flattened(self) -> Self:
+        """The same elements along one axis, where an index is an offset."""
+        return replace(self, shape=[sizes.product(self.shape)])
 
     def offset(self, key: Sequence[Size]) -> Size:
         return sizes.flat_index(key, self.shape)

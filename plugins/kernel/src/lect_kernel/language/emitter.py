@@ -125,9 +125,9 @@ class Emitter:
             value = self.known[key] = self.emit(op, operands, [type], attributes).results[0]
         return value
 
-    def give(self, value: Value) -> None:
+    def give(self, *values: Value) -> None:
         """Ends the innermost block."""
-        self.ir_context.foundation.terminate(self._builder, [value])
+        self.ir_context.foundation.terminate(self._builder, values)
 
     @contextmanager
     def region(self) -> Iterator[lect.Region]:

@@ -29,9 +29,7 @@ def compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any = Non
 def _compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any) -> lect.Tensor:
     emitter = Emitter(lect.Builder.current().ir_context, checks_indices=True)
     with emitter:
-        symbols = [emitter.symbol(extent) for extent in shape]
-        indices = [index(0 if n == 1 else s) for s, n in zip(symbols, shape, strict=True)]
-        result = scalar(formula(*indices))
+        result = scalar(formula(*element_indices(shape)))
         element = result.element if dtype is None else emitter.element(dtype)
         if result.element is not element:
             result = result.astype(element)
@@ -45,6 +43,12 @@ def _compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any) -> 
         data = ops.compute(*emitter.captured, shape=shape, element=record.carrier, formula=region)
         return from_bytes(data, element=record)
     return ops.compute(*emitter.captured, shape=shape, element=element, formula=region)  # type: ignore[no-any-return]
+
+
+def element_indices(shape: Sequence[Size]) -> list[Scalar]:
+    """Binds the first indices of a formula, which are those of its element."""
+    symbols = [Emitter.current().symbol(extent) for extent in shape]
+    return [index(0 if n == 1 else s) for s, n in zip(symbols, shape, strict=True)]
 
 
 Extents = Size | Scalar | Sequence[Size]

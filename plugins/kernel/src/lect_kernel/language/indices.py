@@ -10,6 +10,9 @@ from lect.sizes import Index
 TASK = Index("task", 0)
 """The number of the task that runs a loop kernel's body."""
 
+TASK_RANGE = Index("task", 1), Index("task", 2)
+"""On a CPU, the start and the end of the consecutive tasks that this thread is running."""
+
 
 def loop_index(number: int) -> Index:
     """A kernel numbers its indices in the order in which it binds them, a formula's axes first."""

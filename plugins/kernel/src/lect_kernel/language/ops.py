@@ -53,12 +53,39 @@ def compute(
     *operands: Tensor, shape: Sequence[Size], element: ElementType, formula: Region
 ) -> lect.ShapedType:
     """A tensor whose element at the indices `$0`, `$1`, ... is what `formula` gives."""
-    if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
-        raise LectError("its formula must have one argument for each operand")
-    if "V" in (element.kind, *[operand.element_type.kind for operand in operands]):
-        raise LectError("reads and gives records only as their bytes")
+    _check_formula(formula, operands, [element])
     result: lect.ShapedType = element.ir_context.foundation.tensor_type(shape, element)
     return result
+
+
+@KernelDialect.op(traits=[lect.Pure, lect.LowLevel, lect.IsolatedFromAbove])
+def scan(
+    *operands: Tensor,
+    shape: Sequence[Size],
+    elements: Sequence[ElementType],
+    axis: int,
+    reverse: bool,
+    formula: Region,
+) -> list[lect.ShapedType]:
+    """As `compute`, for a tensor of each of `elements`, in steps along `axis`."""
+    _check_formula(formula, operands, elements)
+    if not elements or not 0 <= axis < len(shape):
+        raise LectError("needs a result, and an axis of its shape")
+    return [element.ir_context.foundation.tensor_type(shape, element) for element in elements]
+
+
+def _check_formula(
+    formula: Region, operands: Sequence[Tensor], elements: Sequence[ElementType]
+) -> None:
+    if [a.type for a in formula.block.arguments] != [operand.type for operand in operands]:
+        raise LectError("its formula must have one argument for each operand")
+    if any(e.kind == "V" for e in (*elements, *[operand.element_type for operand in operands])):
+        raise LectError("reads and gives records only as their bytes")
+
+
+@KernelDialect.op(traits=[lect.Pure])
+def carried(*, result: int, initial: Region) -> Value:
+    """What a scan gave for that result at the step before, not rounded; at first, `initial`."""
 
 
 @KernelDialect.op(traits=[lect.Pure])
@@ -128,25 +155,39 @@ def _declare(name: str, function: ScalarFunction) -> lect.OpDefinition:
 
 FUNCTION_OPS = {name: _declare(name, function) for name, function in FUNCTIONS.items()}
 FUNCTION_NAMES: dict[lect.OpDefinition | None, str] = {op: n for n, op in FUNCTION_OPS.items()}
-_FORMULA_OPS = {literal, index, load, reduce, select, cast, bitcast, *FUNCTION_NAMES}
+_FORMULA_OPS = {literal, index, load, reduce, carried, select, cast, bitcast, *FUNCTION_NAMES}
+FORMULAS = compute, scan
+"""The ops whose region is a formula."""
 
 
-@compute.verifier
 def _is_a_formula(op: lect.Operation) -> None:
     """Keeps out what could reach memory unchecked: a formula may come from a stranger's file."""
+    carriers = [result.type.element_type.carrier for result in op.results]
+    uncarried = dict(enumerate(carriers)) if op.definition is scan else {}
     for inner in list(op.walk())[1:]:
         if inner.has(lect.Terminator):
             holder = inner.parent_op
             assert holder is not None
-            wanted = op.attribute("element").carrier if holder is op else holder.result.type
-            if [value.type for value in inner.operands] != [wanted]:
-                raise inner.error(f"must give one {wanted}")
+            wanted = carriers if holder is op else [holder.result.type]
+            if [value.type for value in inner.operands] != wanted:
+                raise inner.error("must give " + " and ".join(f"one {type}" for type in wanted))
         elif inner.definition not in _FORMULA_OPS:
             raise inner.error("is not allowed in a formula")
         elif not isinstance(inner.result.type, ElementType):
             raise inner.error("must give a scalar")
-        elif inner.definition is reduce and inner.regions[0].block.arguments:
+        elif inner.regions and inner.regions[0].block.arguments:
             raise inner.error("takes no arguments in its region")
+        elif inner.definition is carried:
+            carrier = uncarried.pop(inner.attribute("result"), None)
+            if inner.parent_op is not op or inner.result.type is not carrier:
+                raise inner.error("must stand for one result of the scan that holds it, once")
+            is_late = inner.previous is not None and inner.previous.definition is not carried
+            if is_late or any(value.op for value in inner.regions[0].captures()):
+                raise inner.error("must come before the ops of a step, and use none of them")
+
+
+compute.verifier(_is_a_formula)
+scan.verifier(_is_a_formula)
 
 
 # The ops of loop kernels. Nothing checks their indices.

@@ -37,8 +37,8 @@ class CostModel:
         self._bodies: dict[lect.Block, OpCost] = {}
 
     def of(self, op: Operation) -> OpCost:
-        if op.definition is ops.compute:
-            return _of_formula(op.regions[0].block).times(sizes.product(op.result.type.shape))
+        if op.definition in ops.FORMULAS:
+            return _of_formula(op.regions[0].block).times(sizes.product(op.attribute("shape")))
         if not op.results or op.has(lect.ConstantLike):
             return OpCost(0, 0)
         body = op.definition.instance(op).body if op.definition and not op.regions else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import lect
+import lect_kernel as kernel
 from lect import Size, Tensor, sizes
 from lect_kernel import Scalar, scalar
 from lect_kernel import experimental as kx
@@ -14,7 +15,6 @@ from lect_kernel.contraction import ceil_div
 from lect_nn_ops.ops import sorting, sums
 from lect_nn_ops.shapes import normalize_axis
 
-_LINES_AT_ONCE = 16
 _SHORT_LINE = 32  # Longer running sums and products are kept in f64.
 _CYCLES_A_STEP = 4  # Each step waits for the one before it.
 
@@ -27,31 +27,25 @@ def as_lines(x: Tensor, axis: int) -> Tensor:
     )
 
 
-def _scan(combine: np.ufunc) -> lect.traced:
-    def scan(x: Tensor, *, axis: int, exclusive: bool, reverse: bool) -> Any:
-        lines = as_lines(x, axis)
-        outer, count, inner = lines.shape
-        width = 1 if inner == 1 else _LINES_AT_ONCE
-        # Every partial result is an output, so a long line cannot be taken in blocks.
-        is_long = x.element_type.kind == "f" and not sizes.nonnegative(_SHORT_LINE - count)
-        total_type = np.float64 if is_long else x.element_type.carrier
+def total_type(x: Tensor, axis: int) -> Any:
+    """What running totals are kept in. Each is an output, so they cannot be taken in blocks."""
+    is_long = x.element_type.kind == "f" and not sizes.nonnegative(_SHORT_LINE - x.shape[axis])
+    return np.float64 if is_long else x.element_type.carrier
 
-        def task(result: kx.Memory, row: Scalar, block: Scalar) -> None:
-            column, mask = (
-                block * width + kx.lanes(width),
-                kx.first_lanes(inner - block * width, width),
-            )
-            total = kx.Variable(combine.identity, total_type, width)
-            for step in kx.loop(count):
-                at, before = [row, count - 1 - step if reverse else step, column], total.value
-                total.value = combine(before, kx.memory(lines).read(at, mask))
-                result.write(at, before if exclusive else total.value, mask)
 
-        blocks = ceil_div(inner, width)
-        work = outer * blocks * count * _CYCLES_A_STEP
-        return kx.launch(task, lines.type, tasks=[outer, blocks], work=work).reshape(x.shape)
+def _running(combine: np.ufunc) -> lect.traced:
+    def running(x: Tensor, *, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+        def step(carried: tuple[Scalar, Scalar], *at: Scalar) -> tuple[Scalar, Scalar]:
+            before = carried[0]
+            total = combine(before, kernel.element(x, at))
+            return total, scalar(before if exclusive else total, x.element_type)
 
-    return lect.traced(scan)
+        initial, dtypes = (combine.identity,) * 2, (total_type(x, axis), x.element_type)
+        return kernel.scan(
+            x.shape, step, axis=axis, initial=initial, reverse=reverse, dtype=dtypes
+        )[1]
+
+    return lect.traced(running)
 
 
 def _merge_passes(count: Size) -> int:
@@ -113,7 +107,7 @@ def is_real(op: lect.Operation) -> bool:
 
 
 KERNELS = [
-    lect.Kernel(sums.cumsum, _scan(np.add), when=is_real),
-    lect.Kernel(sums.cumprod, _scan(np.multiply), when=is_real),
+    lect.Kernel(sums.cumsum, _running(np.add), when=is_real),
+    lect.Kernel(sums.cumprod, _running(np.multiply), when=is_real),
     lect.Kernel(sorting.argsort, argsort),
 ]

@@ -18,7 +18,7 @@ from lect_kernel.compiler.storage import Stored
 from lect_kernel.evaluation import carried
 from lect_kernel.language import loops, ops
 from lect_kernel.language.emitter import Emitter
-from lect_kernel.language.indices import binding, own_indices
+from lect_kernel.language.indices import binding
 from lect_kernel.language.memory import Memory
 from lect_kernel.language.scalar import Scalar, as_size, index, is_within, rounded, scalar, where
 
@@ -96,12 +96,14 @@ class Body(NamedTuple):
 def write_stage(signature: FusionSignature) -> Body:
     """The formula of a `kernel.stage`, whose arguments are the inputs."""
     root = signature.cluster.root
+    formula = signature.flow.formulas[root]
     with Emitter(root.ir_context) as emitter:
-        for extent in root.result.type.shape:
+        for extent in formula.shape:
             emitter.symbol(extent)
         memories = {v: Memory(emitter.block.add_argument(v.type)) for v in signature.inputs}
         elements = _Elements(signature, memories)
-        emitter.give(elements.compute(root, own_indices(root.result.type.shape), None).value)
+        values = _FormulaInliner(elements, root, formula.indices, None).run_all(formula.block)
+        emitter.give(*[value.value for value in values])
     return Body(emitter.block, elements.faults)
 
 
@@ -240,10 +242,17 @@ class _FormulaInliner(KernelCloner):
             return scalar(0, tensor.type.element_type.carrier)
         return self._elements.of(tensor, indices, both(self._mask, inside))
 
-    def finish(self, terminator: Operation, value: Scalar) -> Scalar:
-        if (mark := self._poison.get(terminator.operands[0])) is not None:
-            self._elements.fault(mark if self._mask is None else mark & self._mask, self._op)
-        return value
+    def on_carried(self, op: Operation) -> Scalar:
+        emitter = Emitter.current()
+        with emitter.region() as region:
+            emitter.give(self.run(op.regions[0].block).value)
+        attributes = {"result": op.attribute("result")}
+        return Scalar(emitter.emit(ops.carried, (), [op.result.type], attributes, [region]).result)
+
+    def finish(self, terminator: Operation) -> None:
+        for value in terminator.operands:
+            if (mark := self._poison.get(value)) is not None:
+                self._elements.fault(mark if self._mask is None else mark & self._mask, self._op)
 
 
 @dataclass(frozen=True)

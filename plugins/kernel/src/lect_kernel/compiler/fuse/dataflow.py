@@ -54,7 +54,7 @@ class Dataflow:
 
     def _visit_invocation(self, op: Operation, function: Operation) -> None:
         kernel, *others = function.regions[0].block
-        is_lowered = kernel.definition in (ops.compute, ops.launch, ops.call) and len(others) == 1
+        is_lowered = kernel.definition in (*ops.FORMULAS, ops.launch, ops.call) and len(others) == 1
         require_stage(op, is_lowered, "lower")
         self.kernels[op] = kernel
         if kernel.definition is ops.call:
@@ -96,6 +96,9 @@ class Dataflow:
 
     def is_view(self, op: Operation) -> bool:
         return op in self.formulas and self.formulas[op].view is not None
+
+    def is_scan(self, op: Operation) -> bool:
+        return self.kernels[op].definition is ops.scan
 
     def is_launch(self, op: Operation) -> bool:
         return self.kernels[op].definition is ops.launch

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import lect
 from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.fuse.bodies import Body, FusionSignature
+from lect_kernel.compiler.fuse.formula import Formula
 from lect_kernel.language import ops
 from lect_kernel.language.indices import loop_index, own_indices
 
@@ -32,12 +32,21 @@ class FusedFormula:
 
     @property
     def shape(self) -> tuple[Size, ...]:
-        type: lect.ShapedType = self.signature.cluster.root.result.type
-        return type.shape
+        return self.formula.shape
+
+    @property
+    def formula(self) -> Formula:
+        """That of its root."""
+        return self.signature.flow.formulas[self.signature.cluster.root]
+
+    @property
+    def results(self) -> Sequence[Value[Any]]:
+        return self.signature.cluster.results
 
     @property
     def result(self) -> Value[Any]:
-        return self.signature.cluster.results[0]
+        """The first of `results`. Only a scan has others."""
+        return self.results[0]
 
     @cached_property
     def reads(self) -> list[tuple[Value[Any], Operation]]:
@@ -59,7 +68,11 @@ class StageGroup:
 
     def __init__(self, first: FusedFormula) -> None:
         self.stages = [first]
-        self._rows = [_long_axes(first.shape)]
+        self._rows = [long_axes(first.shape)]
+
+    @property
+    def results(self) -> list[Value[Any]]:
+        return [result for stage in self.stages for result in stage.results]
 
     @property
     def rows(self) -> list[Axes]:
@@ -68,17 +81,32 @@ class StageGroup:
             return _without_lanes(self.stages, self._rows)
         return [()] * len(self.stages)
 
+    @property
+    def steps(self) -> list[str | None]:
+        """For each stage, the direction in which it takes the first of its `rows`, in a scan."""
+        return [None] * len(self.stages)
+
     def add_consumer(self, stage: FusedFormula) -> bool:
         """Takes the stage in, if it stays within a row of what it reads from the group."""
-        results, own = [member.result for member in self.stages], own_indices(stage.shape)
+        rows = self._rows_with(stage)
+        if rows is None or not _can_share_rows([*self.stages, stage], rows):
+            return False
+        return self._add(stage, rows)
+
+    def _reads_of(self, stage: FusedFormula) -> list[tuple[int, Operation]]:
+        """Each read of a result of the group, after the position of the stage that gives it."""
+        positions = {v: at for at, member in enumerate(self.stages) for v in member.results}
+        return [(positions[value], read) for value, read in stage.reads if value in positions]
+
+    def _rows_with(self, stage: FusedFormula) -> list[Axes] | None:
+        """The rows that are left if a consumer joins: the axes along which it reads in step."""
+        own = own_indices(stage.shape)
         choices: list[set[Size]] = [set() for _ in self._rows[0]]
-        for value, read in stage.reads:
-            if value in results:
-                at = results.index(value)
-                if value.type.shape != self.stages[at].shape:
-                    return False
-                for choice, axis in zip(choices, self._rows[at], strict=True):
-                    choice.add(read.attribute("indices")[axis])
+        for at, read in self._reads_of(stage):
+            if self.stages[at].result.type.shape != self.stages[at].shape:
+                return None
+            for choice, axis in zip(choices, self._rows[at], strict=True):
+                choice.add(read.attribute("indices")[axis])
         extents = self._row_shape()
         matches: dict[int, int] = {}
         for k, choice in enumerate(choices):
@@ -86,12 +114,11 @@ class StageGroup:
                 axis = own.index(index)
                 if stage.shape[axis] == extents[k] and axis not in matches.values():
                     matches[k] = axis
-        rows = [tuple(old[k] for k in matches) for old in self._rows] + [tuple(matches.values())]
-        return _can_share_rows([*self.stages, stage], rows) and self._add(stage, rows)
+        return [tuple(old[k] for k in matches) for old in self._rows] + [tuple(matches.values())]
 
     def add_sibling(self, stage: FusedFormula) -> bool:
         """Takes in a reduction that reads none of the group's results, and has as many rows."""
-        axes, results = _long_axes(stage.shape), {member.result for member in self.stages}
+        axes, results = long_axes(stage.shape), set(self.results)
         if [stage.shape[axis] for axis in axes] != self._row_shape():
             return False
         stages, rows = [*self.stages, stage], [*self._rows, axes]
@@ -110,14 +137,14 @@ class StageGroup:
         return True
 
 
-def _long_axes(shape: Sequence[Size]) -> Axes:
+def long_axes(shape: Sequence[Size]) -> Axes:
     return tuple(axis for axis, extent in enumerate(shape) if extent != 1)
 
 
 def _can_share_rows(stages: list[FusedFormula], rows: list[Axes]) -> bool:
     """Rows must be as fine as the work allows, or they would outgrow caches and starve threads."""
     rows = _without_lanes(stages, rows)
-    spare = [len(_long_axes(s.shape)) - len(axes) for s, axes in zip(stages, rows, strict=True)]
+    spare = [len(long_axes(s.shape)) - len(axes) for s, axes in zip(stages, rows, strict=True)]
     reducing = [count for stage, count in zip(stages, spare, strict=True) if stage.reduces]
     return bool(rows[0]) and (not any(reducing) if reducing else max(spare) <= 1)
 
@@ -126,7 +153,7 @@ def _without_lanes(stages: list[FusedFormula], rows: list[Axes]) -> list[Axes]:
     """The rows, less those axes that memory runs along: they are for vectors."""
     pairs = list(zip(stages, rows, strict=True))
     dropped = {k for stage, axes in pairs for k in _rows_along_memory(stage, axes)}
-    if not any(s.reduces or len(axes) < len(_long_axes(s.shape)) for s, axes in pairs):
+    if not any(s.reduces or len(axes) < len(long_axes(s.shape)) for s, axes in pairs):
         dropped |= {axes.index(max(axes)) for axes in rows if axes}
     return [tuple(axis for k, axis in enumerate(axes) if k not in dropped) for axes in rows]
 

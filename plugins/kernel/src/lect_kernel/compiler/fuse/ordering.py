@@ -11,6 +11,7 @@ from lect_kernel.compiler.fuse.bodies import Body, FusionSignature, write_stage
 from lect_kernel.compiler.fuse.dataflow import Dataflow
 from lect_kernel.compiler.fuse.grouping import FusedFormula, StageGroup
 from lect_kernel.compiler.fuse.producers import find_clusters
+from lect_kernel.compiler.fuse.scans import ScanGroup
 from lect_kernel.compiler.fuse.sharing import share_kernels
 from lect_kernel.compiler.ops import EndsSegment
 
@@ -53,9 +54,10 @@ class _Ordering:
         if signature.key not in self._bodies:
             self._bodies[signature.key] = write_stage(signature)
         stage = FusedFormula(signature, self._bodies[signature.key])
-        group = self._join(stage) or StageGroup(stage)
+        steps = stage.formula.steps
+        group = ScanGroup(stage, steps) if steps else self._join(stage) or StageGroup(stage)
         self._launch([value for value in signature.inputs if self._open.get(value) is not group])
-        self._open[stage.result] = group
+        self._open.update(dict.fromkeys(stage.results, group))
         self._reducers.update(dict.fromkeys(stage.reduced_inputs, stage.result))
 
     def _join(self, stage: FusedFormula) -> StageGroup | None:
@@ -75,6 +77,6 @@ class _Ordering:
         """Closes the open groups that compute any of these."""
         for value in values:
             if group := self._open.get(value):
-                for stage in group.stages:
-                    del self._open[stage.result]
+                for result in group.results:
+                    del self._open[result]
                 self.items.append(group)

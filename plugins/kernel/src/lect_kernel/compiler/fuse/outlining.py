@@ -100,7 +100,7 @@ class _Outliner:
         self._invoke(signature.key, fill, inputs, cluster.results, signature.ops)
 
     def _add_stages(self, group: StageGroup) -> None:
-        results = [stage.result for stage in group.stages]
+        results = group.results
         reads = Counter(value for stage in group.stages for value in stage.signature.inputs)
         inputs = [value for value in reads if value not in results]
         stored = [v for v in results if v in self._flow.materialized or self._readers[v] > reads[v]]
@@ -148,7 +148,8 @@ class _Outliner:
         self._replacements += zip(results, invocation.results, strict=True)
 
     def _has_loops(self, op: Operation) -> bool:
-        return op not in self._flow.formulas or self._flow.formulas[op].reduces
+        formula = self._flow.formulas.get(op)
+        return formula is None or formula.reduces or formula.steps is not None
 
 
 def _fill_stages(
@@ -159,17 +160,19 @@ def _fill_stages(
     create = builder(ctx, block).create
     faults: list[int] = []
     first_op = 0
-    for stage, rows in zip(group.stages, group.rows, strict=True):
+    for stage, rows, steps in zip(group.stages, group.rows, group.steps, strict=True):
         attributes = {
             "shape": None if stage.shape == stage.result.type.shape else stage.shape,
             "rows": rows or None,
+            "steps": steps,
         }
         operands = [values[value] for value in stage.signature.inputs]
         formula = lect.Block(types_of(operands))
         inside = builder(ctx, formula)
         ctx.foundation.terminate(inside, inside.inline(stage.body.block, formula.arguments))
-        op = create(ops.stage, operands, [stage.result.type], attributes, [lect.Region([formula])])
-        values[stage.result] = op.result
+        regions = [lect.Region([formula])]
+        op = create(ops.stage, operands, types_of(stage.results), attributes, regions)
+        values.update(zip(stage.results, op.results, strict=True))
         for inner in op.walk() if faults else ():
             if inner.definition is fault:
                 inner.set_attribute("code", len(faults) + inner.attribute("code"))

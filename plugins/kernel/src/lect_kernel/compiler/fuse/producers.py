@@ -20,7 +20,7 @@ from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.compression import Sources
 from lect_kernel.compiler.fuse.composition import compose, has_outgrown
 from lect_kernel.compiler.fuse.dataflow import MAX_DEPTH, Dataflow
-from lect_kernel.compiler.fuse.formula import Access, Pattern
+from lect_kernel.compiler.fuse.formula import Access, AccessPattern, Formula
 from lect_kernel.language import ops
 
 _CHEAP = 4
@@ -54,14 +54,14 @@ class _Use:
         return any(None in access.indices for access in self.path)
 
     def through(self, access: Access) -> _Use:
-        if access.pattern is Pattern.IDENTITY:
+        if access.pattern is AccessPattern.IDENTITY:
             return self
-        repeats = self.repeats or access.pattern is Pattern.REPEATING
+        repeats = self.repeats or access.pattern is AccessPattern.REPEATING
         at = access.formula.indices if self.indices is None else self.indices
         return _Use(self.root, (*self.path, access), repeats, compose(access, at))
 
     def outgrows(self, access: Access) -> bool:
-        if self.indices is None or access.pattern is Pattern.IDENTITY:
+        if self.indices is None or access.pattern is AccessPattern.IDENTITY:
             return False
         return has_outgrown(compose(access, self.indices), self.indices, access.indices)
 
@@ -89,6 +89,7 @@ class _Clustering:
             result = op.results[0]
             uses, depth = list(uses_of[result]), depths[result] + 1
             may_vanish = len(op.results) == 1 and result not in flow.materialized
+            may_vanish &= not flow.is_scan(op)
             if may_vanish and self._is_only_reshaped(op, uses):
                 # The elements are in the right order already: compute them straight into place.
                 clusters[op] = Cluster(op, clusters.pop(uses[0].root).results)
@@ -132,11 +133,18 @@ class _Clustering:
                 return True
         if len(uses) > 1 or (formula.reduces and self._clusters[use.root].launch):
             return False
+        if self._slows_scan(formula, use.root):
+            return False
         if self._is_static(op) and not self._is_static(use.root):
             # Computing it once is best, unless that unpacks a table of which a few rows are read.
             is_smaller = sum(map(_bits, op.operands)) < _bits(op.result)
             return use.is_look_up and not formula.reduces and is_smaller
         return not use.repeats
+
+    def _slows_scan(self, formula: Formula, root: Operation) -> bool:
+        """By itself, a formula has vectors and threads along the scan's axis too."""
+        steps = self._flow.formulas[root].steps if root in self._flow.formulas else None
+        return steps is not None and (formula.reduces or not steps.can_take(formula.cost))
 
     def _fits(self, op: Operation, uses: list[_Use], depth: int) -> bool:
         accesses = self._flow.formulas[op].accesses.values()
@@ -154,7 +162,7 @@ class _Clustering:
             and cluster.launch is None
             and self._is_static(op) == self._is_static(use.root)
             and all(access.is_invertible for access in use.path)
-            and all(formula and not formula.reduces for formula in formulas)
+            and all(formula and not (formula.reduces or formula.steps) for formula in formulas)
             and all(user.definition is ops.write for user in result.users)
         )
 
@@ -165,7 +173,7 @@ class _Clustering:
         use, cluster = uses[0], self._clusters[uses[0].root]
         return (
             all(map(flow.is_view, (use.root, *cluster.inlined)))
-            and all(access.pattern is Pattern.RESHAPE for access in use.path)
+            and all(access.pattern is AccessPattern.RESHAPE for access in use.path)
             and cluster.launch is None
             and self._is_static(op) == self._is_static(use.root)
         )

@@ -44,7 +44,8 @@ def share_kernels(block: lect.Block, signatures: Collection[FusionSignature]) ->
     templates = _Templates()
     families: defaultdict[Hashable, dict[FusionSignature, _Template]] = defaultdict(dict)
     for signature in signatures:
-        if not signature.flow.is_call(signature.cluster.root):
+        flow, root = signature.flow, signature.cluster.root
+        if not flow.is_call(root) and not flow.is_scan(root):
             template = templates.of_cluster(signature)
             families[template.key][signature] = template
     for family in families.values():

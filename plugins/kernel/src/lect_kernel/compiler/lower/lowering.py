@@ -250,7 +250,7 @@ class _Caller:
 
 def _is_real_formula(op: Operation) -> bool:
     """Targets have no complex arithmetic, so a formula with any runs on the host."""
-    if op.definition is not ops.compute:
+    if op.definition not in ops.FORMULAS:
         return False
     inside = (inner for top in op.regions[0].block for inner in top.walk())
     return not any(result.type.kind == "c" for inner in inside for result in inner.results)

@@ -58,14 +58,15 @@ def schedule(
 def _schedule_function(function: Operation, emit: Schedule) -> None:
     block, packed = function.regions[0].block, packed_arguments(function)
     old, results = [op for op in block if op is not block.terminator], returned(block)
-    stages = {op.result: Stage(op) for op in old}
+    stages = [Stage(op) for op in old]
+    shapes = {result: stage.shape for stage in stages for result in stage.results}
     with Emitter(function.ir_context) as emitter:
         memories = {a: Stored.argument(a.type, a in packed) for a in block.arguments}
-        memories |= {v: Stored.argument(v.type.with_shape(stages[v].shape)) for v in results}
-        if len(stages) == 1 or stages[results[0]].rows:
-            grid = emit([*stages.values()], memories)
+        memories |= {v: Stored.argument(v.type.with_shape(shapes[v])) for v in results}
+        if len(stages) == 1 or stages[0].rows:
+            grid = emit(stages, memories)
         else:
-            grid = _side_by_side([*stages.values()], memories, emit)
+            grid = _side_by_side(stages, memories, emit)
     scheduled = builder(function.ir_context, block).create(
         ops.parallel,
         block.arguments,

@@ -41,17 +41,17 @@ class StageLoops:
     """The `nest` over one row of a stage, shaped by the `offsets` of its reads and its result."""
 
     def __init__(self, stage: Stage, memories: Mapping[Value, Any]) -> None:
-        self.stage, self._result = stage, memories[stage.result]
-        pairs = zip(stage.block.arguments, stage.operands, strict=True)
+        self.stage, self.results = stage, [memories[result] for result in stage.results]
+        pairs = zip(stage.arguments, stage.operands, strict=True)
         self.arguments = {argument: memories[operand] for argument, operand in pairs}
         self.offsets: dict[Operation, Size] = {
             read: self.arguments[read.operands[0]].offset(read.attribute("indices"))
             for read in stage.reads
         }
-        self.result_offset: Size = self._result.offset(own_indices(stage.shape))
+        self.result_offsets: list[Size] = [r.offset(own_indices(stage.shape)) for r in self.results]
         self.pinned = pinned_indices(stage.block)
         axes = [(loop_index(a), n) for a, n in enumerate(stage.shape) if a not in stage.rows]
-        self.nest = make_nest(axes, [*self.offsets.values(), self.result_offset], self.pinned)
+        self.nest = make_nest(axes, [*self.offsets.values(), *self.result_offsets], self.pinned)
 
     def reduction_nest(self, chain: Sequence[Operation]) -> tuple[Nest, list[Size]]:
         """The loops of nested reductions, and the offsets that are read in them."""
@@ -65,7 +65,16 @@ class StageLoops:
         return self.nest.at(values) | dict(fixed)
 
     def write(self, indices: Mapping[Index, Size], value: Scalar, mask: Scalar | None) -> None:
-        self._result.write([indices[i] for i in binding(self.stage.shape)], value, mask)
+        self.write_all(indices, [value], mask)
+
+    def write_all(
+        self, indices: Mapping[Index, Size], values: Sequence[Scalar], mask: Scalar | None
+    ) -> None:
+        for result, value in zip(self.results, values, strict=True):
+            result.write(self.key(indices), value, mask)
+
+    def key(self, indices: Mapping[Index, Size]) -> list[Size]:
+        return [indices[i] for i in binding(self.stage.shape)]
 
 
 class StageCloner(KernelCloner):
@@ -73,6 +82,13 @@ class StageCloner(KernelCloner):
 
     def __init__(self, loops: StageLoops, indices: Mapping[Index, Size], tail: Scalar | None):
         super().__init__(loops.arguments, indices, tail)
+        self._stage_loops = loops
+
+    def on_carried(self, op: Operation) -> Scalar:
+        loops = self._stage_loops
+        state = loops.results[op.attribute("result")]
+        carried: Scalar = state.carried(loops.key(self.known), self.tail)
+        return carried
 
     def indices(self, op: Operation) -> list[Size]:
         """A read's whole offset, on its last axis: a nest keeps offsets right, but not indices."""

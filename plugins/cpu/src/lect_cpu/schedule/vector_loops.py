@@ -1,10 +1,9 @@
-"""Gives fused formulas their loops: tasks over the outer axes, and vectors along memory."""
+"""The loops of one stage, with vectors along memory."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import lect
@@ -20,61 +19,18 @@ _BAND = 16  # A cache line of f32.
 _LONG_COLUMN = 256  # From here on, the cache no longer keeps a line of each row that it crosses.
 _TASK_ELEMENTS = 4096  # Long rows are cut into tasks of about this many elements.
 _SHORTEST_VECTOR = 4
-_COST_OF_ROWS_TOGETHER = 1 << 15  # Cheap rows share a task, up to about this cost.
-_MOST_ROWS_TOGETHER = 4
 _LONG_CHAINS = {"exp", "exp2", "expm1", "erf", "tanh"}
 _LONG_ROW = 512  # From this length on, the idle lanes of a last vector hardly count.
 
 
-def schedule(stages: Sequence[Stage], memories: dict[Value, Any], machine: kx.Machine) -> kt.Grid:
-    cost = sum(sizes.product(stage.shape) * _cost(stage.block) for stage in stages)
-    if stages[0].rows:
-        tasks = _emit_rows(stages, memories, machine, _rows_together(stages, cost))
-    else:
-        tasks = _VectorLoops(stages[0], memories, machine).emit_task()
-    return kt.Grid(tasks, cost * 8 // machine.vector_bytes)
-
-
-def _rows_together(stages: Sequence[Stage], cost: Size) -> int:
-    """A reduction ends in a chain of dependent instructions, which another row's work can hide."""
-    if not any(stage.reduces for stage in stages):
-        return 1
-    count = kx.typical(sizes.product(stages[0].row_shape))
-    affordable = _COST_OF_ROWS_TOGETHER * count // max(1, kx.typical(cost))
-    return max(1, min(_MOST_ROWS_TOGETHER, affordable, count))
-
-
-def _emit_rows(
-    stages: Sequence[Stage], memories: dict[Value, Any], machine: kx.Machine, together: int
-) -> Size:
-    """Emits a task, in which each stage in turn does all the rows. Gives the number of tasks."""
-    row_shape = stages[0].row_shape
-    count = sizes.product(row_shape)
-    tasks = (count + together - 1) // together
-    first = sizes.symbol(kt.indices.TASK, tasks) * together
-    taken = together if count % together == 0 else sizes.minimum(together, count - first)
-    local = {
-        s.result: kt.RowBuffer(
-            kt.Stored.scratch([together, *s.shape_within_row], s.element), s.rows
-        )
-        for s in stages
-        if s.result not in memories
-    }
-    for stage in stages:
-        for slot in map(kx.as_size, kx.loop(taken)):
-            own = memories | {value: replace(row, slot=(slot,)) for value, row in local.items()}
-            _VectorLoops(stage, own, machine).emit_row(kernel.unflatten(first + slot, row_shape))
-    return tasks
-
-
-def _cost(block: lect.Block) -> Size:
+def cost_of(block: lect.Block) -> Size:
     """Rough cycles for one vector of a block."""
     total: Size = 1
     for op in block:
         if op.definition is ops.reduce:
             extent = op.attribute("extent")
             is_ragged = bool(sizes.indices(extent))
-            total += (kx.typical(extent) if is_ragged else extent) * _cost(op.regions[0].block)
+            total += (kx.typical(extent) if is_ragged else extent) * cost_of(op.regions[0].block)
         elif op.definition in ops.FUNCTION_NAMES:
             total += kt.FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
         elif op.definition is ops.read:
@@ -82,18 +38,20 @@ def _cost(block: lect.Block) -> Size:
     return total
 
 
-def _lanes_for(extent: Size, most: int) -> int:
+def lanes_for(extent: Size, most: int) -> int:
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
 
-class _VectorLoops(kt.StageLoops):
+class VectorLoops(kt.StageLoops):
     """The loops of one stage. Vectors run along its last loop, or else along its reductions."""
 
     def __init__(self, stage: Stage, memories: Mapping[Value, Any], machine: kx.Machine) -> None:
         super().__init__(stage, memories)
-        elements = [self.stage.element, *(read.result.type for read in self.stage.reads)]
-        varying = [e for e, o in zip(elements[1:], self.offsets.values(), strict=True) if o != 0]
-        widest = max(e.carrier.dtype.itemsize for e in (elements[0], *varying))
+        self.fetched: Mapping[Operation, Scalar] = {}
+        """The values of reads that are at hand already."""
+        elements = [result.type.element_type for result in stage.results]
+        elements += [read.result.type for read, offset in self.offsets.items() if offset != 0]
+        widest = max(element.carrier.dtype.itemsize for element in elements)
         # Two registers at a time give the processor independent work.
         self.lanes = min(64, 2 * machine.vector_bytes // widest)
         if machine.vector_bytes == 32 and self._gains_from_twice_the_lanes():
@@ -126,6 +84,11 @@ class _VectorLoops(kt.StageLoops):
         for values, mask in _iterate(self.nest.extents, self.lanes if self.is_vertical else 1):
             self._emit_element(self.at(values, row), mask)
 
+    def emit_rows(self, rows: Sequence[Size], mask: Scalar | None) -> None:
+        """As `emit_row`, for a row in each lane."""
+        for values, _ in _iterate(self.nest.extents, 1):
+            self._emit_element(self.at(values, rows), mask)
+
     def emit_task(self) -> Size:
         """Emits one task, and gives the number of them."""
         extents = self.nest.extents
@@ -135,10 +98,10 @@ class _VectorLoops(kt.StageLoops):
             self._emit_element(self.nest.at(kernel.unflatten(task, extents)), None)
             return tasks
         *outer, length = extents
-        cost = kx.typical(_cost(self.stage.block)) if self.stage.reduces else 1
+        cost = kx.typical(cost_of(self.stage.block)) if self.stage.reduces else 1
         # A long reduction down wide rows should take several cache lines from each that it visits.
         is_down_columns = cost >= _LONG_COLUMN and sizes.nonnegative(length - 16 * self.lanes)
-        lanes = _lanes_for(length, self.lanes * (4 if is_down_columns else 1))
+        lanes = lanes_for(length, self.lanes * (4 if is_down_columns else 1))
         across = self._transposed_loop()
         steps = [_BAND if loop == across else 1 for loop in range(len(outer))]
         steps.append(max(1, _TASK_ELEMENTS // math.prod(steps) // cost // lanes) * lanes)
@@ -150,7 +113,7 @@ class _VectorLoops(kt.StageLoops):
         def count(loop: int) -> Size:
             return sizes.minimum(steps[loop], extents[loop] - starts[loop])
 
-        for i, mask in _along(count(-1), lanes, is_whole=length % lanes == 0):
+        for i, mask in along(count(-1), lanes, is_whole=length % lanes == 0):
             for k in map(kx.as_size, kx.loop(1 if across is None else count(across))):
                 values = [start + k * (loop == across) for loop, start in enumerate(starts[:-1])]
                 self._emit_element(self.nest.at([*values, starts[-1] + i]), mask)
@@ -172,8 +135,7 @@ class _VectorLoops(kt.StageLoops):
         return None
 
     def _emit_element(self, indices: Mapping[Index, Size], mask: Scalar | None) -> None:
-        value = _Reducing(self, indices, mask).run(self.stage.block)
-        self.write(indices, value, mask)
+        self.write_all(indices, _Reducing(self, indices, mask).run_all(self.stage.block), mask)
 
 
 def _read_cost(nest: Nest, offsets: Sequence[Size], lanes: int) -> float:
@@ -186,9 +148,7 @@ def _read_cost(nest: Nest, offsets: Sequence[Size], lanes: int) -> float:
     return (sum(costs) + 1) / filled
 
 
-def _along(
-    extent: Size, lanes: int, is_whole: bool = False
-) -> Iterator[tuple[Size, Scalar | None]]:
+def along(extent: Size, lanes: int, is_whole: bool = False) -> Iterator[tuple[Size, Scalar | None]]:
     if is_whole:
         for i in kx.loop(extent // lanes):
             yield kx.as_size(i * lanes + kx.lanes(lanes)), None
@@ -202,7 +162,7 @@ def _iterate(extents: Sequence[Size], lanes: int) -> Iterator[tuple[list[Size], 
     if not extents:
         yield [], None
     elif len(extents) == 1:
-        for i, mask in _along(extents[0], _lanes_for(extents[0], lanes)):
+        for i, mask in along(extents[0], lanes_for(extents[0], lanes)):
             yield [i], mask
     else:
         for outer in kx.loop(extents[0]):
@@ -214,11 +174,16 @@ class _Reducing(kt.StageCloner):
     """Clones a stage, with loops and accumulators for its reductions."""
 
     def __init__(
-        self, loops: _VectorLoops, indices: Mapping[Index, Size], tail: Scalar | None
+        self, loops: VectorLoops, indices: Mapping[Index, Size], tail: Scalar | None
     ) -> None:
         super().__init__(loops, indices, tail)
         self._loops = loops
         self._lanes = kt.Emitter.current().lanes_of(*indices.values())
+
+    def on_read(self, op: Operation, memory: Any, mask: Scalar | None = None) -> Scalar:
+        if (value := self._loops.fetched.get(op)) is None:
+            return super().on_read(op, memory, mask)
+        return value if mask is None else kx.where(mask, value, kernel.scalar(0, value.element))
 
     def on_reduce(self, op: Operation) -> Scalar:
         chain = kt.nested_reductions(op)
@@ -228,7 +193,7 @@ class _Reducing(kt.StageCloner):
         across = 1
         is_innermost = not any(inner.definition is ops.reduce for inner in term)
         if self._lanes == 1 and is_innermost and extents:
-            across = _lanes_for(extents[-1], min(64, 2 * self._loops.lanes))
+            across = lanes_for(extents[-1], min(64, 2 * self._loops.lanes))
             across = across if across >= _SHORTEST_VECTOR else 1
         steps = sizes.product([*extents[:-1], *[(n + across - 1) // across for n in extents[-1:]]])
         total = kx.Accumulator(function, op.result.type.dtype, steps, max(across, self._lanes))
