@@ -12,6 +12,8 @@
 
 struct Extent3 { unsigned x, y, z; };
 extern "C" Extent3 threadIdx, blockIdx, blockDim, gridDim;
+extern "C" long clock();
+#define clock64 clock
 extern "C" void __syncthreads();
 extern "C" unsigned long exchange_bits(unsigned long bits, int distance);
 

@@ -19,7 +19,7 @@ from lect_kernel.language.loops import (
     vectors,
     when,
 )
-from lect_kernel.language.memory import Memory, fold, memory, scratch
+from lect_kernel.language.memory import Memory, entropy, fold, memory, scratch
 from lect_kernel.language.records import as_bytes, from_bytes
 from lect_kernel.language.routines import Gemm, call, gemm
 from lect_kernel.language.scalar import apply, as_size, where
@@ -40,6 +40,7 @@ __all__ = [
     "as_bytes",
     "as_size",
     "call",
+    "entropy",
     "fault",
     "first_lanes",
     "fold",

@@ -221,6 +221,11 @@ class _Body:
             "prefetch", address, for_reading, locality, is_data, result=ir.VoidType()
         )
 
+    def _entropy(self, op: Operation) -> ir.Value:
+        place = self._on_stack(8)
+        self._builder.call_named("getentropy", I32, place, I64(8))
+        return self._builder.load(place, typ=I64)
+
     def _fault(self, op: Operation, condition: ir.Value) -> None:
         with self._only_if(condition) as branch:
             branch.set_weights([1, 10_000])

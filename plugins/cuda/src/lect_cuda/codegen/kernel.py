@@ -236,6 +236,10 @@ class _KernelWriter:
     def _prefetch(self, op: Operation, memory: Value) -> None:
         """A GPU hides the wait for memory behind other warps."""
 
+    def _entropy(self, op: Operation) -> None:
+        """The cycle counter: an argument from the host would be frozen into a graph."""
+        self._define(op.result, "u64(clock64())")
+
     def _fault(self, op: Operation, condition: Value) -> None:
         self.out.line(f"if ({self._any(condition)}) *fault = {op.attribute('code')};")
 

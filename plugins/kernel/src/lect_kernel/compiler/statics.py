@@ -20,27 +20,30 @@ class StaticValues(set[Value]):
     def __init__(self, functions: Functions) -> None:
         super().__init__()
         self._functions = functions
-        self._needs_sizes: dict[str, bool] = {}
+        self._varying: dict[str, bool] = {}
 
     def visit(self, op: Operation) -> None:
         if op.has(lect.ConstantLike):
             is_static = isinstance(op.result.type, lect.ShapedType)
         elif op.definition is invoke:
             is_static = self.issuperset(op.operands) and "mutable" not in op.attributes
-            is_static = is_static and not self._has_free_sizes(op)
+            is_static = is_static and not self._varies(op)
         else:
             is_static = op.definition in _ALIASES and self.issuperset(op.operands)
         if is_static:
             self.update(op.results)
 
-    def _has_free_sizes(self, op: Operation) -> bool:
+    def _varies(self, op: Operation) -> bool:
         name = op.attribute("callee")
-        if name not in self._needs_sizes:
-            self._needs_sizes[name] = any(map(_mentions_size, self._functions[name].walk()))
-        return self._needs_sizes[name]
+        if name not in self._varying:
+            self._varying[name] = any(map(_needs_the_call, self._functions[name].walk()))
+        return self._varying[name]
 
 
-def _mentions_size(op: Operation) -> bool:
+def _needs_the_call(op: Operation) -> bool:
+    """Whether it mentions a free size, or draws entropy."""
+    if op.definition is ops.entropy:
+        return True
     attributes = [a.to_python() for a in op.attributes.values() if a.interned]
     return _has_symbols((*attributes, *[result.type for result in op.results]))
 

@@ -77,6 +77,13 @@ def scratch(shape: Sequence[Size], dtype: Any, shared: bool = False) -> Memory:
     return Memory(emitter.emit(ops.scratch, (), [type], {"shared": shared or None}).result)
 
 
+def entropy() -> Scalar:
+    """A uint64 that is new each time it runs, to seed a generator with. It is slow."""
+    emitter = Emitter.current()
+    element = emitter.element("uint64")
+    return Scalar(emitter.emit(ops.entropy, (), [element]).result, element)
+
+
 def fold(function: str, vector: Scalar) -> Scalar:
     """Combines the lanes of a vector with "add", "mul", "max" or "min"."""
     if vector.lanes == 1:

@@ -272,6 +272,11 @@ def prefetch(memory: Tensor, *, indices: Sequence[Size], level: int) -> None:
 
 
 @KernelDialect.op
+def entropy() -> Value:
+    """64 bits that are new each time it runs. They are not fit for cryptography."""
+
+
+@KernelDialect.op
 def fault(condition: Value, *, code: int) -> None:
     """Makes the call fail after this kernel, if `condition` holds in any lane."""
 

@@ -1,4 +1,4 @@
-"""Random numbers, drawn on the host: new ones in each run, or with a `seed` always the same."""
+"""Random numbers: new ones in each run, or with a `seed` always the same."""
 
 from __future__ import annotations
 
