@@ -212,3 +212,14 @@ def test_every_primitive_has_a_numpy_kernel():
     primitives = {op.name for op in nn.NnDialect.ops.values() if is_primitive(op)}
     assert {"nn.add", "nn.reduce_sum", "nn.conv", "nn.argsort"} <= primitives
     assert primitives - KERNEL_NAMES == set()
+
+
+@pytest.mark.parametrize(("axis", "largest"), [(1, True), (0, False)])
+def test_top_k_of_a_long_line_is_found_without_sorting_it(axis, largest):
+    x = random_tensor((40, 75), np.int8, -9, 9).astype(np.float32)
+    x[0], x[1, ::7], x[2] = np.arange(75), np.nan, -np.inf
+    program = lect.trace(lambda x: nn.top_k(x, k=6, axis=axis, largest=largest), x)
+    executable = lect.compile(program)
+    np.testing.assert_equal(executable(x), lect.compile(program, "reference")(x))
+    written = [value for launch in executable.plan.launches for value in launch.outputs]
+    assert max(np.prod(value.type.shape) for value in written) < x.size

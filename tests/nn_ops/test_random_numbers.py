@@ -24,8 +24,8 @@ def test_the_generator_gives_its_published_answers(key, counter, words):
 
 def compiled(seed, target=None):
     def draws(x):
-        ops = nn.random_uniform, nn.random_normal, nn.random_uniform
-        return tuple(op(shape=shape, seed=seed) for op, shape in zip(ops, [x.shape, x.shape, [4]]))
+        free = [op(shape=x.shape, seed=seed) for op in (nn.random_uniform, nn.random_normal)]
+        return *free, nn.random_uniform(shape=[4], seed=seed)
 
     ctx = lect.IrContext.instance()
     return lect.compile(lect.trace(draws, ctx.foundation.tensor_type(["n", 7], "int8")), target)

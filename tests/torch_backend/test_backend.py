@@ -50,7 +50,7 @@ def test_the_backend_takes_the_name_that_newer_torch_passes():
 
 def test_one_compilation_serves_every_size(compiled, executables):
     def function(x, rows):
-        doubled = torch.cat([x, x * x.shape[1]]).sort(0).values  # Its rows are no symbol.
+        doubled = torch.cat([x, x * x.shape[1]]).cummax(0).values  # Its rows are no symbol.
         return doubled[1:].softmax(0).flatten()[::2] / x.shape[0], x[:, -2:].expand(
             rows, -1, -1
         ) + 1
@@ -59,7 +59,7 @@ def test_one_compilation_serves_every_size(compiled, executables):
     for *shape, rows in ((3, 5, 4), (8, 9, 2), (21, 6, 7)):
         x = torch.randn(shape)
         assert_close(ours(x, rows), function(x, rows))
-    assert [fallback.what for fallback in ours.report.fallbacks] == ["aten.sort.default"]
+    assert [fallback.what for fallback in ours.report.fallbacks] == ["aten.cummax.default"]
     assert len(executables) == 2
 
 

@@ -45,3 +45,25 @@ def test_distilbert_at_any_size(compiled, pretrained):
 def test_distilgpt2(compiled, pretrained):
     model = pretrained("AutoModelForCausalLM", "distilbert/distilgpt2")
     check(compiled(model), model, [tokens(2, 40)])
+
+
+@pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
+def test_a_static_cache_stays_inside_lect(compiled):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        vocab_size=50,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.LlamaForCausalLM(config).eval()
+    ours, logits = compiled(model), []
+    for step in model, ours:
+        cache = transformers.StaticCache(config, max_cache_len=16)
+        model(torch.tensor([[3, 1, 4]]), past_key_values=cache)
+        logits.append([step(torch.tensor([[t]]), past_key_values=cache).logits for t in (1, 5, 9)])
+    torch.testing.assert_close(*logits)
+    assert ours.report.fallbacks == []
+    assert "nn.scatter_nd" in [op.name for op in ours.report.programs[0]]

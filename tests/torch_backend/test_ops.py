@@ -108,6 +108,33 @@ def creation_and_writing(x):
     return [y, x * torch.tensor([[1.0], [2.0], [3.0]]), *(x + other for other in made)]
 
 
+@case(floats(4, 3, 5, 2), torch.tensor([2, -1, 0]), floats(4, 3, 2))
+def writing_by_index(x, i, v):
+    puts = [((None, None, i), v[:, None]), ((i, None, i), v[0]), ((None, i[:, None], i), v[0, 0])]
+    results = [torch.ops.aten.index_put(x, at, new, True) for at, new in puts]
+    masked, rows = x.clone(), x.clone()
+    masked[x > 0], masked[:, x[0] < -1], rows[i] = 0, 7, v[:1, :1].unsqueeze(0)
+    copied = x.index_copy(2, i % 5, v[:, :, None].expand(-1, -1, 3, -1))
+    return [*results, masked, rows, copied, x.index_add(1, i % 3, x), x.index_fill(0, i % 4, 2)]
+
+
+@case(floats(4, 6), integers(0, 4, 3, 5), floats(5, 7))
+def scatters(x, i, source):
+    reduced = [
+        x.scatter_reduce(1, i, source, reduce, include_self=includes)
+        for reduce in ("prod", "amin", "mean")
+        for includes in (False, True)
+    ]
+    means = i.scatter_reduce(1, i, i - 9, "mean"), x[0, 0].scatter(0, i[0, 0] * 0, 3)
+    return [*reduced, *means, x.scatter(0, i, source), x.scatter(1, i, 2), x.scatter_add(0, i, x)]
+
+
+@case(torch.cat([floats(2, 70), SPECIAL[2:].expand(2, -1)], 1), integers(0, 3, 5, 9))
+def ordering(x, i):
+    stable = i.sort(stable=True, dim=0, descending=True), i.argsort(stable=True)
+    return x.sort(), x.topk(5), x.topk(2, 0, largest=False)[0], x[0, 0].sort(), stable
+
+
 @case(floats(2, 5, 8), floats(8, 3), floats(3))
 def products(x, w, b):
     return [

@@ -18,7 +18,7 @@ from lect_kernel.language import loops, ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.formulas import reduce
 from lect_kernel.language.indices import bound_index, lane_count
-from lect_kernel.language.memory import fold
+from lect_kernel.language.memory import entropy, fold
 from lect_kernel.language.scalar import UFUNCS, Scalar, apply, as_size, index, scalar, where
 
 # These can be simplified once their operands are known better.
@@ -143,6 +143,9 @@ class KernelCloner:
         type = op.result.type
         shape = [self.size(extent) for extent in type.shape]
         return Stored.scratch(shape, type.element_type, bool(op.attribute("shared")))
+
+    def on_entropy(self, op: Operation) -> Scalar:
+        return entropy()
 
     def on_read(self, op: Operation, memory: Readable, mask: Scalar | None = None) -> Scalar:
         indices = self.indices(op)

@@ -53,15 +53,16 @@ def _merge_passes(count: Size) -> int:
     return max(count - 1, 0).bit_length() if isinstance(count, int) else 62
 
 
+def goes_before(a: Scalar, b: Scalar, descending: bool) -> Any:
+    a, b = (b, a) if descending else (a, b)
+    return (a < b) | (np.isnan(b) & ~np.isnan(a))
+
+
 @lect.traced
 def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
     """A merge sort from the bottom up, between two buffers, with no branch on the data."""
     lines = as_lines(x, axis)
     outer, count, inner = lines.shape
-
-    def goes_before(a: Scalar, b: Scalar) -> Any:
-        a, b = (b, a) if descending else (a, b)
-        return (a < b) | (np.isnan(b) & ~np.isnan(a))
 
     def task(result: kx.Memory, row: Scalar, column: Scalar) -> None:
         keys, order = (
@@ -74,9 +75,8 @@ def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
             left, right = kx.Variable(start), kx.Variable(middle)
             for k in kx.loop(end - start):
                 i, j = left.value, right.value
-                overtakes = goes_before(
-                    keys[side, kx.minimum(j, end - 1)], keys[side, kx.minimum(i, end - 1)]
-                )
+                right_key, left_key = (keys[side, kx.minimum(at, end - 1)] for at in (j, i))
+                overtakes = goes_before(right_key, left_key, descending)
                 from_right = (i == middle) | ((j < end) & overtakes)
                 source = kx.where(from_right, j, i)
                 keys[1 - side, start + k] = keys[side, source]

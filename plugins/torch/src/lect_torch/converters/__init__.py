@@ -1,6 +1,6 @@
 """ATen's ops in terms of the `nn` dialect. Importing this declares them all."""
 
-from lect_torch.converters import elementwise, encoder, layers, movement, reductions
+from lect_torch.converters import elementwise, encoder, layers, movement, reductions, updates
 from lect_torch.converters.registry import ResultType, converter_for, converts
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "layers",
     "movement",
     "reductions",
+    "updates",
 ]

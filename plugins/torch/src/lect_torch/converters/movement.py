@@ -92,7 +92,11 @@ def slice_scatter(
     count = part.shape[axis]
     if count == 0:
         return x
-    offset = nn.iota(count=x.shape[axis]) - _normalize_index(start, x.shape[axis])
+    start = _normalize_index(start, x.shape[axis])
+    if step == 1:
+        start = sizes.minimum(start, x.shape[axis])
+        return nn.update_slice(x, part.astype(x.dtype), start=start, axis=axis)
+    offset = nn.iota(count=x.shape[axis]) - start
     is_written = (offset >= 0) & (offset < count * step) & (offset % step == 0)
     spread = nn.gather(part.astype(x.dtype), (offset // step).clip(0, count - 1), axis=axis)
     return nn.select(is_written.reshape(_with_item(axis, [1] * x.ndim, x.shape[axis])), spread, x)
@@ -146,7 +150,7 @@ def pad(result: ResultType, x: Tensor, pairs: Sequence[Size], value: Any = 0) ->
     return nn.pad(x, as_dtype(value, x.dtype), pads=_pads(x, pairs))
 
 
-def _reject_negative(indices: Any, extent: Size) -> Any:
+def reject_negative(indices: Any, extent: Size) -> Any:
     """Makes a negative index one that is out of range, for the ops where torch refuses it."""
     indices = indices.astype(np.int64)
     return nn.select(indices < 0, as_dtype(extent, np.int64), indices)
@@ -160,13 +164,13 @@ def embedding(result: ResultType, table: Tensor, indices: Tensor, *for_training:
 @converts(aten.index_select.default)
 def index_select(result: ResultType, x: Tensor, axis: int, indices: Tensor) -> Any:
     x = x.reshape(x.shape or 1)
-    return nn.gather(x, _reject_negative(indices, x.shape[axis]), axis=axis).reshape(result.shape)
+    return nn.gather(x, reject_negative(indices, x.shape[axis]), axis=axis).reshape(result.shape)
 
 
 @converts(aten.gather.default)
 def gather(result: ResultType, x: Tensor, axis: int, indices: Tensor, **for_training: Any) -> Any:
     x, indices = x.reshape(x.shape or 1), indices.reshape(indices.shape or 1)
-    picked = nn.gather_elements(x, _reject_negative(indices, x.shape[axis]), axis=axis)
+    picked = nn.gather_elements(x, reject_negative(indices, x.shape[axis]), axis=axis)
     return picked.reshape(result.shape)
 
 

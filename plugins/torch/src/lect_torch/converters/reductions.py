@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import lect_nn_ops as nn
-from lect import Tensor, sizes
+from lect import Size, Tensor, sizes
 from lect_torch.converters.registry import ResultType, as_dtype, aten, converts
 
 
@@ -93,3 +93,20 @@ def softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Te
 @converts(aten._log_softmax.default)
 def log_softmax(result: ResultType, x: Tensor, axis: int, half_to_float: bool) -> Tensor:
     return nn.log_softmax(x.astype(result.dtype), axes=[axis])
+
+
+@converts(aten.sort.default, aten.sort.stable)
+def sort(
+    result: ResultType, x: Tensor, dim: int = -1, descending: bool = False, *, stable: Any = None
+) -> Any:
+    x = x.reshape(x.shape or 1)
+    order = nn.argsort(x, axis=dim, descending=descending)
+    return nn.gather_elements(x, order, axis=dim).reshape(result.shape), order.reshape(result.shape)
+
+
+@converts(aten.topk.default)
+def top_k(
+    result: ResultType, x: Tensor, k: Size, axis: int = -1, largest: bool = True, sorts: bool = True
+) -> Any:
+    best = nn.top_k(x.reshape(x.shape or 1), k=k if x.ndim else 1, axis=axis, largest=largest)
+    return [part.reshape(result.shape) for part in best]
