@@ -107,7 +107,10 @@ class _GuardedRunner:
             arrays[buffer] = guarded(shape, buffer.type.element_type.dtype, side)
         workspace = guarded([sizes.evaluate(workspace_bytes(code), symbols)], np.uint8, side)
         arguments = [arrays[buffer].ctypes.data for buffer in (*launch.inputs, *launch.outputs)]
-        arguments += [*(symbols[name] for name in code.symbols), workspace.ctypes.data]
+        arguments += [
+            *(sizes.evaluate(size, symbols) for size in code.parameters),
+            workspace.ctypes.data,
+        ]
         count = len(arguments)
         step = LaunchRow(self.addresses[code], range(1, count + 1), count + 1, count + 2)
         frame = Frame(LaunchTable([step]), count + 3, 0, 1)
