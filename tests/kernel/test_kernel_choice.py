@@ -110,12 +110,13 @@ def test_decompose_passes_over_kernels_that_need_a_context():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, lect.traced], ids=["numpy", "traced"])
-def test_a_kernel_need_not_know_of_an_optional_operand(wrap):
+def test_a_kernel_need_not_know_of_what_is_optional(wrap):
     def values_only(query, key, value, mask, *, scale):
         return value * 2
 
     ctx = context(cpu=[lect.Kernel(nn.attention, wrap(values_only), priority=1)])
     q, visible = random_tensor((4, 4)), np.tri(4, dtype=bool)
     assert_close(lect.jit(lambda q: nn.attention(q, q, q), ctx=ctx)(q), 2 * q)
-    hidden = lect.jit(lambda q: nn.attention(q, q, q, None, visible), ctx=ctx)(q)
-    assert_close(hidden, nn.attention(q, q, q, None, visible), atol=1e-6)
+    for options in {"mask": visible}, {"causal": True}:
+        hidden = lect.jit(lambda q: nn.attention(q, q, q, **options), ctx=ctx)(q)  # noqa: B023
+        assert_close(hidden, nn.attention(q, q, q, visible), atol=1e-6)

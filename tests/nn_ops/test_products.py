@@ -146,12 +146,11 @@ def test_attention_adds_an_f32_mask_to_half_queries_in_f32(target):
     mask = values(6) + 5000
     result = lect.jit(lambda *xs: nn.attention(*xs, scale=1 / 3), target=target)(q, k, v, mask)
     np.testing.assert_allclose(result, attend(q, k, v, mask), atol=3e-3)
-    for masks in ([mask.astype(float)], [mask > 0], [None, mask]):
-        with pytest.raises(lect.LectError, match=r"one element type|takes bool"):
-            nn.attention(q, k, v, *masks)
+    with pytest.raises(lect.LectError, match="one element type"):
+        nn.attention(q, k, v, mask.astype(float))
 
 
-def test_attention_saved_before_it_had_two_masks_still_loads(tmp_path):
+def test_attention_saved_before_it_had_captures_still_loads(tmp_path):
     arrays, path = (values(9, 4), values(6, 4), values(6, 3), values(9, 6)), tmp_path / "a.mlir"
     lect.save(lect.trace(lambda *xs: nn.attention(*xs, scale=1 / 3), *arrays), path)
     text, count = re.subn(r"operandSegmentSizes = \[.*?\], ", "", path.read_text())

@@ -49,7 +49,7 @@ def run_on_host(
         name: with_symbols(value, symbols) if symbols_in(value) else value
         for name, value in definition.keywords(op).items()
     }
-    keywords.update(zip(definition.signature.regions, regions, strict=True))
+    keywords.update(definition.signature.named_regions(regions))
     arguments = definition.arguments(op, [_read_only(operand) for operand in operands])
     try:
         with np.errstate(all="ignore"):

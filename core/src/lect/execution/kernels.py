@@ -90,19 +90,39 @@ class Kernel:
         if op.definition is None or not op.definition.signature.flexible:
             return True
         operands, limit = op.definition.signature.operands, self._operand_limit
-        if limit is None or any(operand.arity != "optional" for operand in operands[limit:]):
+        if limit is None or any(o.arity == "one" or o.is_starred for o in operands[limit:]):
             return True  # The call will say what is missing.
-        return all(a is None for a in op.definition.arguments(op, op.operands)[limit:])
+        return all(map(_is_absent, op.definition.arguments(op, op.operands)[limit:]))
+
+    @functools.cached_property
+    def _keyword_names(self) -> frozenset[str] | None:
+        parameters = None if isinstance(self.fn, prepared) else _parameters(self.fn)
+        if parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return None
+        return frozenset(parameters)
+
+    def _takes_attributes(self, op: Operation) -> bool:
+        """An op may gain options too. A kernel without them suits the ops that leave them off."""
+        if op.definition is None or (names := self._keyword_names) is None:
+            return True
+        signature = op.definition.signature
+        if len(op.regions) > len(signature.regions) and signature.optional_region not in names:
+            return False
+        declared = signature.attributes
+        lacking = [name for name in declared.keys() - names if _is_off(declared[name].default)]
+        return all(_is_off(op.attribute(name)) for name in lacking)
 
     def call(self, *operands: Any, **keywords: Any) -> Any:
-        """Calls `fn`, without absent operands that it has no parameters for."""
+        """Calls `fn`, without the absent operands and options that it has no parameters for."""
         limit = self._operand_limit
-        if limit is not None and all(operand is None for operand in operands[limit:]):
+        if limit is not None and all(map(_is_absent, operands[limit:])):
             operands = operands[:limit]
+        if (names := self._keyword_names) is not None:
+            keywords = {k: v for k, v in keywords.items() if k in names or not _is_off(v)}
         return self.fn(*operands, **keywords)
 
     def suits(self, op: Operation, context: object = None) -> bool:
-        if not self._takes_operands(op):
+        if not (self._takes_operands(op) and self._takes_attributes(op)):
             return False
         if context is None and (self._when_takes_context or self._fn_takes_context(op)):
             return False
@@ -126,6 +146,7 @@ class Kernel:
             [operand.type for operand in op.operands],
             signature.segments(len(op.operands), op.attribute(SEGMENTS)),
             op.definition.keywords(op),
+            op.regions,
         )
         try:
             instance.check_results(op)
@@ -135,6 +156,14 @@ class Kernel:
 
     def __str__(self) -> str:
         return f"{self.fn.__module__}.{getattr(self.fn, '__qualname__', self.fn)}"
+
+
+def _is_absent(operand: object) -> bool:
+    return operand is None or (isinstance(operand, list) and not operand)
+
+
+def _is_off(option: object) -> bool:
+    return option is None or option is False
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, Generic
 
@@ -357,6 +357,19 @@ class Region:
         ops = [inner for block in self.blocks for op in block for inner in op.walk()]
         inside = {*ops, *self.blocks, *(b for op in ops for r in op.regions for b in r.blocks)}
         return list({v: None for op in ops for v in op.operands if v.owner not in inside})
+
+    def structure(self) -> Hashable:
+        """A key that is equal for regions which do the same to their arguments and captures."""
+        ops = [inner for block in self.blocks for op in block for inner in op.walk()]
+        blocks = [*self.blocks, *(b for op in ops for r in op.regions for b in r.blocks)]
+        values = [*(a for b in blocks for a in b.arguments), *(v for op in ops for v in op.results)]
+        numbers: dict[object, int] = {x: number for number, x in enumerate([*blocks, *values])}
+
+        def key(op: Operation) -> Hashable:
+            used = [numbers.get(x, x) for x in (op.parent, *op.operands, *op.successors)]
+            return op.kind, *used, *op.attributes.items()
+
+        return *[value.type for value in values], *map(key, ops)
 
 
 def _summary(op: Operation) -> str:

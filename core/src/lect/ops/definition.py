@@ -11,7 +11,7 @@ from lect import services
 from lect.callbacks import check_parameters, raised
 from lect.errors import DeclarationError, LectError, VerificationError, suggestion
 from lect.ir.builder import Builder, active_builder
-from lect.ir.op_interfaces import Interface, Pure
+from lect.ir.op_interfaces import Interface, IsolatedFromAbove, Pure
 from lect.ir.op_kind import OpKind
 from lect.ir.operation import NO_ATTRIBUTES, Operation, Region, Value
 from lect.ir.storage import DialectBase
@@ -66,6 +66,7 @@ class OpDefinition(TensorFunction[P, R]):
             raise DeclarationError(message, caller_location())
         self.verifiers: list[Callable[[Operation], object]] = []
         self.folders: list[Callable[..., Any]] = []
+        self._builder: Callable[..., tuple[Sequence[Any], dict[str, Any]]] | None = None
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -73,7 +74,11 @@ class OpDefinition(TensorFunction[P, R]):
 
     @functools.cached_property
     def traits(self) -> list[type[Interface]]:
-        return [Pure, *self._traits] if self.signature.results is Results.BODY else [*self._traits]
+        if self.signature.results is not Results.BODY:
+            return [*self._traits]
+        # A body sees only the operands, so a region that it inlines can use nothing else.
+        isolated = [IsolatedFromAbove] if self.signature.optional_region else []
+        return [Pure, *isolated, *self._traits]
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -96,6 +101,14 @@ class OpDefinition(TensorFunction[P, R]):
         self.folders.append(function)
         return function
 
+    def builder(self, function: F) -> F:
+        """Declares how a call's arguments become the op's, such as a function its region.
+
+        It takes the operands as tensors and the keywords as they were given, and gives both back.
+        """
+        self._builder = function
+        return function
+
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
         builder = active_builder.get()
         if builder and not keywords and (op := self._build_from_cache(builder, arguments)):
@@ -113,7 +126,7 @@ class OpDefinition(TensorFunction[P, R]):
 
     def _build_from_cache(self, builder: Builder, arguments: Sequence[Any]) -> Operation | None:
         """The short way, for a plain op on operands of types that it has already accepted."""
-        if not self.signature.is_plain:
+        if not self.signature.is_plain or self._builder:
             return None
         values, types = [], []
         for argument in arguments:
@@ -188,10 +201,14 @@ class OpDefinition(TensorFunction[P, R]):
         location = caller_location() if builder.location is None else builder.location
         try:
             values = operand_values(builder, operands)
+            if self._builder:
+                values, segments, keywords = self._converted(builder, values, segments, keywords)
             attributes, regions = NO_ATTRIBUTES, []
             if keywords or signature.takes_attributes or signature.regions:
                 attributes = self._attributes(builder, keywords, segments)
                 regions = [self._region(keywords, name) for name in signature.regions]
+                if (optional := signature.optional_region) and keywords.get(optional) is not None:
+                    regions.append(self._region(keywords, optional))
             instance = self._instance(kind, values, attributes, regions)
             if signature.results is not Results.GIVEN:
                 types = instance.fresh_result_types()
@@ -207,6 +224,22 @@ class OpDefinition(TensorFunction[P, R]):
             raise
         op = Operation(kind, values, types, attributes, regions, (), location)
         return builder.block.insert(op, builder.before)
+
+    def _converted(
+        self,
+        builder: Builder,
+        values: Sequence[Value[Any]],
+        segments: Sequence[int],
+        keywords: Mapping[str, Any],
+    ) -> tuple[list[Value[Any]], Sequence[int], dict[str, Any]]:
+        assert self._builder is not None
+        operands = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in values]
+        names = {operand.name for operand in self.signature.operands}
+        others = {name: value for name, value in keywords.items() if name not in names}
+        with builder:
+            given, others = self._builder(*self.signature.arguments(operands, segments), **others)
+        flat, segments = self._flatten(tuple(given), others)
+        return operand_values(builder, flat), segments, others
 
     def _attributes(
         self, builder: Builder, keywords: Mapping[str, Any], segments: Sequence[int]
@@ -239,11 +272,13 @@ class OpDefinition(TensorFunction[P, R]):
         regions: Sequence[Region],
     ) -> Instance:
         signature, types = self.signature, [operand.type for operand in operands]
-        if len(regions) != len(signature.regions):
-            raise LectError(f"takes {len(signature.regions)} regions, not {len(regions)}")
+        signature.named_regions(regions)
         attributes = attributes if signature.takes_attributes else NO_ATTRIBUTES
         key = (*types, *attributes.items())
-        instance = None if regions else kind.instances.get(key)
+        is_cached = not regions or signature.results is Results.BODY
+        if regions and is_cached:
+            key += (regions[0].structure(),)
+        instance = kind.instances.get(key) if is_cached else None
         if instance is None:
             given = self._declared(attributes)
             segments = signature.segments(len(types), given.get(SEGMENTS))
@@ -254,7 +289,7 @@ class OpDefinition(TensorFunction[P, R]):
                 ),
             )
             # A key must not keep a program's weights alive.
-            if not regions and all(attribute.interned for attribute in attributes.values()):
+            if is_cached and all(attribute.interned for attribute in attributes.values()):
                 if len(kind.instances) >= _MAX_INSTANCES:
                     kind.instances.clear()
                 kind.instances[key] = instance

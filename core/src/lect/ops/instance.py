@@ -113,7 +113,7 @@ def instantiate(
         flat.append(Tensor(value) if operand.is_tensor else value)
     with Builder(ctx, block, location=UNKNOWN) as builder:
         keywords = signature.keywords(attributes, ctx)
-        named_regions = dict(zip(signature.regions, regions, strict=True))
+        named_regions = signature.named_regions(regions)
         try:
             returned = function(*signature.arguments(flat, segments), **keywords, **named_regions)
         except (LectError, MemoryError):
@@ -139,6 +139,8 @@ def instantiate(
         if signature.results is not Results.GIVEN:
             signature.check_results(items)
     outer = [v.type for region in regions for v in region.captures()]
+    if body is not None:  # The sizes in a region that it has inlined are the program's.
+        outer += [v.type for r in regions for b in r.blocks for op in b for v in op.results]
     known = symbols_in((*operand_types, *keywords.values(), *outer))
     made = (*items, *(result.type for op in body or () for result in op.results))
     return Instance(tuple(items), block, body, symbols_in(made) - known)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from lect.errors import DeclarationError, LectError
 from lect.ir.context import IrContext
@@ -19,6 +19,8 @@ from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.location import Location, caller_frame, caller_location
 from lect.tracing.tensor import Tensor
+
+T = TypeVar("T")
 
 REQUIRED = inspect.Parameter.empty
 _SEQUENCES = (list, tuple, collections.abc.Sequence)
@@ -61,6 +63,7 @@ class Signature:
         self.operands: list[OperandParameter] = []
         self.attributes: dict[str, AttributeParameter] = {}
         self.regions: list[str] = []
+        self.optional_region: str | None = None
         try:
             # Annotations kept as strings may name the author's locals.
             frame = caller_frame() if is_being_declared else None
@@ -83,7 +86,7 @@ class Signature:
         self.flexible = sum(operand.arity != "one" for operand in self.operands)
         self.takes_attributes = bool(self.attributes) or self.flexible > 1
         self.is_plain = self.results is not Results.GIVEN and not (
-            self.attributes or self.regions or self.flexible
+            self.attributes or self.regions or self.optional_region or self.flexible
         )
 
     def _add(self, parameter: inspect.Parameter, hint: Any) -> None:
@@ -96,6 +99,10 @@ class Signature:
             self.operands.append(_read_operand(parameter, hint))
         elif hint is Region:
             self.regions.append(name)
+        elif hint == Region | None:
+            if self.optional_region or parameter.default is not None:
+                raise LectError(f"one region may be optional, as `{name}: Region | None = None`")
+            self.optional_region = name
         elif {Tensor, Value} & {*classes_in(hint), typing.get_origin(hint)}:
             raise LectError(f"{name!r} is an operand, so it goes before the `*`")
         else:
@@ -111,7 +118,7 @@ class Signature:
             # still read the files that were saved before.
             given = iter([1] * (count - fixed))
             lengths = [1 if operand.arity == "one" else next(given, 0) for operand in self.operands]
-            if any(operand.arity == "many" for operand in self.operands):
+            if any(n and o.arity == "many" for o, n in zip(self.operands, lengths, strict=True)):
                 lengths = []
         elif self.flexible > 1:
             valid = isinstance(recorded, tuple) and all(type(n) is int for n in recorded)
@@ -124,6 +131,15 @@ class Signature:
             if length < (operand.arity == "one") or (length > 1 and operand.arity != "many"):
                 raise LectError(f"takes the operands ({self.describe_operands()}), but has {count}")
         return lengths
+
+    def named_regions(self, regions: Sequence[T]) -> dict[str, T]:
+        """An op's regions by name. The optional one comes last, if the op has it."""
+        names = self.regions
+        if self.optional_region and len(regions) > len(names):
+            names = [*names, self.optional_region]
+        if len(regions) != len(names):
+            raise LectError(f"takes {len(names)} regions, not {len(regions)}")
+        return dict(zip(names, regions, strict=True))
 
     def check_results(self, types: Sequence[Type]) -> None:
         if self.result_count not in (None, len(types)):

@@ -27,12 +27,12 @@ class Decompose(Pass):
         traced: dict[Hashable, Instance] = {}
 
         def rule(op: Operation) -> Instance | None:
-            if op.definition is None or op.regions:
+            if op.definition is None or op.definition.signature.regions:
                 return None
             kernel = kernels.select(op) if kernels else None
             if kernel and kernel.is_traced:
                 types = [value.type for value in (*op.operands, *op.results)]
-                key = (kernel, *types, *op.attributes.items())
+                key = (kernel, *types, *op.attributes.items(), *op.regions)
                 if key not in traced:
                     traced[key] = kernel.trace(op)
                 if not traced[key].is_primitive:

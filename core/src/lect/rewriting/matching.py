@@ -99,6 +99,9 @@ class Matcher:
         if op.results[node.index] is not value or (match.ops and not op.has(Pure)):
             self.fail(match, lambda: f"{describe(value)} is another result, or has an effect")
             return
+        if op.regions:
+            self.fail(match, lambda: f"{op.name} has a region, which a pattern cannot describe")
+            return
         entered = self._attributes(node, op, Match((*match.ops, op), match.bindings))
         if entered is None:
             return

@@ -92,12 +92,13 @@ class PatternTensor(Tensor):
         self, definition: OpDefinition, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any:
         signature = definition.signature
-        if signature.regions:
+        if signature.regions or keywords.get(signature.optional_region or "") is not None:
             raise LectError(f"{definition.name} has regions, which a pattern cannot describe")
         bound = signature.python.bind_partial(*arguments, **keywords)
         bound.apply_defaults()
         operands = tuple(_operand(given) for given in bound.args)
-        attributes = {name: _attribute(name, given) for name, given in bound.kwargs.items()}
+        named = {k: v for k, v in bound.kwargs.items() if k != signature.optional_region}
+        attributes = {name: _attribute(name, given) for name, given in named.items()}
         if not signature.many_results:
             return PatternTensor(OpCall(definition, operands, attributes))
         declared = typing.get_type_hints(definition.function)["return"]

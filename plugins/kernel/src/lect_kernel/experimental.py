@@ -1,6 +1,7 @@
 """What the author of a loop kernel needs. Only the names that the manual lists are promised."""
 
 from lect_kernel.compiler.estimates import typical
+from lect_kernel.compiler.inlining import can_inline, inline_element, reads_pointwise
 from lect_kernel.compiler.lower.context import LoweringContext, Machine, is_constant, machine
 from lect_kernel.language.accumulator import Accumulator
 from lect_kernel.language.arithmetic import maximum, minimum
@@ -40,6 +41,7 @@ __all__ = [
     "as_bytes",
     "as_size",
     "call",
+    "can_inline",
     "entropy",
     "fault",
     "first_lanes",
@@ -47,6 +49,7 @@ __all__ = [
     "from_bytes",
     "gemm",
     "identity_of",
+    "inline_element",
     "intrinsic",
     "is_constant",
     "lanes",
@@ -57,6 +60,7 @@ __all__ = [
     "maximum",
     "memory",
     "minimum",
+    "reads_pointwise",
     "scratch",
     "shuffle",
     "typical",

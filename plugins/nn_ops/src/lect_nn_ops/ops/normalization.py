@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from lect import LectError, Tensor
 from lect_nn_ops.dialect import NnDialect
@@ -15,6 +17,15 @@ from lect_nn_ops.ops.widening import computed_wide
 from lect_nn_ops.shapes import divide_exactly, require_broadcast, require_rank, require_shape
 
 ChannelLayout: TypeAlias = Literal["NCHW", "NHWC"]
+
+
+def negligible_exponent(dtype: np.dtype[Any]) -> float:
+    """Below this, a kernel may take the `exp` of a score less the largest for 0: 2**-100 in f32.
+
+    Intel's processors take a hundred times as long on a subnormal operand or result. The margin
+    keeps the products of the smallest weights with ordinary values normal too.
+    """
+    return (np.finfo(dtype).minexp + 26) * math.log(2)
 
 
 @NnDialect.op

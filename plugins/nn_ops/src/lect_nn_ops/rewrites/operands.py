@@ -7,6 +7,7 @@ from typing import Any
 
 from lect import Commutative, OpDefinition, Operation, Tensor, Value
 from lect_nn_ops.ops.elementwise import divide, multiply
+from lect_nn_ops.ops.views import broadcast_to
 
 
 def producer(value: Value, *definitions: OpDefinition) -> Operation | None:
@@ -38,6 +39,18 @@ def is_number(value: Value) -> bool:
     return all(extent == 1 for extent in Tensor(value).shape) and value.constant is not None
 
 
+def number_of(value: Value) -> Any:
+    """The one number that all elements of a constant are, if they are, or else None."""
+    while view := producer(value, broadcast_to):
+        value = view.operands[0]
+    array = value.constant
+    return (
+        array.item(0)
+        if array is not None and array.size and (array == array.flat[0]).all()
+        else None
+    )
+
+
 def scaling(op: Operation) -> tuple[Value, float] | None:
     """`x` and the factor, if a multiplication or division is of floats by a constant."""
     if op.result.type.element_type.kind == "f":
@@ -57,4 +70,4 @@ def rebuilt(op: Operation, operands: Sequence[Any]) -> Tensor:
     """What `op` gives for other operands."""
     definition = op.definition
     assert definition is not None
-    return definition(*operands, **definition.keywords(op))  # type: ignore[no-any-return]
+    return definition(*definition.arguments(op, operands), **definition.keywords(op))  # type: ignore[no-any-return]

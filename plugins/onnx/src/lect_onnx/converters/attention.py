@@ -1,15 +1,14 @@
-"""Attention and rotary embeddings, as the matrix products and softmax that rewrites can fuse."""
+"""Attention and rotary embeddings."""
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor
-from lect_onnx.importing.registry import NodeInfo, converter
+from lect_onnx.importing.registry import converter
 
 
 def _by_head(x: Tensor, heads: int | None) -> Tensor:
@@ -24,15 +23,6 @@ def _by_head(x: Tensor, heads: int | None) -> Tensor:
 def _by_position(x: Tensor) -> Tensor:
     batch, heads, positions, width = x.shape
     return x.transpose(0, 2, 1, 3).reshape(batch, positions, heads * width)
-
-
-def _repeat_heads(x: Tensor, heads: Size) -> Tensor:
-    """Repeats each head of keys or values for the group of query heads that shares it."""
-    batch, groups, *rest = x.shape
-    if groups in (1, heads):
-        return x
-    copies = nn.broadcast_to(x[:, :, None], shape=[batch, groups, heads // groups, *rest])
-    return copies.reshape(batch, heads, *rest)
 
 
 @converter("Attention")
@@ -54,7 +44,6 @@ def attention(
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: int | None = None,
-    node: NodeInfo,
 ) -> Any:
     q, k, v = (
         _by_head(query, q_num_heads),
@@ -68,45 +57,60 @@ def attention(
     if past_key is not None and past_value is not None:
         k, v = nn.concat(past_key, k, axis=2), nn.concat(past_value, v, axis=2)
 
-    columns = nn.iota(count=k.shape[2])
-    conditions = []
+    wide, keys, bias, conditions = element.carrier, k.shape[2], None, []
+    columns = nn.iota(count=keys)
     if lengths is not None:
         lengths = lengths.reshape(lengths.size, 1, 1, 1)
         conditions.append(columns < lengths)
         first = lengths - queries
-    rows = nn.iota(count=queries)[:, None] + first
-    if is_causal or right_window_size >= 0:
-        conditions.append(columns <= (rows if is_causal else rows + right_window_size))
-    if left_window_size >= 0:
-        conditions.append(columns >= rows - left_window_size)
-    wide, bias = element.carrier, None
     if mask is not None and mask.element_type.kind == "b":
-        conditions.append(_padded_mask(mask, k.shape[2], lect.constant(False)))
+        conditions.append(_padded_mask(mask, keys, lect.constant(False)))
     elif mask is not None:
-        bias = _padded_mask(mask.astype(wide), k.shape[2], lect.constant(-math.inf, wide))
-        if mask.ndim and mask.shape[-1] != k.shape[2]:
+        bias = _padded_mask(mask.astype(wide), keys, lect.constant(-math.inf, wide))
+        if mask.ndim and mask.shape[-1] != keys:
             conditions.append(columns < mask.shape[-1])
+    rows, ahead = nn.iota(count=queries)[:, None] + first, 0 if is_causal else right_window_size
+
+    def capped(scores: Tensor) -> Tensor:
+        return nn.tanh(scores / softcap) * softcap if softcap > 0 else scores
+
+    def masked(scores: Tensor, ahead: int, behind: int) -> Tensor:
+        limits = [columns <= rows + ahead] if ahead >= 0 else []
+        limits += [columns >= rows - behind] if behind >= 0 else []
+        scores = capped(scores) if bias is None else capped(scores) + bias
+        for visible in conditions + limits:  # Adding -inf would let a hidden key's NaN through.
+            scores = nn.select(visible, scores, -math.inf)
+        return scores
 
     if scale is None and isinstance(width, int):
         scale = max(width, 1) ** -0.5
-    factor = lect.constant(width, wide) ** -0.5 if scale is None else scale
-    keys, values = (_repeat_heads(x.astype(wide), heads) for x in (k, v))
-    product = nn.matmul(q.astype(wide), keys.mT) * factor
-    capped = nn.tanh(product / softcap) * softcap if softcap > 0 else product
-    scores = capped if bias is None else capped + bias
-    if conditions:  # Adding -inf would let a NaN or an infinity in a hidden key through.
-        scores = nn.select(functools.reduce(nn.bitwise_and, conditions), scores, -math.inf)
-    precision = wide if softmax_precision is None else node.element_type(softmax_precision).carrier
-    weights = nn.softmax(scores.astype(precision)).astype(wide)
-    y = nn.matmul(weights, values)
-    if mask is not None or lengths is not None or left_window_size >= 0:
-        unmasked = conditions if bias is None else [*conditions, bias != -math.inf]
-        sees_any = nn.reduce_max(
-            functools.reduce(nn.bitwise_and, unmasked), axes=[-1], keepdims=True
-        )
-        y, weights = nn.select(sees_any, y, 0), nn.select(sees_any, weights, 0)
+    elif scale is None:
+        q, scale = q.astype(wide) * lect.constant(width, wide) ** -0.5, 1.0
+    # The scores are an output too, if a rare one. A group of heads is as many more queries.
+    group = heads // k.shape[1]
+    q = q.reshape(q.shape[0], group * k.shape[1], queries, width)
+    grouped = q.astype(wide).reshape(*k.shape[:2], group * queries, width)
+    product = (grouped @ k.astype(wide).mT).reshape(*q.shape[:3], keys) * scale
+    scores = masked(product, ahead, left_window_size)
+    is_blind = nn.reduce_max(scores, axes=[-1], keepdims=True) == -math.inf
+    stages = product, capped(product), scores, nn.select(is_blind, 0, nn.softmax(scores))
+
+    causal = lengths is None and ahead == 0 and first == keys - queries
+    limits = (-1, -1) if causal else (ahead, left_window_size)
+    is_plain = not (softcap > 0 or conditions or max(limits) >= 0)
+    y = nn.attention(
+        q,
+        k,
+        v if v.element_type is element else v.astype(q.element_type),
+        bias if is_plain else None,
+        scale=scale,
+        causal=causal,
+        window=left_window_size + 1 if causal and left_window_size >= 0 else None,
+        score=None if is_plain else lect.trace_region(lambda s: masked(s, *limits), product),
+        zeros_for="hidden",
+    )
     y = (_by_position(y) if query.ndim == 3 else y).astype(element)
-    return y, k, v, (product, capped, scores, weights)[qk_matmul_output_mode].astype(element)
+    return y, k, v, stages[qk_matmul_output_mode].astype(element)
 
 
 def _padded_mask(mask: Any, keys: Size, hidden: Tensor) -> Any:

@@ -72,9 +72,7 @@ def _export(op: Operation, graph: GraphBuilder) -> list[Operation]:
         raise LectError("its dialect is not installed")
     operands = [Tensor(v) if isinstance(v.type, ShapedType) else v for v in op.operands]
     arguments = definition.arguments(op, operands)
-    keywords = definition.keywords(op) | dict(
-        zip(definition.signature.regions, op.regions, strict=True)
-    )
+    keywords = definition.keywords(op) | definition.signature.named_regions(op.regions)
     if op.name in _SUBSTITUTES:
         assert op.parent is not None
         block, start = op.parent, op.previous

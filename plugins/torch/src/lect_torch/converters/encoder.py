@@ -45,7 +45,7 @@ def encoder_layer(
     def attend(x: Tensor) -> Any:
         parts = (x @ qkv_weight.T + qkv_bias).reshape(batch, length, 3, heads, depth)
         query, key, value = parts.transpose(2, 0, 3, 1, 4)
-        attended = nn.attention(query, key, value, None, visible, scale=depth**-0.5)
+        attended = nn.attention(query, key, value, visible, scale=depth**-0.5)
         return attended.swapaxes(1, 2).reshape(x.shape) @ out_weight.T + out_bias
 
     def feed_forward(x: Tensor) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -43,28 +42,27 @@ def attention(
 ) -> Any:
     if dropout:
         raise LectError("it has dropout")
-    _, heads, queries, depth = query.shape
-    query, key, value, bias = _to_opmath(result, query, key, value, attn_mask)
-    visible = None if attn_mask is None else _boolean_mask(attn_mask)
-    bias = bias if visible is None else None
-    if is_causal:
-        causal = nn.iota(count=key.shape[2]) <= nn.iota(count=queries)[:, None]
-        visible = causal if visible is None else visible & causal
+    shape, (_, groups, keys, depth) = query.shape, key.shape
+    query, mask = _to_opmath(result, query, attn_mask)
+    if attn_mask is not None and (visible := _boolean_mask(attn_mask)) is not None:
+        mask = visible
     if scale is None and isinstance(depth, int):
         scale = 1 / math.sqrt(max(depth, 1))
     elif scale is None:
         query, scale = query / nn.sqrt(as_dtype(depth, query.dtype)), 1.0
-    key, value = (_repeat_heads(heads, x) for x in (key, value))
-    attended = nn.attention(query, key, value, bias, visible, scale=scale)
-    if attn_mask is not None:  # Where a query may see no key, torch gives zeros and not NaN.
-        unmasked = [
-            x for x in (visible, None if bias is None else bias != -math.inf) if x is not None
-        ]
-        sees_any = nn.reduce_max(
-            functools.reduce(nn.bitwise_and, unmasked), axes=[-1], keepdims=True
-        )
-        attended = nn.select(sees_any, attended, 0)
-    return attended, None
+    # torch aligns the first query with the first key, and not the last with the last.
+    is_shifted = is_causal and shape[2] != keys
+    attended = nn.attention(
+        query.reshape(shape[0], shape[1] // groups * groups, *shape[2:]),
+        key,
+        value,
+        mask,
+        scale=scale,
+        causal=is_causal and not is_shifted,
+        score=(lambda s, b, h, i, j: np.where(j <= i, s, -math.inf)) if is_shifted else None,
+        zeros_for=None if mask is None else "hidden",
+    )
+    return attended.reshape(*shape[:3], value.shape[3]), None
 
 
 def _boolean_mask(mask: Tensor) -> Tensor | None:
@@ -75,11 +73,6 @@ def _boolean_mask(mask: Tensor) -> Tensor | None:
     condition, *sides = op.operands
     numbers = [side.constant if Tensor(side).shape == () else None for side in sides]
     return Tensor(condition) if numbers == [0, -math.inf] else None
-
-
-def _repeat_heads(heads: Size, x: Any) -> Any:
-    """Keys or values for each head, of which grouped-query attention stores fewer."""
-    return x if x.shape[1] in (1, heads) else np.repeat(x, heads // x.shape[1], axis=1)
 
 
 def _per_axis(values: Sequence[Any], rank: int) -> list[Any]:

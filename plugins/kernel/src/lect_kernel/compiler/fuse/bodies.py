@@ -6,10 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import lect
 from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.checking import CheckingCloner
 from lect_kernel.compiler.cloning import KernelCloner, Readable, both
 from lect_kernel.compiler.functions import constant_of
 from lect_kernel.compiler.fuse.dataflow import Dataflow, is_packed
@@ -20,7 +19,7 @@ from lect_kernel.language import loops, ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.indices import binding
 from lect_kernel.language.memory import Memory
-from lect_kernel.language.scalar import Scalar, as_size, index, is_within, rounded, scalar, where
+from lect_kernel.language.scalar import Scalar, as_size, index, rounded, scalar, where
 
 
 class Site(NamedTuple):
@@ -189,9 +188,7 @@ class _LaunchCloner(KernelCloner):
         self._elements.fault(condition, self._launch)
 
 
-class _FormulaInliner(KernelCloner):
-    """A checked load that is out of range is poison, and so is all that is computed from it."""
-
+class _FormulaInliner(CheckingCloner):
     def __init__(
         self, elements: _Elements, op: Operation, indices: Sequence[Size], mask: Scalar | None
     ) -> None:
@@ -200,21 +197,6 @@ class _FormulaInliner(KernelCloner):
         super().__init__(arguments, binding(indices))
         self._elements, self._op, self._mask = elements, op, mask
         self._accesses = formula.accesses
-        self._poison: dict[Value, Scalar] = {}
-
-    def op(self, op: Operation, operands: list[Any]) -> Any:
-        if self._poison:
-            used = op.regions[0].captures() if op.regions else op.operands
-            marks = [self._poison.get(value, False) for value in used]
-            if op.definition is ops.select and any(mark is not False for mark in marks[1:]):
-                marks = [marks[0], where(operands[0], *marks[1:])]
-            for mark in marks:
-                self._add_poison(op, mark)
-        return super().op(op, operands)
-
-    def _add_poison(self, op: Operation, mark: Any) -> None:
-        if mark is not False:
-            self._poison[op.result] = mark | self._poison.get(op.result, False)
 
     def on_literal(self, op: Operation) -> Scalar:
         given = self._elements.given.get(Site(self._op, op))
@@ -223,23 +205,11 @@ class _FormulaInliner(KernelCloner):
     def on_index(self, op: Operation) -> Scalar:
         return index(self._elements.shifted(self.size(op.attribute("size")), self._op, op))
 
-    def on_load(self, op: Operation, tensor: Value[Any], *computed: Scalar) -> Scalar:
-        inside, indices, supply = scalar(True), [], iter(computed)
-        for axis, size in enumerate(op.attribute("indices")):
-            extent = tensor.type.shape[axis]
-            if size is None:
-                position = scalar(next(supply), np.int64)
-                within = is_within(position, extent)
-                inside &= within
-                indices.append(as_size(where(within, position, 0)))
-            else:
-                indices.append(self._elements.shifted(self.size(size), self._op, op, axis))
-                if axis in self._accesses[op].checked_axes:
-                    inside &= is_within(indices[-1], extent)
-        if op.attribute("checked") and not inside.literal:
-            self._add_poison(op, ~inside)
-        if inside.literal is not None and not inside.literal:
-            return scalar(0, tensor.type.element_type.carrier)
+    def checked_index(self, load: Operation, axis: int, size: Size) -> tuple[Size, bool]:
+        shifted = self._elements.shifted(self.size(size), self._op, load, axis)
+        return shifted, axis in self._accesses[load].checked_axes
+
+    def load(self, tensor: Value[Any], indices: Sequence[Size], inside: Scalar) -> Scalar:
         return self._elements.of(tensor, indices, both(self._mask, inside))
 
     def on_carried(self, op: Operation) -> Scalar:
@@ -249,10 +219,8 @@ class _FormulaInliner(KernelCloner):
         attributes = {"result": op.attribute("result")}
         return Scalar(emitter.emit(ops.carried, (), [op.result.type], attributes, [region]).result)
 
-    def finish(self, terminator: Operation) -> None:
-        for value in terminator.operands:
-            if (mark := self._poison.get(value)) is not None:
-                self._elements.fault(mark if self._mask is None else mark & self._mask, self._op)
+    def fault(self, condition: Scalar) -> None:
+        self._elements.fault(condition if self._mask is None else condition & self._mask, self._op)
 
 
 @dataclass(frozen=True)

@@ -84,9 +84,10 @@ class _Lowering:
         return self._kernels[op]
 
     def body(self, op: Operation, kernel: lect.Kernel | None) -> lect.Block | None:
-        if op.definition is None or op.regions:
+        if op.definition is None or op.definition.signature.regions:
             return None
-        key = (kernel, op.kind, *types_of(op.operands), *op.attributes.items())
+        regions = [region.structure() for region in op.regions]
+        key = (kernel, op.kind, *types_of(op.operands), *op.attributes.items(), *regions)
         if key in self._bodies:
             return self._bodies[key]
         with LoweringContext(self.machine).implicit() as context:
@@ -116,7 +117,7 @@ class _Caller:
         for op in block:
             if op is block.terminator:
                 break
-            if source is None and op.has(ops.Unchecked):
+            if source is None and any(inner.has(ops.Unchecked) for inner in op.walk()):
                 raise op.error("nothing checks a loop kernel, so only a lect.Kernel may give one")
             results = self._op(op, values, source or op, depth)
             values.update(zip(op.results, results, strict=True))
