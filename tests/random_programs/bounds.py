@@ -13,6 +13,7 @@ import numpy as np
 
 import lect
 from lect import sizes
+from random_programs.scans import enclose_recurrence, recurrence
 
 LIBRARY_ULPS = 4
 BLOCKED_SUM_ROUNDINGS = 64  # However long the sum is.
@@ -53,6 +54,10 @@ def enclose(program, inputs):
             balls[op.result] = _exact(op.result.constant)
         elif assertion := op.interface(lect.AssertionLike):
             _require([assertion], symbols)
+        elif op.definition is recurrence:
+            with np.errstate(all="ignore"):
+                operands, keywords = map(balls.get, op.operands), recurrence.keywords(op)
+                balls[op.result] = Ball(*enclose_recurrence(*operands, **keywords))
         elif op.results:
             _require(op.definition.instance(op).conditions(), symbols)
             with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ import numpy as np
 import lect
 import lect_integer as integer
 import lect_nn_ops as nn
+from random_programs import scans
 
 MOVES = {}
 
@@ -247,6 +248,28 @@ def along_lines(draft):
             lambda: nn.top_k(x, k=draft.randint(1, 3), axis=axis, largest=first),
         ]
     )()
+
+
+@move(4)
+def scan(draft):
+    """A recurrence, often with a consumer of a kind that may join its kernel."""
+    b = draft.operand("iuf", range(1, 5))
+    axis, reverse = draft.randrange(b.ndim), draft.chance(0.3)
+    a = draft.peer(b, grow=False)
+    if b.element_type.kind == "f" and draft.chance(0.7):  # Or else long lines would overflow.
+        a = nn.softsign(a)
+    others = b.shape[:axis] + b.shape[axis + 1 :]
+    start = draft.new([1 if draft.chance(0.3) else n for n in others], b.dtype)
+    a, start = nn.broadcast_to(a, shape=b.shape), nn.broadcast_to(start, shape=others)
+    h = scans.recurrence(a, b, start, rule=draft.choice(scans.RULES), axis=axis, reverse=reverse)
+    consumers = [
+        lambda: h,
+        lambda: h * draft.peer(h, grow=False),
+        lambda: nn.reduce_sum(h * draft.peer(h, grow=False), axes=draft.axes(h)),
+        lambda: h - nn.reduce_max(h, axes=draft.axes(h), keepdims=True),
+        lambda: h[(slice(None),) * axis + (slice(1) if reverse else slice(-1, None),)] + 1,
+    ]
+    return tuple(consumer() for consumer in draft.sample(consumers, draft.randint(1, 2)))
 
 
 @move(5)
