@@ -25,6 +25,13 @@ def test_a_register_whose_lanes_are_all_masked_off_is_not_loaded(dtype, width):
     np.testing.assert_array_equal(actual, np.pad(x[:, 1:], [(1, 1), (0, 1)], constant_values=7))
 
 
+def test_a_load_keeps_its_mask_where_a_select_has_the_same():
+    type = lect.IrContext.instance().foundation.tensor_type(["n"], np.float32)
+    program = lect.trace(lambda x, y: (x[-1:] * y).sum(), type, counting(1))
+    with guard_pages():
+        assert lect.compile(program, "cpu")(counting(7), np.float32([2])) == 12
+
+
 def test_merged_loops_read_through_two_reshapes():
     x = counting(2, 842)
     actual = on_cpu(lambda x: x.reshape(4, 1, 421).reshape(842, 2), x)

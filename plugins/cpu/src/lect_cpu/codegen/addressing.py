@@ -212,6 +212,14 @@ class Addressing:
         signs = builder.pick(parts, range(lanes))
         return builder.icmp_signed("<", signs, uniform(signs.type, 0))
 
+    def unshared(self, mask: ir.Value) -> ir.Value:
+        """The mask of a load, as a value that no select has.
+
+        LLVM 22 folds a load into an AVX-512 instruction with the same mask, and may later take it
+        out again without the mask.
+        """
+        return self._unknown(mask) if self._has_avx512 and lanes_of(mask) > 1 else mask
+
     def _unknown(self, mask: ir.Value) -> ir.Value:
         """The mask, but never a constant.
 

@@ -207,6 +207,8 @@ class _Body:
 
     def _read(self, op: Operation, memory: Flat, mask: ir.Value | None = None) -> ir.Value:
         (offset,) = op.attribute("indices")
+        if mask and any(user.definition is ops.select for user in op.operands[1].users):
+            mask = self._addressing.unshared(mask)
         return self._addressing.read(memory, offset, ops.unpack(op.result.type)[1], mask)
 
     def _write(
