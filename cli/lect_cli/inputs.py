@@ -95,7 +95,7 @@ def compile_options(command: F) -> F:
     )(command)
     command = click.option(
         "--precision",
-        type=click.Choice(["full", "bf16", "f16"]),
+        type=click.Choice(["full", "bf16", "f16", "int8"]),
         default="full",
         help="What matmuls may round their operands to.",
     )(command)

@@ -26,7 +26,7 @@ from lect_cli.inputs import (
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
 # As fractions of an output's largest value, by the narrowest float that may be computed in.
-_TOLERANCES = {"full": 1e-4, "f16": 1e-2, "bf16": 5e-2}
+_TOLERANCES = {"full": 1e-4, "f16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
 _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 
 

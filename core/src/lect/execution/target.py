@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lect.execution.executable import Executable
     from lect.program import Program
 
-PRECISIONS = ("full", "bf16", "f16")
+PRECISIONS = ("full", "bf16", "f16", "int8")
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,9 @@ class CudaBackend(kt.Backend):
             elif code.routine.name == handwritten.ROUTINE:
                 self._launchers[code] = Handwritten(launch)
             else:
-                self._launchers[code] = Multiplication(launch, self.machine.precision != "full")
+                self._launchers[code] = Multiplication(
+                    launch, self.machine.precision in ("bf16", "f16")
+                )
         return self._launchers[code]
 
     def load(

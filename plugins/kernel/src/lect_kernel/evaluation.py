@@ -117,7 +117,7 @@ def _run(
         elif op.definition is ops.literal:
             result = op.attribute("value")
         elif op.definition is ops.index:
-            result = _index(op.attribute("size"), symbols)
+            result = index_values(op.attribute("size"), symbols)
         elif op.definition is ops.cast:
             result = convert(operands[0], dtype)
         elif op.definition is ops.bitcast:
@@ -130,7 +130,7 @@ def _run(
     raise AssertionError("a verified formula ends in a terminator")
 
 
-def _index(size: Size, symbols: Mapping[Any, Any]) -> Any:
+def index_values(size: Size, symbols: Mapping[Any, Any]) -> Any:
     if missing := {*sizes.symbols(size), *sizes.indices(size)} - symbols.keys():
         raise LectError(f"nothing gives a value to the size {min(map(str, missing))}")
     return sizes.interpret(size, lambda symbol: symbols[symbol.index or symbol.name], _ON_ARRAYS)
@@ -141,7 +141,7 @@ def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[Any, Any])
     element = op.operands[0].type.element_type
     inside, positions = np.True_, []
     for size, extent in zip(op.attribute("indices"), array.shape, strict=True):
-        position = np.asarray(next(computed) if size is None else _index(size, symbols))
+        position = np.asarray(next(computed) if size is None else index_values(size, symbols))
         within = (position >= 0) & (position < extent)
         inside = inside & within
         positions.append(np.where(within, position, 0))
@@ -157,7 +157,7 @@ def _reduce(
 ) -> Any:
     name, dtype = op.attribute("function"), op.result.type.dtype
     combine, identity = FUNCTIONS[name].meaning, identity_of(name, dtype)
-    extent = np.asarray(_index(op.attribute("extent"), symbols))
+    extent = np.asarray(index_values(op.attribute("extent"), symbols))
     if name == "add" and dtype.kind in "fc":  # The sum rounds once, at its end.
         identity = identity.astype(np.promote_types(dtype, np.float64))
     total, longest = np.asarray(identity), int(extent.max(initial=0))

@@ -13,6 +13,7 @@ import numpy as np
 import lect
 import lect_kernel as kernel
 from lect import DeclarationError, LectError, Location, Tensor
+from lect_kernel.contraction import Decoder
 from lect_nn_ops.block_fields import ByteReader, FieldRead, Fields, caller_outside, check_layout
 from lect_nn_ops.dialect import NnDialect
 
@@ -85,7 +86,9 @@ class BlockType(lect.ElementType):
 
     def value(self, read_byte: ByteReader, i: kernel.Scalar) -> kernel.Scalar:
         """In a formula or a loop kernel: f32 value `i` of the block with bytes `read_byte(n)`."""
-        return kernel.scalar(self._decode(self, Fields(self.layout, read_byte), i)).astype("f4")
+        block = Fields(self.layout, read_byte)
+        value = lect.with_lookup_tables(self._decode, lambda decode: decode(self, block, i))
+        return kernel.scalar(value).astype("f4")
 
     def values(self, data: Tensor) -> Tensor:
         """A formula for the `[..., size]` values of blocks with the bytes `[..., itemsize]`."""
@@ -141,6 +144,11 @@ class BlockType(lect.ElementType):
     def _reference(self) -> lect.Executable:
         data = self.ir_context.foundation.tensor_type(["count", self.layout.itemsize], np.uint8)
         return lect.compile(lect.trace(self.values, data, ctx=self.ir_context), target="reference")
+
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        """What the compiler finds in `decode`. Its `structure` is None if there is none."""
+        return Decoder(self.ir_context, self.size, self.layout.itemsize, self.value)
 
     @functools.cached_property
     def _decode(self) -> Callable[..., Any]:

@@ -113,6 +113,7 @@ from lect_nn_ops.ops.normalization import (
     rms_norm,
     softmax,
 )
+from lect_nn_ops.ops.packed import packed_gather, packed_matmul
 from lect_nn_ops.ops.padding import one_hot, pad, trilu
 from lect_nn_ops.ops.patches import col2im, deform_conv, max_pool_indices, max_unpool
 from lect_nn_ops.ops.pooling import avg_pool, max_pool
@@ -251,6 +252,8 @@ __all__ = [
     "norm",
     "not_equal",
     "one_hot",
+    "packed_gather",
+    "packed_matmul",
     "pad",
     "power",
     "prelu",

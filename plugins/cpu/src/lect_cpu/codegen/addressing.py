@@ -12,6 +12,7 @@ from llvmlite import ir
 
 from lect import Dim, Size, sizes
 from lect_cpu.codegen.arithmetic import divide
+from lect_cpu.codegen.tables import look_up
 from lect_cpu.codegen.values import VectorBuilder, lanes_of, with_lanes
 from lect_cpu.ir_builder import I1, I32, I64, POINTER, lane_list, uniform
 from lect_cpu.processor import Processor
@@ -25,10 +26,11 @@ _NO_EFFECT = ("readnone", "nounwind")
 
 @dataclass(frozen=True)
 class Flat:
-    """A buffer in memory."""
+    """A buffer in memory, with its `length` if that is known."""
 
     pointer: ir.Value
     element: ir.Type
+    length: Size | None = None
 
 
 class Addressing:
@@ -39,7 +41,7 @@ class Addressing:
         self.parameters: dict[Size, ir.Value] = {}
         self.symbols: dict[str | sizes.Index, ir.Value] = {}
         self._emitted: list[dict[Hashable, ir.Value]] = [{}]
-        self._spare = spare
+        self._spare, self._processor = spare, processor
         self._has_avx512 = "avx512f" in processor.features
         self._has_vmaskmov = "avx" in processor.features and not self._has_avx512
 
@@ -144,6 +146,11 @@ class Addressing:
             return builder.pick(
                 [self._read_span(self.address(memory, start + lowest), wide, mask)], places
             )
+        if stride is None and isinstance(memory.length, int) and memory.length > 1:
+            table = with_lanes(memory.element, memory.length)
+            at = functools.partial(self.index, offset)
+            if found := look_up(builder, self._processor, memory.pointer, table, at):
+                return found if mask is None else builder.select(mask, found, zero)
         pointers = self._pointers(memory, offset, lanes)
         mask = mask or uniform(with_lanes(I1, lanes), 1)
         return builder.overloaded("masked.gather", pointers, mask, zero, on=[type, pointers.type])

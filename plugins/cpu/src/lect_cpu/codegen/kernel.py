@@ -77,7 +77,7 @@ class _Body:
         self._addressing = Addressing(builder, processor, self._on_stack(8))
         self._addressing.parameters.update(zip(known, arguments[len(buffers) :], strict=True))
         self._values: dict[Value, Any] = {
-            buffer: Flat(pointer, scalar_type(buffer.type.element_type.dtype))
+            buffer: Flat(pointer, scalar_type(buffer.type.element_type.dtype), *buffer.type.shape)
             for buffer, pointer in zip(buffers, arguments, strict=False)
         }
         own = builder.mul(worker, self._addressing.index(workspace_bytes(code)))

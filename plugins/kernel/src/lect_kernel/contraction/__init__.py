@@ -9,6 +9,8 @@ from lect_kernel.contraction.blocking import Blocking
 from lect_kernel.contraction.dots import MAX_SMALL_RHS, Dot
 from lect_kernel.contraction.gemm import CacheBlock, Microkernel, gemm
 from lect_kernel.contraction.indexing import ceil_div, even_split, grid, pinned, tail_mask
+from lect_kernel.contraction.packed.kernels import packed_matmul, packed_rows
+from lect_kernel.contraction.packed.matrices import Decoder, Quantized
 from lect_kernel.contraction.packing import matmul, pack_panels
 from lect_kernel.contraction.tile import CACHE_LINE, Tile, prefetch_share
 
@@ -17,8 +19,10 @@ __all__ = [
     "MAX_SMALL_RHS",
     "Blocking",
     "CacheBlock",
+    "Decoder",
     "Dot",
     "Microkernel",
+    "Quantized",
     "Tile",
     "ceil_div",
     "even_split",
@@ -26,6 +30,8 @@ __all__ = [
     "grid",
     "matmul",
     "pack_panels",
+    "packed_matmul",
+    "packed_rows",
     "pinned",
     "prefetch_share",
     "tail_mask",

@@ -19,6 +19,7 @@ from lect_kernel.contraction.indexing import ceil_div
 MAX_SMALL_RHS = 64
 """Up to this magnitude, two products with a byte fit 16 bits, where `pmaddubsw` saturates."""
 
+_SDOT = "llvm.aarch64.neon.sdot.v4i32.v16i8"
 _PMADDWD = {
     16: "llvm.x86.sse2.pmadd.wd",
     32: "llvm.x86.avx2.pmadd.wd",
@@ -37,7 +38,8 @@ class Dot:
 
     Operands are *words*, each as wide as a lane of the accumulator and holding `depth` values that
     are neighbours along the summed axis. `encode(value, dtype)` converts a value to `lhs` or `rhs`.
-    The limits on a tile are lower where the products need registers of their own.
+    The limits on a tile are lower where the products need registers of their own. Sums that are
+    kept in another form get their final one from `finish`.
     """
 
     lhs: np.dtype[Any]
@@ -47,6 +49,7 @@ class Dot:
     encode: Callable[[Scalar, Any], Scalar] = Scalar.astype
     max_rows: int = 8  # Each row takes a general register for its address.
     max_unroll: int = 4
+    finish: Callable[[Scalar], Scalar] | None = None
 
     @classmethod
     def fma(cls, dtype: Any) -> Dot:
@@ -65,23 +68,44 @@ class Dot:
     @classmethod
     def for_bytes(cls, machine: kx.Machine, is_rhs_small: bool = False) -> Dot:
         """The fastest exact one for 8-bit integers. A small RHS is within `MAX_SMALL_RHS` of 0."""
-
-        def dot(lhs: Any, rhs: Any, instruction: Callable[..., Any], **limits: Any) -> Dot:
-            def add(a: Scalar, b: Scalar, sums: Scalar) -> Any:
-                return instruction(a.view(lhs), b.view(rhs), sums)
-
-            dtypes = np.dtype(lhs), np.dtype(rhs), np.dtype(np.int32)
-            return cls(*dtypes, _by_register(add, machine), **limits)
-
-        features, bits = machine.features, 8 * machine.vector_bytes
-        if "avx512vnni" in features or ("avxvnni" in features and bits == 256):
-            return dot(np.uint8, np.int8, _fused(f"llvm.x86.avx512.vpdpbusd.{bits}"))
+        features, dot = machine.features, functools.partial(cls._on_integers, machine)
+        if vnni := _vpdpbusd(machine):
+            return dot(np.uint8, np.int8, vnni)
         if "dotprod" in features:
-            return dot(np.int8, np.int8, _fused("llvm.aarch64.neon.sdot.v4i32.v16i8"))
+            return dot(np.int8, np.int8, _fused(_SDOT))
         if "ssse3" in features and is_rhs_small:
             return dot(np.uint8, np.int8, _pmaddubsw, max_rows=4, max_unroll=2)
         widening = _pmaddwd if "sse2" in features else _portable
         return dot(np.int16, np.int16, widening, max_rows=4, max_unroll=2)
+
+    @classmethod
+    def for_levels(cls, machine: kx.Machine, top: int, depth: int) -> Dot | None:
+        """For sums of `depth` products of an LHS from -127 to 127 and an RHS from 0 to `top`.
+
+        Where `rhs` is signed, the caller must bring the RHS into its range.
+        """
+        dot = functools.partial(cls._on_integers, machine, np.int8)
+        if vnni := _vpdpbusd(machine):
+            return dot(np.uint8, lambda a, b, sums: vnni(b, a, sums))
+        if "dotprod" in machine.features:
+            return dot(np.int8, _fused(_SDOT))
+        if "avx2" not in machine.features:
+            return None
+        if top * 127 * depth // 2 < 1 << 15:  # The whole sum fits the two halves of a lane.
+            return dot(np.uint8, _add_in_halves, finish=functools.partial(_add_halves, machine))
+        if top <= 128:
+            return dot(np.uint8, lambda a, b, sums: _pmaddubsw(b, a, sums))
+        return dot(np.int8, lambda a, b, sums: _pmaddubsw(abs(b), _times_sign(a, b), sums))
+
+    @classmethod
+    def _on_integers(
+        cls, machine: kx.Machine, lhs: Any, rhs: Any, instruction: Callable[..., Any], **rest: Any
+    ) -> Dot:
+        def add(a: Scalar, b: Scalar, sums: Scalar) -> Any:
+            return instruction(a.view(lhs), b.view(rhs), sums)
+
+        dtypes = np.dtype(lhs), np.dtype(rhs), np.dtype(np.int32)
+        return cls(*dtypes, _by_register(add, machine), **rest)
 
     @property
     def depth(self) -> int:
@@ -140,9 +164,39 @@ def _fused(name: str) -> Callable[..., Any]:
     return lambda a, b, sums: kx.intrinsic(name, sums, a, b, dtype=np.int32, lanes=sums.lanes)
 
 
+def _vpdpbusd(machine: kx.Machine) -> Callable[..., Any] | None:
+    features, bits = machine.features, 8 * machine.vector_bytes
+    has_it = "avx512vnni" in features or ("avxvnni" in features and bits == 256)
+    return _fused(f"llvm.x86.avx512.vpdpbusd.{bits}") if has_it else None
+
+
 def _pmaddubsw(a: Scalar, b: Scalar, sums: Scalar) -> Any:
-    halves = kx.intrinsic(_PMADDUBSW[a.lanes], a, b, dtype=np.int16, lanes=a.lanes // 2)
+    return _add_pairs(_pair_products(a, b), sums)
+
+
+def _pair_products(unsigned: Scalar, signed: Scalar) -> Any:
+    name = _PMADDUBSW[signed.lanes]
+    return kx.intrinsic(name, unsigned, signed, dtype=np.int16, lanes=signed.lanes // 2)
+
+
+def _add_pairs(halves: Scalar, sums: Scalar) -> Any:
     return _pmaddwd(halves, kx.shuffle([kernel.scalar(1, np.int16)], [0] * halves.lanes), sums)
+
+
+def _add_in_halves(a: Scalar, b: Scalar, sums: Scalar) -> Any:
+    return (sums.view(np.int16) + _pair_products(b, a)).view(np.int32)
+
+
+def _add_halves(machine: kx.Machine, sums: Scalar) -> Scalar:
+    add = _by_register(lambda _, halves, zeros: _add_pairs(halves.view(np.int16), zeros), machine)
+    result: Scalar = add(sums, sums, sums & 0)
+    return result
+
+
+def _times_sign(a: Scalar, b: Scalar) -> Any:
+    if a.lanes == 32:
+        return kx.intrinsic("llvm.x86.avx2.psign.b", a, b, dtype=np.int8, lanes=32)
+    return kx.where(b < 0, -a, a)
 
 
 def _pmaddwd(a: Scalar, b: Scalar, sums: Scalar) -> Any:

@@ -125,19 +125,23 @@ class Tile:
         lhs: Callable[[Any, Any], Scalar],
         rhs: Callable[[Any], Scalar],
         prefetch: Callable[[Sequence[Any]], None] | None = None,
+        initial: Sequence[Any] | None = None,
     ) -> list[Scalar]:
         """For each row, the sum over the steps of `lhs(row, step)` times `rhs(step)`.
 
         One loader gives a word and the other a vector of `width` words. `steps` is their number,
         or a loop nest that yields runs of them. `prefetch` is called with each run. Rows and steps
-        are whatever the loaders understand.
+        are whatever the loaders understand. Each row's sums start from its `initial`, or from 0.
         """
         runs = steps if isinstance(steps, Iterable) else self.unrolled(steps, len(rows))
         # LLVM spills around a vector whose length is no power of two, so a row is kept in parts.
         whole = 1 << self.width.bit_length() - 1
         ends = [0, *range(whole, self.width + 1, self.lanes)]
         parts = [range(*pair) for pair in itertools.pairwise(ends)]
-        sums = [[kx.Variable(0, self.dtype, len(part)) for part in parts] for _ in rows]
+        finish, starts = self.dot.finish, initial or [0] * len(rows)
+        sums = [
+            [kx.Variable(0 if finish else s, self.dtype, len(p)) for p in parts] for s in starts
+        ]
 
         def split(x: Scalar) -> list[Scalar]:
             return [x if x.lanes in (1, len(part)) else kx.shuffle([x], part) for part in parts]
@@ -151,7 +155,10 @@ class Tile:
                     for a, b, total in zip(split(lhs(row, step)), vectors, totals, strict=True):
                         total.value = self.dot.add(a, b, total.value)
         values = [[total.value for total in totals] for totals in sums]
-        return [row[0] if len(row) == 1 else kx.shuffle(row, range(self.width)) for row in values]
+        joined = [row[0] if len(row) == 1 else kx.shuffle(row, range(self.width)) for row in values]
+        return (
+            [finish(row) + s for row, s in zip(joined, starts, strict=True)] if finish else joined
+        )
 
 
 def prefetch_share(

@@ -1,7 +1,7 @@
 """Loop kernels for the `simd` family of targets, which `cpu` is of."""
 
 import lect
-from lect_nn_ops.cpu import attention, channel_shuffle, matmul, matvec, scatter
+from lect_nn_ops.cpu import attention, channel_shuffle, matmul, matvec, packed, scatter
 from lect_nn_ops.cpu.convolution import kernels as convolution
 
 KERNELS: list[lect.Kernel] = [
@@ -10,5 +10,6 @@ KERNELS: list[lect.Kernel] = [
     *convolution.KERNELS,
     *matmul.KERNELS,
     *matvec.KERNELS,
+    *packed.KERNELS,
     *scatter.KERNELS,
 ]

@@ -23,6 +23,7 @@ from lect_kernel.compiler.functions import (
 from lect_kernel.compiler.lower.context import LoweringContext, Machine
 from lect_kernel.compiler.lower.growth import grow_in_place
 from lect_kernel.compiler.lower.host_kernels import host_kernels
+from lect_kernel.compiler.lower.repeats import Repeats
 from lect_kernel.compiler.ops import Origin, host, invoke
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language import ops
@@ -110,6 +111,7 @@ class _Caller:
     def __init__(self, lowering: _Lowering, block: lect.Block) -> None:
         self._lowering, self._block = lowering, block
         self._required: set[Size] = set()
+        self._repeats = Repeats(lowering.statics)
 
     def block(
         self, block: lect.Block, values: _Values, source: Operation | None, depth: int
@@ -129,13 +131,21 @@ class _Caller:
         lowering, operands = self._lowering, [values[operand] for operand in op.operands]
         if op.definition is alias_bytes and operands[0] in lowering.record_bytes:
             return [lowering.record_bytes[operands[0]]]
-        if op.has(lect.ConstantLike) or op.definition in (ops.materialize, alias_bytes):
+        if op.has(lect.ConstantLike):
             return self._clone(op, values, source)
         if assertion := op.interface(lect.AssertionLike):
             self._require(assertion.size, assertion.message, source)
             return []
-        if op.definition in (ops.launch, ops.call) or _is_real_formula(op):
-            return self._invoke(op, operands, source)
+        is_alias = op.definition in (ops.materialize, alias_bytes)
+        if is_alias or op.definition in (ops.launch, ops.call) or _is_real_formula(op):
+            if (results := self._repeats.earlier(op, operands)) is None:
+                results = (
+                    self._clone(op, values, source)
+                    if is_alias
+                    else self._invoke(op, operands, source)
+                )
+                self._repeats.record(op, operands, results)
+            return results
         constants = frozenset(v for v in op.operands if values[v] in lowering.statics)
         with LoweringContext(lowering.machine, constants).implicit() as context:
             kernel = op.ir_context.kernels(lowering.target).choose(op, context)

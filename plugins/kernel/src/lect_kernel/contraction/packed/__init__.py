@@ -1,0 +1,1 @@
+"""Matmuls and row look-ups on weights that stay packed in memory."""

@@ -1,0 +1,167 @@
+"""What the kernels know of a `[columns, depth]` matrix of packed weights, before it is laid out."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import lect
+import lect_kernel as kernel
+from lect import ElementType, Size, Tensor
+from lect_kernel import Scalar
+from lect_kernel.contraction.packed.expression import ByteReader, Graph, Node
+from lect_kernel.contraction.packed.structure import find_structure
+from lect_kernel.language.functions import Array
+
+_MAX_GROWTH = 1.25
+_MAX_TABLE_BITS = 8
+
+Term: TypeAlias = Callable[[Sequence[Scalar]], Scalar]
+"""Computes an f32 from the values of a matrix's `parameters`."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`values[column, k // group]` serves weight `k` of a column. An axis of 1 broadcasts."""
+
+    values: Tensor
+    group: int
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The weights `scale * (levels[codes] - zero) + offset`, where each term may be absent.
+
+    `levels` is a sorted table of f32, or for codes of more than 8 bits the type that decodes them.
+    """
+
+    codes: Tensor
+    levels: Array | ElementType
+    parameters: Sequence[Parameter] = ()
+    zero: Term | None = None
+    scale: Term | None = None
+    offset: Term | None = None
+
+    @classmethod
+    def of_elements(
+        cls, weights: Tensor, scale: Tensor | None, zero: Tensor | None, group: int
+    ) -> Quantized:
+        """`(weights - zero) * scale`, for numbers of up to 16 bits."""
+        element, raw = (
+            weights.element_type,
+            np.min_scalar_type((1 << weights.element_type.bits) - 1),
+        )
+
+        def code(n: Scalar, k: Scalar) -> Any:
+            value = weights[n, k].carried_as(element.carrier)
+            return value.view(raw) if element.carrier is element else element.encode(value)
+
+        codes = kernel.compute(weights.shape, code, raw)
+        given = {name: x for name, x in {"scale": scale, "zero": zero}.items() if x is not None}
+        parameters = [Parameter(x, group) for x in given.values()]
+        terms = {name: functools.partial(_item, at) for at, name in enumerate(given)}
+        if element.bits > _MAX_TABLE_BITS:
+            return cls(codes, element, parameters, **terms)
+        levels = np.asarray(element.decode(np.arange(1 << element.bits, dtype=raw)), np.float32)
+        return cls(*_sorted(codes, levels), parameters, **terms)
+
+    @property
+    def shape(self) -> Sequence[Size]:
+        return self.codes.shape
+
+    @property
+    def bits(self) -> int:
+        if isinstance(self.levels, ElementType):
+            return self.levels.bits
+        return max((len(self.levels) - 1).bit_length(), 1)
+
+    @functools.cached_property
+    def spacing(self) -> np.float32 | None:
+        """The distance between the levels, if they are exactly `levels[0] + spacing * code`."""
+        if isinstance(self.levels, ElementType) or len(self.levels) < 2:
+            return None
+        with np.errstate(all="ignore"):
+            spacing = self.levels[1] - self.levels[0]
+            steps = np.arange(len(self.levels), dtype=np.float32) + self.levels[0] / spacing
+            return spacing if (steps * spacing).tobytes() == self.levels.tobytes() else None
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Weights of no such structure: `value` decodes them from `[columns, count, length]` bytes."""
+
+    data: Tensor
+    value: Node
+
+    @property
+    def shape(self) -> Sequence[Size]:
+        return self.data.shape[0], self.data.shape[1] * self.value.size
+
+
+class Decoder:
+    """The analysis of a block format: `decode(read_byte, i)` is value `i` of `length` bytes."""
+
+    def __init__(
+        self,
+        ctx: lect.IrContext,
+        size: int,
+        length: int,
+        decode: Callable[[ByteReader, Scalar], Scalar],
+    ) -> None:
+        graph = Graph(size)
+        value = graph.trace(ctx, length, decode)
+        self._value = value if value and value.reads_in_range() else None
+        found = self._value and find_structure(ctx, graph, self._value)
+        is_compact = found and found.bits_per_value * size <= _MAX_GROWTH * 8 * length
+        self.structure = found if is_compact else None
+
+    @property
+    def suits_kernels(self) -> bool:
+        """A loop kernel checks no index, so each must have been proved in range."""
+        return self._value is not None
+
+    def matrix(self, data: Tensor) -> Quantized | Blocks:
+        """The weights in blocks whose bytes are `[columns, count, length]`."""
+        assert self._value is not None
+        if (found := self.structure) is None:
+            return Blocks(data, self._value)
+        size, (columns, count, _) = self._value.size, data.shape
+
+        def each(group: int, emit: Callable[[ByteReader, Scalar], Scalar], dtype: Any) -> Tensor:
+            def element(n: Scalar, block: Scalar, i: Scalar) -> Scalar:
+                return emit(lambda offset: data[n, block, offset], i * group)
+
+            values = kernel.compute([columns, count, size // group], element, dtype)
+            return values.reshape(columns, count * (size // group))
+
+        def term(node: Node) -> Term:
+            return lambda values: node.emit(dict(zip(found.stored, values, strict=True)))
+
+        parameters = [
+            Parameter(each(node.group, lambda *at, n=node: n.emit({}, *at), type), node.group)
+            for node, type in found.stored.items()
+        ]
+        codes, levels = _sorted(each(1, found.code.emit, np.uint8), found.levels)
+        return Quantized(codes, levels, parameters, *[node and term(node) for node in found.terms])
+
+
+def _item(at: int, values: Sequence[Scalar]) -> Scalar:
+    return values[at]
+
+
+def _sorted(codes: Tensor, levels: Array) -> tuple[Tensor, Array]:
+    """Renumbers the codes by their distinct levels in order, which shows if those are even."""
+    bits = levels.view(np.int32)
+    keys = np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)  # Ordered as the floats, with NaN and -0.
+    _, first, ranks = np.unique(keys, return_index=True, return_inverse=True)
+    start, mask = int(ranks[0]), len(levels) - 1
+    if np.array_equal(ranks, np.arange(len(levels)) + start & mask):
+        renumbered = kernel.compute(codes.shape, lambda *i: codes[i] + start & mask)
+    else:
+        table = lect.constant(ranks.astype(np.uint8))
+        renumbered = kernel.compute(codes.shape, lambda *i: table[codes[i]])
+    return renumbered, levels[first]
