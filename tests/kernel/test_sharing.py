@@ -43,6 +43,12 @@ def recurrent(x):
     return [h]
 
 
+@pytest.fixture
+def target(request):
+    """The reference has no kernels, so this is the CPU unless `--lect-target` names another."""
+    return (request.config.getoption("lect_target") or ["cpu"])[0]
+
+
 def distinct_kernels(executable):
     return len({launch.code.name for launch in executable.plan.launches})
 

@@ -34,6 +34,7 @@ def write_plan(key: Sequence[str], plan: Plan, original: ProgramText) -> None:
             "symbols": code.symbols,
             "parameters": [str(size) for size in code.parameters],
             "sizes": [str(size) for size in (code.tasks, code.work, *code.scratch_bytes)],
+            "index_bounds": _index_bounds(code),
             "is_routine": code.routine is not None,
         }
         for callee, code in codes.items()
@@ -51,6 +52,26 @@ def write_plan(key: Sequence[str], plan: Plan, original: ProgramText) -> None:
         origins=origins,
         lasting=sorted(set(map(writer.array, lasting))),
     )
+
+
+def _index_bounds(code: KernelCode) -> dict[str, str]:
+    """What each loop index stays below, which text leaves out. A bound's own indices come first."""
+    bounds: dict[str, str] = {}
+    seen: set[Size] = set()
+
+    def visit(size: Size) -> None:
+        if isinstance(size, int) or size in seen:
+            return
+        seen.add(size)
+        for atom in size.atoms():
+            for argument in atom.arguments:
+                visit(argument)
+            if isinstance(atom.name, sizes.Index) and atom.arguments:
+                bounds[str(atom.name)] = str(atom.arguments[0])
+
+    for size in code.used_sizes:
+        visit(size)
+    return bounds
 
 
 def _callers(plan: Plan) -> ProgramText:
@@ -106,10 +127,23 @@ class _StoredCode(KernelCode):
         self.parameters = list(map(sizes.parse, stored["parameters"]))
         parsed: list[Size] = list(map(sizes.parse, stored["sizes"]))
         self.tasks, self.work, *self.scratch_bytes = parsed
+        self._index_bounds = stored["index_bounds"]
         if not stored["is_routine"]:
             self.routine = None
 
     @cached_property
     def function(self) -> Operation:  # type: ignore[override]
         [function] = self._entry.program(self._function).parse(self._ctx).module.regions[0].block
+        # The code generator picks cheaper instructions for what these bounds prove non-negative.
+        bounded: dict[sizes.Index, Size] = {}
+        for name, bound in self._index_bounds.items():
+            index = sizes.Index.parse(name)
+            assert index is not None
+            bounded[index] = sizes.symbol(index, sizes.substitute(sizes.parse(bound), bounded))
+        for op in function.walk():
+            for name in op.attributes.keys() & {"size", "extent"}:
+                op.set_attribute(name, sizes.substitute(op.attribute(name), bounded))
+            if "indices" in op.attributes:
+                offsets = [sizes.substitute(size, bounded) for size in op.attribute("indices")]
+                op.set_attribute("indices", offsets)
         return function

@@ -71,7 +71,7 @@ class KernelCode:
     @cached_property
     def symbols(self) -> list[str]:
         """The sizes of the program that the block needs, in the order in which it takes them."""
-        return sorted(sizes.symbols(*self._sizes, *self.scratch_bytes))
+        return sorted(sizes.symbols(*self.used_sizes, *self.scratch_bytes))
 
     @cached_property
     def parameters(self) -> Sequence[Size]:
@@ -81,10 +81,11 @@ class KernelCode:
     @cached_property
     def _parameters(self) -> Parameters:
         of_scratch = map(sizes.symbol, sorted(sizes.symbols(*self.scratch_bytes)))
-        return Parameters([*self._sizes, *of_scratch, *self.scratch_bytes])
+        return Parameters([*self.used_sizes, *of_scratch, *self.scratch_bytes])
 
     @cached_property
-    def _sizes(self) -> list[Size]:
+    def used_sizes(self) -> list[Size]:
+        """Every index, offset and extent in the block."""
         found: list[Size] = []
         for op in self.ops:
             for name in op.attributes.keys() & {"size", "extent", "indices"}:
