@@ -6,6 +6,8 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 import lect
 from lect import LectError, Size, Value
 from lect_cpu.codegen import workspace_bytes
@@ -50,7 +52,9 @@ class FrameLayout:
             arguments = [*buffers, *known, workspace]
             rows.append(LaunchRow(addresses[code], arguments, *map(self._word, (code.tasks, work))))
         self.table = LaunchTable(rows)
-        self._shapes = [[*map(self._word, value.type.shape)] for value in segment.outputs]
+        made = [value for at, value in enumerate(segment.outputs) if at not in segment.ties]
+        self._shapes = {value.type: [*map(self._word, value.type.shape)] for value in made}
+        self._statics: np.ndarray[Any, Any] | None = None
         self.symbols = [name for name in program.inputs if isinstance(name, str)]
 
     def _word(self, size: Size | Register) -> int:
@@ -80,8 +84,9 @@ class FrameLayout:
         segment = self._segment
         arrays = len(segment.inputs) + len(segment.outputs)
         frame = Frame(self.table, self.length, arrays, self.threads)
-        statics = [data[value].ctypes.data for value in segment.statics]
-        frame.words[1 + arrays :][: len(statics)] = statics
+        if self._statics is None:  # A decoder needs a new frame at every step.
+            self._statics = np.array([data[v].ctypes.data for v in segment.statics], np.int64)
+        frame.words[1 + arrays :][: len(self._statics)] = self._statics
         inputs: dict[Any, int] = {ARENA: arena, **symbols}
         failed = self.program.run(runtime().run_size_program, inputs, frame.words)
         if failed:
@@ -91,6 +96,7 @@ class FrameLayout:
     def arena_bytes(self, frame: Frame) -> int:
         return int(frame.words[self.arena_word])
 
-    def output_shapes(self, frame: Frame) -> list[tuple[int, ...]]:
-        words = frame.words.tolist()
-        return [tuple([words[word] for word in shape]) for shape in self._shapes]
+    def output_shapes(self, frame: Frame) -> dict[lect.ShapedType, tuple[int, ...]]:
+        """For each type of the outputs that are not tied."""
+        word = frame.words.item
+        return {type: tuple(map(word, shape)) for type, shape in self._shapes.items()}

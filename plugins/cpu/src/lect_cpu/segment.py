@@ -22,7 +22,7 @@ _SMALLEST_ALIGNED = 1 << 14  # Below this, aligning an output costs more than it
 
 @dataclass(frozen=True, slots=True)
 class PreparedCall:
-    """A frame for given sizes, and how to make each output."""
+    """A frame for given sizes, and how to make each output that is not tied."""
 
     frame: Frame
     makers: list[Callable[[], Array]]
@@ -50,6 +50,11 @@ class SegmentRunner:
         self._data = data
         self._owner = owner  # The machine code lives as long as this does.
         self.layout = FrameLayout(segment, addresses, threads)
+        made = [at for at in range(len(segment.outputs)) if at not in segment.ties]
+        self._made_types = [segment.outputs[at].type for at in made]
+        sources = segment.ties | {at: len(segment.inputs) + k for k, at in enumerate(made)}
+        self._sources = [sources[at] for at in sorted(sources)]
+        """Where each output is among the inputs and, after those, the arrays that a call makes."""
 
     def __call__(self, inputs: Sequence[Array], symbols: Mapping[str, int]) -> list[Array]:
         arena = self.take_arena()
@@ -78,8 +83,8 @@ class SegmentRunner:
             self.idle.append(arena)
 
     def _outputs(self, call: PreparedCall, inputs: Sequence[Array]) -> list[Array]:
-        ties = self.segment.ties
-        return [inputs[ties[at]] if at in ties else make() for at, make in enumerate(call.makers)]
+        arrays = [*inputs, *[make() for make in call.makers]]
+        return [arrays[at] for at in self._sources]
 
     def take_arena(self) -> Arena:
         try:
@@ -102,15 +107,17 @@ class SegmentRunner:
     def _prepare(self, arena: Arena, symbols: Mapping[str, int]) -> PreparedCall:
         layout = self.layout
         frame = layout.frame(symbols, arena.memory.ctypes.data, self._data)
-        if layout.arena_bytes(frame) > arena.memory.size:
+        if (needed := layout.arena_bytes(frame)) > arena.memory.size:
             arena.calls.clear()
-            arena.memory = lasting_bytes(layout.arena_bytes(frame))
+            # With room to spare, or sizes that creep up would fault its pages in at every call.
+            arena.memory = lasting_bytes(max(needed, arena.memory.size * 5 // 4))
             frame = layout.frame(symbols, arena.memory.ctypes.data, self._data)
         if self.segment.is_setup:  # It runs once.
             arrays = side_by_side([value.type for value in self.segment.outputs])
             return PreparedCall(frame, [array.view for array in arrays])
-        dtypes = [value.type.element_type.dtype for value in self.segment.outputs]
-        return PreparedCall(frame, list(map(_maker, layout.output_shapes(frame), dtypes)))
+        shapes = layout.output_shapes(frame).items()
+        makers = {type: _maker(shape, type.element_type.dtype) for type, shape in shapes}
+        return PreparedCall(frame, [makers[type] for type in self._made_types])
 
 
 def _maker(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:

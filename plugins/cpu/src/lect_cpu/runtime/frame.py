@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -54,9 +57,15 @@ class LaunchTable:
 def usable_threads(threads: int) -> int:
     """Call this as late as possible, since the host may import torch after compiling."""
     if threads > 1:
-        for core in openmp_cores():
-            runtime().allow_core(core)
+        _allow_openmp_cores(len(sys.modules), os.getpid())
     return min(threads, MAX_THREADS)
+
+
+@functools.lru_cache(maxsize=1)
+def _allow_openmp_cores(modules: int, process: int) -> None:
+    """This can take a millisecond, and finds something new only after an import or a fork."""
+    for core in openmp_cores():
+        runtime().allow_core(core)
 
 
 class Frame:
