@@ -1,0 +1,64 @@
+"""A decoder that torch exported with past keys and values, in a session."""
+
+import warnings
+
+import numpy as np
+import onnx_runtime
+import pytest
+
+import lect
+
+STATE = {f"past.{k}": f"present.{k}" for k in range(4)}
+
+
+def export(path, dynamo):
+    torch, transformers = map(pytest.importorskip, ["torch", "transformers"])
+    from architectures import Decoder
+    from export import Positional, seed_weights
+
+    config = transformers.LlamaConfig(
+        vocab_size=200,
+        hidden_size=64,
+        intermediate_size=96,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    torch.manual_seed(0)
+    module = Positional(Decoder(transformers.LlamaForCausalLM(config))).eval()
+    tokens, mask = torch.ones(2, 3, dtype=torch.int64), torch.ones(2, 10, dtype=torch.int64)
+    example = tokens, mask, tokens.cumsum(1), *(torch.randn(2, 2, 7, 16) for _ in STATE)
+    new = {0: "batch", 1: "new"}
+    free = {"tokens": new, "mask": {0: "batch", 1: "total"}, "positions": new}
+    free |= {name: {0: "batch", 2: "past"} for name in STATE}
+    sizes = {"dynamic_shapes": (tuple(free.values()),)} if dynamo else {"dynamic_axes": free}
+    names = {"input_names": list(free), "output_names": ["logits", *STATE.values()]}
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        seed_weights(module, example)
+        torch.onnx.export(module, example, path, opset_version=18, dynamo=dynamo, **names, **sizes)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("torch")
+def test_a_session_gives_the_tokens_that_onnx_runtime_does(tmp_path, dynamo=False):
+    export(path := tmp_path / "decoder.onnx", dynamo)
+    executable = lect.compile(lect.load(path), "cpu", state=STATE)
+    caches = {executable.plan.program.inputs[name] for name in STATE}
+    written = {value for launch in executable.plan.launches for value in launch.outputs}
+    assert caches <= written
+    session, oracle = executable.session(), onnx_runtime.session(path)
+    past = dict.fromkeys(STATE, np.zeros((2, 2, 0, 16), np.float32))
+    tokens, total, chosen = np.int64([[5, 7, 9, 11, 13], [1, 2, 3, 4, 5]]), 0, set()
+    for _ in range(30):
+        positions = np.tile(total + np.arange(tokens.shape[1]), (2, 1))
+        total += tokens.shape[1]
+        feed = {"tokens": tokens, "mask": np.ones((2, total), np.int64), "positions": positions}
+        logits = session.run(feed)["logits"]
+        expected, *presents = oracle.run(None, feed | past)
+        np.testing.assert_allclose(logits, expected, atol=1e-4)
+        past, tokens = dict(zip(STATE, presents, strict=True)), expected[:, -1:].argmax(-1)
+        np.testing.assert_array_equal(logits[:, -1:].argmax(-1), tokens)
+        chosen.update(tokens.ravel())
+    assert len(chosen) > 10
+    for name, array in session.state.items():
+        np.testing.assert_allclose(array, past[name], atol=1e-4)
