@@ -237,3 +237,9 @@ def test_packed_integers(width, processor):
 def test_random_programs(seed):
     with guard_pages():
         check(generate(seed))
+
+
+@pytest.mark.parametrize("seed", [3100, *(pytest.param(s, marks=slow) for s in range(3101, 3105))])
+def test_random_programs_with_state(seed):
+    with guard_pages():
+        check(generate(seed, stateful=True))

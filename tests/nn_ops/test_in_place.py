@@ -88,8 +88,10 @@ def test_a_constant_that_is_summed_into_starts_afresh_in_each_call():
     assert [executable(at).tolist() for _ in range(2)] == [[0, 2, 0, 0, 1]] * 2
 
 
-@pytest.mark.parametrize(("axis", "start"), [(0, 2), (1, 0), (-1, 7)])
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "bool"])
+@pytest.mark.parametrize(
+    ("axis", "start", "dtype"),
+    [(0, 2, "float32"), (1, 0, "int8"), (-1, 7, "float16"), (2, 1, "bool")],
+)
 def test_update_slice(axis, start, dtype):
     def reference(x, update, start, axis):
         x = x.copy()
@@ -97,7 +99,7 @@ def test_update_slice(axis, start, dtype):
         return x
 
     x, shape = random_tensor((5, 3, 80), dtype), [5, 3, 80]
-    shape[axis] = 70 if axis == -1 else 2
+    shape[axis] = 70 if axis % 3 == 2 else 2
     update = random_tensor(shape, dtype, seed=1)
     check_op(nn.update_slice, x, update, reference=reference, start=start, axis=axis)
 

@@ -85,8 +85,10 @@ def test_a_plain_call_takes_and_gives_the_state(appending):
 
 
 def test_state_is_saved_with_a_program_and_a_session_with_its_state(appending, tmp_path):
-    lect.save(running_sum(), tmp_path / "sum.mlir")
-    for program in lect.load(tmp_path / "sum.mlir"), pickle.loads(pickle.dumps(running_sum())):
+    paths = [tmp_path / "sum.mlir", tmp_path / "sum.onnx"]
+    for path in paths:
+        lect.save(running_sum(), path)
+    for program in *map(lect.load, paths), pickle.loads(pickle.dumps(running_sum())):
         assert program.state == {"past": "present"}
     lect.apply_passes(program, "cse", fetch="y")
     assert not program.state
@@ -127,6 +129,20 @@ def test_bad_inputs_are_refused_and_change_nothing(appending):
         with pytest.raises(lect.InputError, match=message):
             session.run(inputs)
     np.testing.assert_array_equal(session.state["past"], ONES)
+
+
+def test_a_size_of_the_state_may_follow_from_an_input():
+    def step(past, other, x):
+        return {"present": past + x[::2], "next": other - x[::2]}
+
+    half = tensor((lect.sizes.symbol("n") + 1) // 2)
+    program, x = lect.trace(step, half, half, tensor("n")), np.ones(5, np.float32)
+    executable = lect.compile(program, state={"past": "present", "other": "next"})
+    session = executable.session({"other": x[:3]})
+    session.run({"x": x})
+    assert [array.tolist() for array in session.state.values()] == [[1, 1, 1], [0, 0, 0]]
+    with pytest.raises(lect.InputError, match="'other' must have"):
+        executable.session({"other": x[:2]}).run({"x": x})
 
 
 def test_a_fault_after_an_append_leaves_the_state_as_it_was():
@@ -178,6 +194,14 @@ def test_state_grows_along_any_axis(axis):
         past = expected.pop("present")
         np.testing.assert_equal(results, expected)
         np.testing.assert_array_equal(session.state["past"], past)
+
+
+def test_each_stage_of_a_program_that_grows_parses_back():
+    program = stateful(history, tensor("n", 3), tensor("m", 3))
+    for stage in "lower", "fuse", "schedule", "bufferize":
+        lect.apply_passes(program, stage, target="cuda")
+        assert "max(" in str(program.inputs["past"].type)
+        assert str(lect.parse(str(program))) == str(program)
 
 
 def cached_attention(past, past_values, q, k, v):

@@ -11,7 +11,7 @@ import lect
 STATE = {f"past.{k}": f"present.{k}" for k in range(4)}
 
 
-def export(path, dynamo):
+def export(path):
     torch, transformers = map(pytest.importorskip, ["torch", "transformers"])
     from architectures import Decoder
     from export import Positional, seed_weights
@@ -31,17 +31,18 @@ def export(path, dynamo):
     new = {0: "batch", 1: "new"}
     free = {"tokens": new, "mask": {0: "batch", 1: "total"}, "positions": new}
     free |= {name: {0: "batch", 2: "past"} for name in STATE}
-    sizes = {"dynamic_shapes": (tuple(free.values()),)} if dynamo else {"dynamic_axes": free}
     names = {"input_names": list(free), "output_names": ["logits", *STATE.values()]}
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         seed_weights(module, example)
-        torch.onnx.export(module, example, path, opset_version=18, dynamo=dynamo, **names, **sizes)
+        torch.onnx.export(
+            module, example, path, opset_version=18, dynamo=False, dynamic_axes=free, **names
+        )
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("torch")
-def test_a_session_gives_the_tokens_that_onnx_runtime_does(tmp_path, dynamo=False):
-    export(path := tmp_path / "decoder.onnx", dynamo)
+def test_a_session_gives_the_tokens_that_onnx_runtime_does(tmp_path):
+    export(path := tmp_path / "decoder.onnx")
     executable = lect.compile(lect.load(path), "cpu", state=STATE)
     caches = {executable.plan.program.inputs[name] for name in STATE}
     written = {value for launch in executable.plan.launches for value in launch.outputs}

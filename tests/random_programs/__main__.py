@@ -27,8 +27,8 @@ def prepare(guard):
         guard_pages().start()
 
 
-def examine(seed, target):
-    case, tally = generate(seed), Tally()
+def examine(seed, target, stateful):
+    case, tally = generate(seed, stateful), Tally()
     error = failure(case, target, tally)
     if error is None:
         return tally, None
@@ -41,6 +41,7 @@ def main():
     parser.add_argument("seeds", nargs="+", help="numbers, and ranges such as 0:10000")
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--guard", action="store_true", help="put unreadable pages around buffers")
+    parser.add_argument("--state", action="store_true", help="run programs with state in sessions")
     arguments = parser.parse_args()
     bounds = [[int(end) for end in text.split(":")] for text in arguments.seeds]
     seeds = [seed for ends in bounds for seed in (range(*ends) if len(ends) > 1 else ends)]
@@ -50,9 +51,9 @@ def main():
     worker, total, failed = start(), Tally(), []
     for done, seed in enumerate(seeds, 1):
         try:
-            tally, report = worker.submit(examine, seed, arguments.target).result()
+            tally, report = worker.submit(examine, seed, arguments.target, arguments.state).result()
         except BrokenProcessPool:
-            worker, tally, report = start(), Tally(), f"{generate(seed)}\ncrashed"
+            worker, tally, report = start(), Tally(), f"{generate(seed, arguments.state)}\ncrashed"
         total = Tally(*(vars(total)[name] + int(count) for name, count in vars(tally).items()))
         if report:
             failed.append(seed)

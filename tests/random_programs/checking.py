@@ -35,6 +35,22 @@ def check(case, target="cpu", *, passes=(), tally=None, **options):
         else:
             outputs = executable.execute(inputs)
             compare(dict(zip(program.outputs, outputs, strict=True)), balls, tally)
+    if program.state:
+        _check_session(case, executable, tally)
+
+
+def _check_session(case, executable, tally):
+    """Each step is held to the reference's result from the state that the session had before."""
+    runs = [dict(zip(executable.inputs, inputs, strict=True)) for inputs in case.runs]
+    session = executable.session({name: runs[0][name] for name in executable.state})
+    for inputs in runs:
+        try:
+            balls = enclose(case.program, list((inputs | session.state).values()))
+        except lect.LectError:
+            return
+        outputs = session.run({name: inputs[name] for name in session.inputs})
+        outputs |= {executable.state[name]: array for name, array in session.state.items()}
+        compare({name: outputs[name] for name in executable.outputs}, balls, tally)
 
 
 def compare(outputs, balls, tally=None):
@@ -73,6 +89,8 @@ def shrink(case, fails):
 
 def _smaller_cases(case):
     program = case.program
+    if program.state:  # Its steps and its outputs depend on each other.
+        return
     if len(case.runs) > 1:
         yield from (Case(case.seed, program, [inputs]) for inputs in case.runs)
     outputs = list(program.outputs.values())

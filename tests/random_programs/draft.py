@@ -57,6 +57,7 @@ class Draft(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self.tensors = []
+        self.state, self.lengths = [], {}  # Inputs with their next values; the sizes that grow.
         self.most_elements = self.choice([60, 600, 600, 4000, 4000, 4000, 30_000, 150_000])
         self.symbols = {name: self.choice(EXTENTS) for name in self.choice(["", "", "n", "nm"])}
 
@@ -65,7 +66,7 @@ class Draft(random.Random):
 
     def known(self, size):
         """What a size is on the first run."""
-        return sizes.evaluate(size, self.symbols)
+        return sizes.evaluate(size, self.symbols | self.lengths)
 
     def count(self, shape):
         """The elements of a shape on the first run, as if it were not empty."""

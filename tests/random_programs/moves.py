@@ -177,9 +177,24 @@ def gather(draft):
     return nn.gather(x, _indices(draft, draft.shape(draft.randint(0, 2)), x.shape[axis]), axis=axis)
 
 
-@move(1)
-def scatter(draft):
-    x = draft.operand("iuf", range(1, 4))
+@move(3)
+def update(draft):
+    """In place, unless a later move reads the operand."""
+    return draft.choice([scattered, written])(draft, draft.operand("iuf", range(1, 4)))
+
+
+def written(draft, x):
+    axis, shape = draft.axis(x), list(x.shape)
+    shape[axis] = x.shape[axis] // draft.randint(1, 4)
+    start = (x.shape[axis] - shape[axis]) // draft.randint(1, 3)
+    if draft.chance(0.3):
+        part = nn.slice_(x, starts=[0] * x.ndim, shape=shape, steps=[1] * x.ndim)
+    else:
+        part = draft.new(shape, x.dtype)
+    return nn.update_slice(x, part, start=start, axis=axis)
+
+
+def scattered(draft, x):
     axis, reduction = draft.axis(x), draft.choice(["none", "none", "add", "max", "min"])
     if draft.chance(0.3):
         rows = draft.extent()

@@ -23,6 +23,11 @@ def test_cpu_agrees_with_the_reference(seed):
     check(generate(seed))
 
 
+@seeds(3000, 4, 12)
+def test_sessions_agree_with_the_reference(seed):
+    check(generate(seed, stateful=True))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 @pytest.mark.parametrize("level", ["avx2", "sse2"])
 @seeds(1000, 4, 26)

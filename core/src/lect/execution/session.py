@@ -121,7 +121,7 @@ class Session:
                 hint = suggestion(str(name), self._types) or known
                 raise InputError(f"there is no state {name!r}{hint}")
         arrays = {name: np.array(as_array(a, name), order="C") for name, a in initial.items()}
-        types = {name: self._types[name] for name in arrays}
+        types = {name: _without_expressions(self._types[name]) for name in arrays}
         match_shapes(types, list(arrays.values()), role="state")
         check_values(types, list(arrays.values()))
         return arrays
@@ -145,6 +145,12 @@ class Session:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle goes on from the present state, and resets to the same start."""
         return _resume, (self._executable, self._initial, self._held and self.state)
+
+
+def _without_expressions(type: ShapedType) -> ShapedType:
+    """An extent such as `n - 1` may depend on the other inputs, so only a run can check it."""
+    shape = [n if isinstance(n, int) or n.name else sizes.fresh() for n in type.shape]
+    return type.with_shape(shape)
 
 
 def _resume(executable: Any, initial: Mapping[str, Array], state: Any) -> Session:

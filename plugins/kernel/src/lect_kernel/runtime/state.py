@@ -106,6 +106,9 @@ class PlanState(lect.SessionState):
         others = [name for name in layout.inputs if name not in initial]
         self._types = {name: layout.inputs[name] for name in (*firsts, *others)}
         self._headers = [_Header(initial[name].shape, initial[name].dtype) for name in firsts]
+        for kind, header in zip(layout.kinds, self._headers, strict=True):  # Runs check the first.
+            for name in (slot.name for slot in kind if initial[slot.name].shape != header.shape):
+                raise lect.InputError(f"the state {name!r} must have the shape of {kind[0].name!r}")
         self._arguments: list[Any] = [None] * len(layout.inputs)
         self._capacities: dict[str, int] = {}
         for name, at, _, growth in layout.slots:

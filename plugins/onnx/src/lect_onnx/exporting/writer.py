@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib.metadata
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from lect_onnx.exporting import arithmetic, control_flow, layers, movement, quan
 from lect_onnx.exporting.graph import Contents, GraphBuilder, value_info
 from lect_onnx.exporting.translation import finish, translate
 from lect_onnx.files.tensors import Array
+from lect_onnx.importing.model import STATE_KEY
 
 LARGEST_EMBEDDED = (1 << 31) - (1 << 20)
 """Protobuf cannot hold 2 GB. The weights of a larger model go to a file beside it."""
@@ -73,6 +75,8 @@ def _build(program: lect.Program) -> tuple[onnx.ModelProto, dict[str, Array]]:
         producer_name="lect",
         producer_version=importlib.metadata.version("lect-onnx"),
     )
+    if program.state:
+        helper.set_model_props(model, {STATE_KEY: json.dumps(program.state)})
     return model, graph.contents.weights
 
 

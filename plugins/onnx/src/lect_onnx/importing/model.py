@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 
@@ -20,6 +21,9 @@ from lect_onnx.importing.scope import Scope
 from lect_onnx.importing.value import OnnxValue
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+
+STATE_KEY = "lect.state"
+"""The entry of a model's metadata that holds `program.state`, as JSON."""
 
 
 def import_model(
@@ -42,7 +46,18 @@ def import_model(
         outputs = dict(zip(names, scope.run_graph(graph), strict=True))
         program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))
     program.source = replace(program.source, files=tuple(data.paths))
+    for entry in model.metadata_props:
+        if entry.key == STATE_KEY:
+            with about(f"the metadata {STATE_KEY!r}"):
+                program.state = _parsed(entry.value)
     return program
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise lect.LectError("it is not JSON") from None
 
 
 def _input_types(
