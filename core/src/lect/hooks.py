@@ -2,6 +2,7 @@
 
 A plugin is a module named under the entry-point group `lect`. It may set `LECT_API` to the version
 of these hooks that it was written for, and `LECT_REQUIRES` to the names of plugins that it needs.
+A plugin P lists hooks of its own in `LECT_HOOKS`. They are named `lect_P_...`, and give mappings.
 """
 
 from __future__ import annotations

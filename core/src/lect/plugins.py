@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -80,6 +81,7 @@ class PluginSet:
                 raise _failure(plugin) from plugin.error
         for entry in self._installed if autoload else ():
             self._by_entry(entry)
+        self._check_declared_hooks()
         self._report(list(self))
 
     def __iter__(self) -> Iterator[Plugin]:
@@ -110,7 +112,8 @@ class PluginSet:
                 if hasattr(table.get(name), "__lect_default__"):
                     del table[name], providers[name]
                 if table.setdefault(name, item) != item:
-                    what = _NAMED[hook][0] if hook in _NAMED else "array function"
+                    what = hook.removeprefix("lect_").removesuffix("s").replace("_", " ")
+                    what = _NAMED[hook][0] if hook in _NAMED else what
                     raise LectError(
                         f"the {what} {name!r} is given by both {providers[name]} and the plugin "
                         f"{plugin}; LECT_DISABLE_PLUGINS can leave one out"
@@ -201,6 +204,15 @@ class PluginSet:
             self._leave_out(plugin, error)
         return plugin
 
+    def _check_declared_hooks(self) -> None:
+        """A hook `lect_P_...` is that of the plugin P, and is ignored where P is not loaded."""
+        for owner in self:
+            declared, prefix = getattr(owner.module, "LECT_HOOKS", ()), f"lect_{owner.name}_"
+            for plugin in self if declared else ():
+                for name in plugin.hooks:
+                    if name.startswith(prefix) and name not in declared and not plugin.error:
+                        self._leave_out(plugin, _no_hook(name, declared))
+
     def _leave_out(self, plugin: Plugin, error: BaseException) -> list[Plugin]:
         """Marks a plugin and those that require it as failed, and gives them all."""
         plugin.error, failed = error, [plugin]
@@ -240,18 +252,27 @@ def _hooks_of(module: Any) -> dict[str, Any]:
     manager.register(module)
     callers = {n: caller for n, caller in vars(manager.hook).items() if caller.get_hookimpls()}
     for name, caller in callers.items():
-        if name not in known and not caller.get_hookimpls()[0].optionalhook:
-            raise LectError(f"there is no hook {name!r}{suggestion(name, known)}")
+        is_of_a_plugin = re.fullmatch(r"lect_(?!array_)[^_]+_.+", name)
+        if not (name in known or is_of_a_plugin or caller.get_hookimpls()[0].optionalhook):
+            raise _no_hook(name, known)
     for name in sorted(known - callers.keys()):
         if hasattr(module, name):
             raise LectError(f"its {name} is not marked with @lect.hookimpl")
     return callers
 
 
+def _no_hook(name: str, known: Iterable[str]) -> LectError:
+    return LectError(f"there is no hook {name!r}{suggestion(name, known)}")
+
+
 def _checked(hook: str, result: Any) -> Any:
     """A hook's result, read to its end; named items as pairs of a name and an item."""
+    if hook == "lect_foundation":
+        return result
     if hook not in _GIVES_CLASSES:
-        return list(result.items()) if hook == "lect_array_functions" else result
+        if not isinstance(result, Mapping):
+            raise LectError(f"{hook} must give a mapping, not {result!r:.60}")
+        return list(result.items())
     base, are_classes = services.hook_item_class(hook), _GIVES_CLASSES[hook]
     wanted = f"{'subclasses' if are_classes else 'instances'} of lect.{base.__name__}"
     if not isinstance(result, Iterable):

@@ -52,7 +52,9 @@ def compile(
         nonlocal working
         working = program.clone()
         if chosen.optimizes:
-            passes, timer = ["inline", "canonicalize", "optimize"], PassTimer(logs=True)
+            known = program.ir_context.passes
+            lossy = sorted(name for name in known if precision in known[name].precisions)
+            passes, timer = ["inline", *lossy, "canonicalize", "optimize"], PassTimer(logs=True)
             apply_passes(working, passes, target=chosen.name, instruments=[timer])
         else:
             working.verify()

@@ -53,9 +53,15 @@ class ElementType(Type):
         """If not, as for an integer without a sign, kernels refuse to order or divide values."""
         return True
 
-    def decode(self, raw: Any) -> Any:
-        """From the bits, in the smallest unsigned integer that holds them, to the carrier."""
-        return raw.view(self.carrier.dtype)
+    if TYPE_CHECKING:  # That of a record takes an index too.
+
+        def decode(self, *arguments: Any, **keywords: Any) -> Any: ...
+
+    else:
+
+        def decode(self, raw: Any) -> Any:
+            """From the bits, in the smallest unsigned integer that holds them, to the carrier."""
+            return raw.view(self.carrier.dtype)
 
     def encode(self, value: Any) -> Any:
         """From any value of the carrier to the bits of the element that stands for it."""

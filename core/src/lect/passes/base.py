@@ -33,6 +33,8 @@ class Pass:
     """By default that of the class, in lower case with hyphens."""
     phase: ClassVar[str | None] = None
     priority: ClassVar[int] = 0
+    precisions: ClassVar[tuple[str, ...]] = ()
+    """For a pass that rounds: it runs before canonicalize when one of these is compiled with."""
 
     def __init_subclass__(cls) -> None:
         try:

@@ -69,7 +69,8 @@ class _Checker:
         shape = _ROWS, self._count * self.format.dtype.itemsize
         data = self._random.integers(256, size=shape, dtype=np.uint8)
         data[0], data[1] = 0, 255
-        return data.view(self.format.dtype)
+        blocks: Array = data.view(self.format.dtype)
+        return blocks
 
     def compare_values(self, actual: Array, expected: Array, what: str) -> None:
         """To the last digits of the largest value of each block, as a product may be fused."""

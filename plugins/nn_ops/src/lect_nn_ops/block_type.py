@@ -43,7 +43,7 @@ class BlockType(lect.ElementType):
             if type(value) is np.ndarray:  # For `self.TABLE[code]`.
                 setattr(cls, name, value.view(lect.LookupTable))
 
-    def decode(self, block: Any, i: kernel.Scalar) -> Any:  # type: ignore[override]
+    def decode(self, block: Any, i: kernel.Scalar) -> Any:
         """Value `i` of one block, whose fields are `block[name]`. It is traced, like a formula."""
         raise NotImplementedError
 
@@ -61,7 +61,8 @@ class BlockType(lect.ElementType):
 
     @property
     def carrier(self) -> lect.ElementType:
-        return self.ir_context.foundation.element_type(np.uint8)
+        byte: lect.ElementType = self.ir_context.foundation.element_type(np.uint8)
+        return byte
 
     @property
     def kind(self) -> str:

@@ -41,7 +41,7 @@ def _compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any) -> 
             raise LectError(f"a formula can only move {record}; decode it first")
         shape = [*shape, record.dtype.itemsize]
         data = ops.compute(*emitter.captured, shape=shape, element=record.carrier, formula=region)
-        return from_bytes(data, element=record)
+        return from_bytes(data, element=record)  # type: ignore[no-any-return]
     return ops.compute(*emitter.captured, shape=shape, element=element, formula=region)  # type: ignore[no-any-return]
 
 

@@ -42,7 +42,8 @@ def from_bytes(data: Tensor, *, element: ElementType) -> lect.ShapedType:
     """The reverse of `as_bytes`. It runs on the host, unless only kernels read the records."""
     if element.kind != "V" or data.dtype != np.uint8 or data.shape[-1:] != (element.bits // 8,):
         raise LectError(f"{data.type} does not hold the bytes of records of {element}")
-    return element.ir_context.foundation.tensor_type(data.shape[:-1], element)
+    result: lect.ShapedType = element.ir_context.foundation.tensor_type(data.shape[:-1], element)
+    return result
 
 
 def _alias_bytes(records: Array) -> Any:

@@ -1,0 +1,1 @@
+"""GGUF's language models as programs."""
