@@ -156,7 +156,7 @@ def test_regions_and_programs_with_little_in_them(command, page):
         return nn.loop(count, lect.constant(True), x, body=body)
 
     for function, examples, steps in [
-        (repeat, [X, np.int64(3)], ["Kernel 1", "NumPy step 2"]),
+        (repeat, [X, np.int64(3)], ["Kernel 1", "Control 2"]),
         (lambda x: x, [X], []),
         (lambda: (), [], []),
     ]:

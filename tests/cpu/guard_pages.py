@@ -19,6 +19,8 @@ from lect import sizes
 from lect_cpu import backend
 from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, LaunchRow, LaunchTable
+from lect_cpu.runtime.bytecode import State
+from lect_cpu.subplan import Workspace
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -30,7 +32,21 @@ class StrayAccessError(AssertionError):
 
 
 def guard_pages():
-    return mock.patch.object(backend, "SegmentRunner", _GuardedRunner)
+    """Nothing is linked, so Python runs the control flow around the guarded segments."""
+    unlinked = dict.fromkeys(["link", "BytecodeRunner"], lambda *_: None)
+    return mock.patch.multiple(backend, SegmentRunner=_GuardedRunner, **unlinked)
+
+
+def guarded_blocks(side):
+    """Inside this, native control flow gets such a buffer for each value, and uses none twice.
+
+    The crash is the caller's to survive.
+    """
+
+    def allocate(workspace, size):
+        return guarded([size], np.uint8, side), State.DISCARDED
+
+    return mock.patch.object(Workspace, "allocate", allocate)
 
 
 def guarded(shape, dtype, side):
@@ -107,10 +123,7 @@ class _GuardedRunner:
             arrays[buffer] = guarded(shape, buffer.type.element_type.dtype, side)
         workspace = guarded([sizes.evaluate(workspace_bytes(code), symbols)], np.uint8, side)
         arguments = [arrays[buffer].ctypes.data for buffer in (*launch.inputs, *launch.outputs)]
-        arguments += [
-            *(sizes.evaluate(size, symbols) for size in code.parameters),
-            workspace.ctypes.data,
-        ]
+        arguments += [*(sizes.evaluate(n, symbols) for n in code.parameters), workspace.ctypes.data]
         count = len(arguments)
         step = LaunchRow(self.addresses[code], range(1, count + 1), count + 1, count + 2)
         frame = Frame(LaunchTable([step]), count + 3, 0, 1)

@@ -5,7 +5,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from cpu.guard_pages import StrayAccessError, guard_pages, guarded, guarded_copy, survives
+from cpu.guard_pages import (
+    StrayAccessError,
+    guard_pages,
+    guarded,
+    guarded_blocks,
+    guarded_copy,
+    survives,
+)
 from random_programs import check, generate
 
 import lect
@@ -243,3 +250,13 @@ def test_random_programs(seed):
 def test_random_programs_with_state(seed):
     with guard_pages():
         check(generate(seed, stateful=True))
+
+
+@pytest.mark.parametrize("seed", [4000, *[pytest.param(s, marks=slow) for s in range(4001, 4012)]])
+def test_random_control_flow(seed):
+    case = generate(seed, with_control_flow=True)
+    with guard_pages():
+        check(case)
+    for side in "start", "end":
+        with guarded_blocks(side):
+            assert survives(lambda: check(case, threads=1))

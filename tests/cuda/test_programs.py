@@ -26,6 +26,11 @@ def test_random_programs(seed, device):
     check(generate(seed), "cuda")
 
 
+@pytest.mark.parametrize("seed", [pytest.param(s, marks=slow) for s in range(4000, 4004)])
+def test_random_control_flow(seed, device):
+    check(generate(seed, with_control_flow=True), "cuda")
+
+
 def transformer_block(x, mask, heads=2):
     random, (batch, length, width) = np.random.default_rng(0), x.shape
 

@@ -64,7 +64,7 @@ def test_each_stage_parses_back_and_the_next_goes_on_from_the_text(make, target)
     assert {op.name for op in program} <= {
         "lect.constant",
         "plan.setup",
-        "plan.loop",
+        *("plan.if", "plan.loop", "plan.define_sizes"),
         "plan.segment",
         "kernel.host",
     }

@@ -27,8 +27,8 @@ def prepare(guard):
         guard_pages().start()
 
 
-def examine(seed, target, stateful):
-    case, tally = generate(seed, stateful), Tally()
+def examine(seed, target, kind):
+    case, tally = generate(seed, **kind), Tally()
     error = failure(case, target, tally)
     if error is None:
         return tally, None
@@ -42,7 +42,9 @@ def main():
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--guard", action="store_true", help="put unreadable pages around buffers")
     parser.add_argument("--state", action="store_true", help="run programs with state in sessions")
+    parser.add_argument("--control", action="store_true", help="give each program control flow")
     arguments = parser.parse_args()
+    kind = {"stateful": arguments.state, "with_control_flow": arguments.control}
     bounds = [[int(end) for end in text.split(":")] for text in arguments.seeds]
     seeds = [seed for ends in bounds for seed in (range(*ends) if len(ends) > 1 else ends)]
     start = functools.partial(
@@ -51,9 +53,9 @@ def main():
     worker, total, failed = start(), Tally(), []
     for done, seed in enumerate(seeds, 1):
         try:
-            tally, report = worker.submit(examine, seed, arguments.target, arguments.state).result()
+            tally, report = worker.submit(examine, seed, arguments.target, kind).result()
         except BrokenProcessPool:
-            worker, tally, report = start(), Tally(), f"{generate(seed, arguments.state)}\ncrashed"
+            worker, tally, report = start(), Tally(), f"{generate(seed, **kind)}\ncrashed"
         total = Tally(*(vars(total)[name] + int(count) for name, count in vars(tally).items()))
         if report:
             failed.append(seed)

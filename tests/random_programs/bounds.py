@@ -47,23 +47,68 @@ def enclose(program, inputs):
     program, symbols = program.clone(), {}
     lect.apply_passes(program, ["decompose"])
     lect.match_shapes({name: v.type for name, v in program.inputs.items()}, inputs, symbols)
-    kernels = program.ir_context.kernels("reference")
-    balls = {v: _exact(array) for v, array in zip(program.inputs.values(), inputs, strict=True)}
-    for op in program:
+    return _enclose_block(program.main.block, list(map(_exact, inputs)), {}, symbols)
+
+
+def _enclose_block(block, arguments, outer, symbols):
+    balls, symbols = outer | dict(zip(block.arguments, arguments, strict=True)), dict(symbols)
+    _learn_sizes(block.arguments, arguments, symbols)
+    *ops, terminator = block
+    for op in ops:
+        operands = [balls[value] for value in op.operands]
         if op.has(lect.ConstantLike):
             balls[op.result] = _exact(op.result.constant)
         elif assertion := op.interface(lect.AssertionLike):
             _require([assertion], symbols)
         elif op.definition is recurrence:
             with np.errstate(all="ignore"):
-                operands, keywords = map(balls.get, op.operands), recurrence.keywords(op)
+                keywords = recurrence.keywords(op)
                 balls[op.result] = Ball(*enclose_recurrence(*operands, **keywords))
-        elif op.results:
+        elif op.regions:
+            rule = {"nn.if": _branch, "nn.loop": _loop}[op.name]
+            results = rule(op, operands, balls, symbols)
+            _learn_sizes(op.results, results, symbols)
+            balls.update(zip(op.results, results, strict=True))
+        else:
             _require(op.definition.instance(op).conditions(), symbols)
+            if op.name == "nn.nonzero":
+                _certain(operands[0])
             with np.errstate(all="ignore"):
-                call = _Call(op, kernels.select(op), [balls[v] for v in op.operands], symbols)
-                balls[op.result] = call.ball()
-    return [balls[value] for value in program.outputs.values()]
+                kernel = op.ir_context.kernels("reference").select(op)
+                balls[op.result] = _Call(op, kernel, operands, symbols).ball()
+    return [balls[value] for value in terminator.operands]
+
+
+def _learn_sizes(values, balls, symbols):
+    types = {str(at): value.type for at, value in enumerate(values)}
+    lect.match_shapes(types, [ball.centre for ball in balls], symbols)
+
+
+def _certain(ball):
+    """Where a decision could go either way, nothing after it has a bound."""
+    if ball.radius.any():
+        raise lect.LectError("rounding may change what the program does")
+    return ball.centre
+
+
+def _branch(op, operands, balls, symbols):
+    return _enclose_block(op.regions[0 if _certain(*operands) else 1].block, [], balls, symbols)
+
+
+def _loop(op, operands, balls, symbols):
+    (count, goes_on, *state), rows = operands, []
+    while _certain(goes_on) and len(rows) < _certain(count):
+        arguments = [_exact(np.array(len(rows), np.int64)), *state]
+        goes_on, *given = _enclose_block(op.regions[0].block, arguments, balls, symbols)
+        state = given[: len(state)]
+        rows.append(given[len(state) :])
+    if rows:
+        columns = zip(*rows, strict=True)
+        return [*state, *(Ball(*map(np.stack, zip(*c, strict=True))) for c in columns)]
+    types = [value.type for value in op.regions[0].block.terminator.operands[1 + len(state) :]]
+    shapes = [[0, *(max(n, 0) for n in _bound(type.shape, symbols))] for type in types]
+    empty = map(np.empty, shapes, [type.element_type.dtype for type in types])
+    return [*state, *map(_exact, empty)]
 
 
 def _require(conditions, symbols):
@@ -288,6 +333,7 @@ def _scan(call):
 
 RULES = {
     "select": _select,
+    "nonzero": lambda call: 0.0,
     **dict.fromkeys(("reshape", "transpose", "broadcast_to", "slice", "concat", "pad"), _movement),
     **dict.fromkeys(("gather", "gather_elements", "gather_nd"), _movement),
     **dict.fromkeys(("scatter_elements", "scatter_nd"), _scatter),

@@ -114,7 +114,7 @@ def _part(case, outputs, cut):
     needed = set(outputs)
     for op in reversed(list(program)):
         if needed.intersection(op.results) - {cut}:
-            needed.update(op.operands)
+            needed.update(value for inner in op.walk() for value in inner.operands)
     given = list(program.inputs.values())
     kept = [at for at, v in enumerate(given) if v in needed or _names_a_size(v)]
     runs = [[inputs[at] for at in kept] for inputs in case.runs]
@@ -128,8 +128,7 @@ def _part(case, outputs, cut):
     builder, copies = lect.Builder(ctx, block), dict(zip(arguments, block.arguments, strict=True))
     for op in program:
         if needed.intersection(op.results) - {cut}:
-            types = [value.type for value in op.results]
-            copy = builder.create(op.name, [copies[v] for v in op.operands], types, op.attributes)
+            copy = builder.clone(op, copies)
             copies = dict(zip(op.results, copy.results, strict=True)) | copies
     ctx.foundation.terminate(builder, [copies[value] for value in outputs])
     return Case(case.seed, program_of(ctx, block), runs)

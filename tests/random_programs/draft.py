@@ -52,12 +52,13 @@ def elements(shape, dtype, seed):
 
 
 class Draft(random.Random):
-    """Ops go to the current builder, and new inputs become arguments of its block."""
+    """Ops go to the current builder, and new inputs become arguments of `block`."""
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.tensors = []
+        self.tensors, self.block, self.depth = [], lect.Block(), 0
         self.state, self.lengths = [], {}  # Inputs with their next values; the sizes that grow.
+        self.guesses = {}  # For the sizes that depend on data.
         self.most_elements = self.choice([60, 600, 600, 4000, 4000, 4000, 30_000, 150_000])
         self.symbols = {name: self.choice(EXTENTS) for name in self.choice(["", "", "n", "nm"])}
 
@@ -66,7 +67,10 @@ class Draft(random.Random):
 
     def known(self, size):
         """What a size is on the first run."""
-        return sizes.evaluate(size, self.symbols | self.lengths)
+        return sizes.evaluate(size, self.guesses | self.symbols | self.lengths)
+
+    def is_given(self, *shape):
+        return sizes.symbols(*shape) <= {*self.symbols, *self.lengths}
 
     def count(self, shape):
         """The elements of a shape on the first run, as if it were not empty."""
@@ -94,9 +98,10 @@ class Draft(random.Random):
         """An input, or by chance a constant."""
         if all(isinstance(extent, int) for extent in shape) and self.chance(constant):
             return lect.constant(elements(shape, dtype, self.getrandbits(32)))
-        builder = lect.Builder.current()
-        type = builder.ir_context.foundation.tensor_type(shape, dtype)
-        self.tensors.insert(0, lect.Tensor(builder.block.add_argument(type)))
+        if not self.is_given(*shape):
+            raise lect.LectError("an input cannot have a size that depends on data")
+        type = lect.Builder.current().ir_context.foundation.tensor_type(shape, dtype)
+        self.tensors.insert(0, lect.Tensor(self.block.add_argument(type)))
         return self.tensors[0]
 
     def operand(self, kinds="biuf", ranks=range(5)):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import lect
 from lect import sizes
+from random_programs import control_flow
 from random_programs.draft import EXTENTS, Draft, elements
-from random_programs.moves import MOVES
+from random_programs.moves import MOVES, grow
 from random_programs.state import STATE_MOVES
 
 
@@ -22,17 +23,20 @@ class Case:
         return f"random program {self.seed}, on inputs of shapes {shapes}:\n{self.program}"
 
 
-def generate(seed, stateful=False):
-    """The runs of a `stateful` case are the steps of a session."""
-    draft, ctx, block = Draft(seed), lect.IrContext.instance(), lect.Block()
+def generate(seed, stateful=False, with_control_flow=False):
+    """The runs of a `stateful` case are the steps of a session. Any case may have control flow."""
+    draft, ctx = Draft(seed), lect.IrContext.instance()
+    block = draft.block
     with lect.Builder(ctx, block) as builder:
         for name in draft.symbols:  # A size must be one of an input's to be known at the call.
             draft.new([sizes.symbol(name)], draft.dtype())
         computed = []
         for _ in range(draft.choice([1, 2, 3, 4, 6, 8, 12])):
-            computed += _grow(draft, block, STATE_MOVES if stateful else MOVES)
+            computed += grow(draft, STATE_MOVES if stateful else MOVES)
+        if with_control_flow:
+            computed += grow(draft, control_flow.MOVES) + grow(draft)
         while stateful and not draft.state:
-            computed += _grow(draft, block, STATE_MOVES)
+            computed += grow(draft, STATE_MOVES)
         outputs = [present for _, present in draft.state]
         outputs += [x for x in computed if not x.value.is_used or draft.chance(0.1)]
         ctx.foundation.terminate(builder, [x.value for x in outputs])
@@ -54,26 +58,6 @@ def _after_a_run(state, symbols):
         pair for past, present in state for pair in zip(past.shape, present.shape, strict=True)
     ]
     return symbols | {a.name: sizes.evaluate(b, symbols) for a, b in pairs if a != b}
-
-
-def _grow(draft, block, moves):
-    """Tries moves until one suits the tensors that it draws."""
-    while True:
-        last, tensors, arguments = block.last, list(draft.tensors), block.arguments
-        state = list(draft.state)
-        try:
-            made = draft.choices(list(moves), list(moves.values()))[0](draft)
-            made = list(made) if isinstance(made, tuple) else [made]
-            shapes = [x.shape for x in (*made, *draft.tensors)]
-            is_possible = all(draft.known(extent) >= 0 for shape in shapes for extent in shape)
-            if is_possible and max(map(draft.count, shapes)) <= 4 * draft.most_elements:
-                draft.tensors += made
-                return made
-        except lect.LectError:
-            pass
-        while block.last is not last:
-            block.last.erase()
-        draft.tensors, draft.state, block.arguments = tensors, state, arguments
 
 
 def program_of(ctx, block):

@@ -18,6 +18,27 @@ def move(weight):
     return register
 
 
+def grow(draft, moves=MOVES):
+    """Tries moves until one suits the tensors that it draws."""
+    block = lect.Builder.current().block
+    while True:
+        last, tensors, inputs = block.last, list(draft.tensors), draft.block.arguments
+        state = list(draft.state)
+        try:
+            made = draft.choices(list(moves), list(moves.values()))[0](draft)
+            made = list(made) if isinstance(made, tuple) else [made]
+            shapes = [x.shape for x in (*made, *draft.tensors)]
+            is_possible = all(draft.known(extent) >= 0 for shape in shapes for extent in shape)
+            if is_possible and max(map(draft.count, shapes)) <= 4 * draft.most_elements:
+                draft.tensors += made
+                return made
+        except lect.LectError:
+            pass
+        while block.last is not last:
+            block.last.erase()
+        draft.tensors, draft.state, draft.block.arguments = tensors, state, inputs
+
+
 def _table(**names_by_kinds):
     return [(name, kinds) for kinds, names in names_by_kinds.items() for name in names.split()]
 

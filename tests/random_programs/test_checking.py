@@ -1,5 +1,7 @@
 """The check itself: that it finds small faults, that it shrinks, and what the programs cover."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,15 @@ def test_the_programs_are_varied_and_few_elements_are_left_free():
     assert len({x.dtype for x in arrays}) == 13
     assert {0, 1, 33} <= {extent for x in arrays for extent in x.shape}
     assert any(np.isnan(x).any() for x in arrays)
+
+
+def test_most_runs_with_control_flow_have_bounds():
+    cases, bounded = [generate(seed, with_control_flow=True) for seed in range(4000, 4020)], 0
+    for case in cases:
+        with contextlib.suppress(lect.LectError):
+            bounded += bool(enclose(case.program, case.runs[0]))
+    assert bounded >= 15
+    assert {"nn.if", "nn.loop", "nn.nonzero"} <= {op.name for c in cases for op in c.program.walk()}
 
 
 def test_sizes_that_an_op_refuses_are_refused():

@@ -28,6 +28,11 @@ def test_sessions_agree_with_the_reference(seed):
     check(generate(seed, stateful=True))
 
 
+@seeds(4000, 4, 30)
+def test_control_flow(seed):
+    check(generate(seed, with_control_flow=True))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 @pytest.mark.parametrize("level", ["avx2", "sse2"])
 @seeds(1000, 4, 26)

@@ -130,10 +130,10 @@ class CpuBackend(Backend):
         runners: Mapping[Segment, Runner],
         data: Mapping[lect.Value, Any],
     ) -> SubplanRunner | None:
-        layouts = {s: r.layout for s, r in runners.items() if isinstance(r, SegmentRunner)}
-        if len(layouts) < len(runners):  # A subclass runs segments in its own way.
+        own = {s: runner for s, runner in runners.items() if isinstance(runner, SegmentRunner)}
+        if len(own) < len(runners):  # A subclass runs segments in its own way.
             return None
-        return BytecodeRunner(link(subplan, symbols, layouts, data), self.threads, runners)
+        return BytecodeRunner(link(subplan, symbols, own, data), self.threads, own)
 
 
 def _cold_kernels(segments: Sequence[Segment]) -> set[str]:

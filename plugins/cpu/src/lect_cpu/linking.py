@@ -15,9 +15,9 @@ import numpy as np
 
 from lect import ConstantLike, Dim, LectError, ShapedType, Size, Value, sizes
 from lect_cpu.assembler import Assembler, Bytecode, Output
-from lect_cpu.frame_layout import FrameLayout
 from lect_cpu.runtime import bytecode
 from lect_cpu.runtime.bytecode import Block, State
+from lect_cpu.segment import SegmentRunner
 from lect_kernel.targets import Body, Branch, Control, Loop, Segment, SizeDefinition, byte_count
 
 _MOST_RESERVED = 1 << 30  # For a loop's rows, ahead of time. Beyond it, they double as they grow.
@@ -26,10 +26,10 @@ _MOST_RESERVED = 1 << 30  # For a loop's rows, ahead of time. Beyond it, they do
 def link(
     subplan: Body,
     symbols: Collection[str],
-    layouts: Mapping[Segment, FrameLayout],
+    runners: Mapping[Segment, SegmentRunner],
     data: Mapping[Value, Any],
 ) -> Bytecode:
-    return _Linker(subplan, symbols, layouts, data).main(subplan)
+    return _Linker(subplan, symbols, runners, data).main(subplan)
 
 
 @dataclass
@@ -47,11 +47,11 @@ class _Linker(Assembler):
         self,
         subplan: Body,
         symbols: Collection[str],
-        layouts: Mapping[Segment, FrameLayout],
+        runners: Mapping[Segment, SegmentRunner],
         data: Mapping[Value, Any],
     ) -> None:
         super().__init__(len(subplan.inputs))
-        self._symbols, self._layouts, self._data = symbols, layouts, data
+        self._symbols, self._runners, self._data = symbols, runners, data
         self._zero = self.constant(0)
 
     def main(self, body: Body) -> Bytecode:
@@ -144,7 +144,7 @@ class _Linker(Assembler):
     # Nodes. Each gives its outputs' words.
 
     def _segment(self, node: Segment, scope: _Scope, dying: Collection[Value]) -> list[int]:
-        layout = self._layouts[node]
+        layout = self._runners[node].layout
         frame, start = self.words([0] * layout.length), self.position
         first_static = frame + 1 + len(node.inputs) + len(node.outputs)
         for word, value in enumerate(node.statics, first_static):
