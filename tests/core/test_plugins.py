@@ -222,3 +222,57 @@ def test_an_unknown_name_gets_a_hint(install, op, hint):
     install("one", dialect("audio"))
     with pytest.raises(LectError, match=hint):
         IrContext().op_kind(op)
+
+
+DECLARES = """
+import lect
+@lect.hookspec
+def lect_codec_readers(): ...
+@lect.hookimpl(specname="lect_codec_readers")
+def own(): return {"wav": "own", "raw": "own"}
+"""
+IMPLEMENTS = "import lect\n@lect.hookimpl\ndef {}(): return {}\n"
+
+
+@pytest.mark.parametrize("user", ["a", "z"])
+def test_a_plugin_declares_a_hook_and_others_replace_its_own_items(install, user):
+    install("codec", DECLARES)
+    install(user, IMPLEMENTS.format("lect_codec_readers", {"wav": "other", "ogg": "other"}))
+    plugins = IrContext(strict=True).plugins
+    assert plugins.mapping("lect_codec_readers") == {"wav": "other", "ogg": "other", "raw": "own"}
+    assert {plugin.name for plugin in plugins.results("lect_codec_readers")} == {"codec", user}
+
+
+@pytest.mark.parametrize("hook", ["lect_codec_readers", "lect_ncnn_converters"])
+def test_an_implementation_of_a_hook_that_nobody_declares_is_ignored(install, hook):
+    install("user", dialect("audio") + IMPLEMENTS.format(hook, "1 / 0"))
+    ctx = IrContext(strict=True)
+    assert "audio" in ctx.available_dialects
+    with pytest.raises(LectError, match=f"unknown hook '{hook}'"):
+        ctx.plugins.results(hook)
+
+
+@pytest.mark.parametrize(
+    ("cause", "source"),
+    [
+        ("did you mean 'lect_codec_readers'", IMPLEMENTS.format("lect_codec_reader", {})),
+        ("must give a mapping", IMPLEMENTS.format("lect_codec_readers", [1])),
+        ("not marked", "def lect_codec_readers(): ..."),
+    ],
+)
+def test_a_wrong_implementation_of_a_declared_hook_leaves_its_plugin_out(install, cause, source):
+    install("codec", DECLARES)
+    install("bad", source)
+    with pytest.warns(PluginWarning, match=f"'bad'.*{cause}"):
+        assert IrContext().plugins.mapping("lect_codec_readers")["wav"] == "own"
+
+
+def test_two_declarations_of_a_hook_or_two_items_of_one_key_are_an_error(install):
+    install("codec", DECLARES)
+    for name in "one", "two":
+        install(name, IMPLEMENTS.format("lect_codec_readers", {"ogg": name}))
+    with pytest.raises(LectError, match=r"'ogg'.*demo-one.*demo-two"):
+        IrContext().plugins.mapping("lect_codec_readers")
+    install("rival", DECLARES)
+    with pytest.raises(LectError, match=r"declared by both.*demo-codec.*demo-rival"):
+        IrContext()

@@ -20,7 +20,7 @@ from onnx.backend.test.runner import Runner
 
 import lect_onnx
 from lect_onnx import backend
-from lect_onnx.importing.registry import all_converters
+from lect_onnx.importing.registry import own_converters
 
 PAGE = Path(__file__).parents[2] / "docs" / "onnx-ops.md"
 
@@ -100,10 +100,11 @@ def page(refused):
         "| Op | Imported by | Cases that pass |",
         "|---|---|---|",
     ]
-    for op in sorted({*by_op, *all_converters()}):
+    converted = {op for domain, op, _ in own_converters() if not domain}
+    for op in sorted({*by_op, *converted}):
         names = by_op.get(op, [])
         passed = [name for name in names if name not in refused and name not in random]
-        means = "a converter" if op in all_converters() else "its function" if passed else "nothing"
+        means = "a converter" if op in converted else "its function" if passed else "nothing"
         lines.append(
             f"| {op} | {means} | {f'{len(passed)} of {len(names)}' if names else 'no cases'} |"
         )

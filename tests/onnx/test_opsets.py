@@ -9,7 +9,7 @@ import pytest
 
 import lect
 import lect_onnx
-from lect_onnx.importing.registry import OLDEST_OPSET, all_converters, find_converter
+from lect_onnx.importing.registry import OLDEST_OPSET, Converters, own_converters
 
 from .text_models import check, floats, oracle, parse
 
@@ -23,12 +23,12 @@ TYPE_NAMES = {
 
 
 def test_converters_take_all_that_each_version_of_their_op_has():
-    missing = set()
-    for op in all_converters():
+    missing, converters = set(), Converters(lect.IrContext.instance())
+    for op in {op for _, op, _ in own_converters()}:
         for opset in range(OLDEST_OPSET, onnx.defs.onnx_opset_version() + 1):
             if not onnx.defs.has(op, opset):
                 continue
-            schema, found = onnx.defs.get_schema(op, opset), find_converter(op, opset)
+            schema, found = onnx.defs.get_schema(op, opset), converters.find("", op, opset)
             if found is None:
                 missing.add(f"{op}-{schema.since_version}")
                 continue

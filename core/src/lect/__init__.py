@@ -7,6 +7,7 @@ from lect import assembly, moved  # noqa: F401
 from lect.errors import LectError as LectError
 from lect.execution.target import Target as Target
 from lect.hooks import hookimpl as hookimpl
+from lect.hooks import hookspec as hookspec
 from lect.lazy import lazy_exports as lazy_exports
 
 if TYPE_CHECKING:

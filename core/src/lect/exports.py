@@ -22,7 +22,7 @@ from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.execution.target import CompileOptions, Target
 from lect.formats import Format, load, save
 from lect.foundation import Foundation
-from lect.hooks import hookimpl
+from lect.hooks import hookimpl, hookspec
 from lect.ir import context
 from lect.ir.builder import Builder
 from lect.ir.function_interfaces import FunctionLike, IndirectCallLike
@@ -153,6 +153,7 @@ __all__ = [
     "files",
     "get_type_name",
     "hookimpl",
+    "hookspec",
     "jit",
     "lazy_exports",
     "load",

@@ -1,8 +1,8 @@
-"""Every hook that a plugin can implement, with `@lect.hookimpl`.
+"""Core's hooks, which a plugin implements with `@lect.hookimpl`.
 
 A plugin is a module named under the entry-point group `lect`. It may set `LECT_API` to the version
 of these hooks that it was written for, and `LECT_REQUIRES` to the names of plugins that it needs.
-A plugin P lists hooks of its own in `LECT_HOOKS`. They are named `lect_P_...`, and give mappings.
+It declares hooks of its own with `@lect.hookspec`.
 """
 
 from __future__ import annotations

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
-import pluggy
-
-from lect import hooks, services
+from lect import hook_binding, hooks, services
 from lect.errors import LectError, suggestion
 
 # The hooks whose items go by a name: what such an item is called, and its name.
@@ -75,13 +73,17 @@ class PluginSet:
         found = sorted(metadata.entry_points(group="lect"), key=lambda e: (e.name, e.value))
         self._installed = [entry for entry in found if entry.name not in self._disabled]
         self._plugins: dict[str | int, Plugin] = {}  # By import path, or by a module's identity.
-        for wanted in [given] if isinstance(given, str) else given:
-            plugin = self._by_name(wanted) if isinstance(wanted, str) else self._by_module(wanted)
-            if plugin.error:
-                raise _failure(plugin) from plugin.error
+        self._declarers: dict[str, Plugin] = {}  # By the name of a hook that is not core's.
+        asked_for = [
+            self._by_name(wanted) if isinstance(wanted, str) else self._by_module(wanted)
+            for wanted in ([given] if isinstance(given, str) else given)
+        ]
         for entry in self._installed if autoload else ():
             self._by_entry(entry)
-        self._check_declared_hooks()
+        self._bind_hooks()
+        for plugin in asked_for:
+            if plugin.error:
+                raise _failure(plugin) from plugin.error
         self._report(list(self))
 
     def __iter__(self) -> Iterator[Plugin]:
@@ -89,12 +91,44 @@ class PluginSet:
 
     def results(self, hook: str, **arguments: Any) -> dict[Plugin, Any]:
         """What each plugin gives for a hook. One whose hook fails is left out from then on."""
+        return self._call(hook, arguments, lambda result: _checked(hook, result))
+
+    def mapping(
+        self, hook: str, read: Callable[[Any, Any], tuple[Any, Any]] = lambda *item: item
+    ) -> ChainMap[Any, Any]:
+        """The mappings that plugins give for a hook: the others' first, then its declarer's own.
+
+        `read(key, value)` gives an item in its normal form, or raises to leave its plugin out.
+        """
+
+        def items(result: Any) -> dict[Any, Any]:
+            if not isinstance(result, Mapping):
+                raise LectError(f"{hook} must give a mapping, not {result!r:.60}")
+            return dict(read(*item) for item in result.items())
+
+        results = self._call(hook, {}, items)
+        own = results.pop(self._declarers[hook], {}) if hook in self._declarers else {}
+        providers: dict[Any, Plugin] = {}
+        for plugin, result in results.items():
+            for key in result:
+                if providers.setdefault(key, plugin) is not plugin:
+                    raise LectError(
+                        f"{hook} has {key!r} from both the plugins {providers[key]} and {plugin}; "
+                        "LECT_DISABLE_PLUGINS can leave one out"
+                    )
+        return ChainMap({key: results[plugin][key] for key, plugin in providers.items()}, own)
+
+    def _call(
+        self, hook: str, arguments: Mapping[str, Any], read: Callable[[Any], Any]
+    ) -> dict[Plugin, Any]:
+        if hook not in self._declarers and hook not in hook_binding.CORE_HOOKS:
+            raise self.unknown("hook", hook, [*hook_binding.CORE_HOOKS, *self._declarers])
         results = {}
         for plugin in self:
             if hook in plugin.hooks and not plugin.error:
                 try:
                     for result in plugin.hooks[hook](**arguments):
-                        results[plugin] = _checked(hook, result)
+                        results[plugin] = read(result)
                 except Exception as error:
                     self._report(self._leave_out(plugin, error))
         return {plugin: result for plugin, result in results.items() if not plugin.error}
@@ -112,8 +146,7 @@ class PluginSet:
                 if hasattr(table.get(name), "__lect_default__"):
                     del table[name], providers[name]
                 if table.setdefault(name, item) != item:
-                    what = hook.removeprefix("lect_").removesuffix("s").replace("_", " ")
-                    what = _NAMED[hook][0] if hook in _NAMED else what
+                    what = _NAMED[hook][0] if hook in _NAMED else "array function"
                     raise LectError(
                         f"the {what} {name!r} is given by both {providers[name]} and the plugin "
                         f"{plugin}; LECT_DISABLE_PLUGINS can leave one out"
@@ -131,6 +164,7 @@ class PluginSet:
             for target in ["reference", *sorted({*targets, *families})]
             if self.results("lect_kernels", target=target).get(plugin)
         ]
+        gives["hooks"] = sorted(plugin.hooks.keys() & self._declarers.keys())
         return {kind: names for kind, names in gives.items() if names}
 
     def _names(self, hook: str, plugins: Iterable[Plugin]) -> list[str]:
@@ -194,7 +228,7 @@ class PluginSet:
         try:
             if plugin.entry_point:
                 plugin.module = _import(plugin.entry_point)
-            plugin.hooks = _hooks_of(plugin.module)
+            _check_api(plugin.module)
             names = getattr(plugin.module, "LECT_REQUIRES", ())
             for name in [names] if isinstance(names, str) else names:
                 plugin.requires.append(required := self._by_name(name))
@@ -204,14 +238,23 @@ class PluginSet:
             self._leave_out(plugin, error)
         return plugin
 
-    def _check_declared_hooks(self) -> None:
-        """A hook `lect_P_...` is that of the plugin P, and is ignored where P is not loaded."""
-        for owner in self:
-            declared, prefix = getattr(owner.module, "LECT_HOOKS", ()), f"lect_{owner.name}_"
-            for plugin in self if declared else ():
-                for name in plugin.hooks:
-                    if name.startswith(prefix) and name not in declared and not plugin.error:
-                        self._leave_out(plugin, _no_hook(name, declared))
+    def _bind_hooks(self) -> None:
+        """Comes after all loading, since a plugin may implement a hook of any other."""
+        specs: dict[str, Any] = {}
+        for plugin in self:
+            declared = {} if plugin.error else hook_binding.declared_hooks(plugin.module)
+            for name, spec in declared.items():
+                # A module that only imports another plugin's declaration does not repeat it.
+                if specs.setdefault(name, spec) is not spec or name in hook_binding.CORE_HOOKS:
+                    first = self._declarers.get(name, "lect itself")
+                    raise LectError(f"the hook {name!r} is declared by both {first} and {plugin}")
+                self._declarers.setdefault(name, plugin)
+        for plugin in self:
+            if not plugin.error:
+                try:
+                    plugin.hooks = hook_binding.implemented_hooks(plugin.module, specs)
+                except Exception as error:
+                    self._leave_out(plugin, error)
 
     def _leave_out(self, plugin: Plugin, error: BaseException) -> list[Plugin]:
         """Marks a plugin and those that require it as failed, and gives them all."""
@@ -237,42 +280,19 @@ def _import(entry: metadata.EntryPoint) -> Any:
     return module
 
 
-def _hooks_of(module: Any) -> dict[str, Any]:
-    """The hooks that a module implements, once it is known to suit this version of lect."""
+def _check_api(module: Any) -> None:
     api = getattr(module, "LECT_API", hooks.API_VERSION)
     if type(api) is not int or api > hooks.API_VERSION:
         raise LectError(
             f"it was written for plugin API {api!r}, and this lect has {hooks.API_VERSION}; "
             "upgrade lect"
         )
-    # A manager for each plugin, so that whatever goes wrong is known to be that plugin's.
-    manager = pluggy.PluginManager("lect")
-    manager.add_hookspecs(hooks)
-    known = set(vars(manager.hook))
-    manager.register(module)
-    callers = {n: caller for n, caller in vars(manager.hook).items() if caller.get_hookimpls()}
-    for name, caller in callers.items():
-        is_of_a_plugin = re.fullmatch(r"lect_(?!array_)[^_]+_.+", name)
-        if not (name in known or is_of_a_plugin or caller.get_hookimpls()[0].optionalhook):
-            raise _no_hook(name, known)
-    for name in sorted(known - callers.keys()):
-        if hasattr(module, name):
-            raise LectError(f"its {name} is not marked with @lect.hookimpl")
-    return callers
-
-
-def _no_hook(name: str, known: Iterable[str]) -> LectError:
-    return LectError(f"there is no hook {name!r}{suggestion(name, known)}")
 
 
 def _checked(hook: str, result: Any) -> Any:
     """A hook's result, read to its end; named items as pairs of a name and an item."""
-    if hook == "lect_foundation":
-        return result
     if hook not in _GIVES_CLASSES:
-        if not isinstance(result, Mapping):
-            raise LectError(f"{hook} must give a mapping, not {result!r:.60}")
-        return list(result.items())
+        return list(result.items()) if hook == "lect_array_functions" else result
     base, are_classes = services.hook_item_class(hook), _GIVES_CLASSES[hook]
     wanted = f"{'subclasses' if are_classes else 'instances'} of lect.{base.__name__}"
     if not isinstance(result, Iterable):

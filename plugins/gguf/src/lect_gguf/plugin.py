@@ -10,7 +10,6 @@ import lect
 LECT_API = 1
 LECT_CACHEABLE = True
 LECT_REQUIRES = ["nn_ops"]
-LECT_HOOKS = ["lect_gguf_architectures"]
 
 
 def _read(
@@ -49,9 +48,13 @@ def lect_formats() -> list[lect.Format]:
     return [lect.Format(".gguf", _read)]
 
 
-@lect.hookimpl
-def lect_gguf_architectures() -> dict[str, Any]:
+@lect.hookspec
+def lect_gguf_architectures() -> dict[str, Any]:  # type: ignore[empty-body]
     """Functions from a `Model` and new tokens to logits, by `general.architecture`."""
+
+
+@lect.hookimpl(specname="lect_gguf_architectures")
+def _own_architectures() -> dict[str, Any]:
     from lect_gguf.models.architectures import llama, qwen2, qwen3
 
     return {"llama": llama, "qwen2": qwen2, "qwen3": qwen3}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,3 +41,15 @@ def _write(program: lect.Program, path: Path) -> None:
 @lect.hookimpl
 def lect_formats() -> list[lect.Format]:
     return [lect.Format(".onnx", _read, _write, recognizes=_recognizes, read_bytes=_convert)]
+
+
+@lect.hookspec
+def lect_onnx_converters() -> Mapping[Any, Callable[..., Any]]:  # type: ignore[empty-body]
+    """Functions that build ops for a node, by `(domain, op)` or `(domain, op, first opset)`."""
+
+
+@lect.hookimpl(specname="lect_onnx_converters")
+def _own_converters() -> Mapping[Any, Callable[..., Any]]:
+    from lect_onnx.importing.registry import own_converters
+
+    return own_converters()

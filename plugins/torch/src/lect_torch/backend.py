@@ -65,7 +65,7 @@ def compile_graph(
         inputs,
         fw_compiler=for_training,
         inference_compiler=for_inference,
-        decompositions=_decompositions(),
+        decompositions=_decompositions(lect.IrContext.instance()),
     )
 
 
@@ -108,9 +108,9 @@ def _quantization(format: Any) -> list[lect.Pass]:
     return [quantize]
 
 
-@functools.cache
-def _decompositions() -> dict[Any, Callable[..., Any]]:
-    """torch's decompositions, for the ops that have no converter."""
+@functools.lru_cache(maxsize=1)
+def _decompositions(ctx: lect.IrContext) -> dict[Any, Callable[..., Any]]:
+    """torch's decompositions, for the ops that have no converter in the context."""
     further = [aten.clamp_min, aten.clamp_max, aten.linalg_vector_norm]
     table = {**_core_aten_decompositions_post_autograd(), **get_decompositions(further)}
     return {op: rule for op, rule in table.items() if converter_for(op) is None}

@@ -14,7 +14,7 @@ import torch
 
 import lect
 from lect import LectError, OpDefinition, sizes
-from lect_torch.converters import ResultType, converts
+from lect_torch.converters import CUSTOM_OPS, ResultType
 from lect_torch.tensors import numpy_dtype, to_array, to_tensor, torch_dtype
 
 _SCHEMA_TYPES = {
@@ -70,7 +70,7 @@ class _CustomOp:
         )
         declared.register_fake(self._infer)
         overload = getattr(torch.ops.lect, name).default
-        converts(overload)(self._convert)
+        CUSTOM_OPS[overload] = self._convert
         count, is_starred = len(self._signature.operands), self._is_starred
         is_many = self._signature.many_results
 

@@ -15,7 +15,7 @@ def load_model(
     path: Path, cache: lect.ElementType, may_narrow: bool, all_logits: bool
 ) -> lect.Program:
     plugins = cache.ir_context.plugins
-    architectures = plugins.table("lect_gguf_architectures")
+    architectures = plugins.mapping("lect_gguf_architectures")
     try:
         metadata, tensors = read_container(path)
         name = metadata.get("general.architecture")

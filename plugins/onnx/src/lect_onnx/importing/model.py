@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import onnx
@@ -24,6 +26,21 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 STATE_KEY = "lect.state"
 """The entry of a model's metadata that holds `program.state`, as JSON."""
+
+
+def from_model(
+    model: onnx.ModelProto,
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    ctx: lect.IrContext | None = None,
+    shapes: Shapes | None = None,
+) -> lect.Program:
+    """The program for a model in memory. `folder` is where its external data lies, if any.
+
+    `shapes` pins the inputs' sizes, as for `lect.load`.
+    """
+    data = ExternalData(None if folder is None else Path(folder))
+    return import_model(model, data, ctx or lect.IrContext.instance(), shapes)
 
 
 def import_model(

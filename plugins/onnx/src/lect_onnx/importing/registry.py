@@ -1,4 +1,4 @@
-"""Converters, by op type and opset.
+"""Converters, by domain, op type and opset.
 
 A converter is a function that builds `nn` ops, and its signature says what it takes of the node:
 
@@ -24,7 +24,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from lect_onnx.files.tensors import element_type
 from lect_onnx.importing.value import OnnxValue
 
 F = TypeVar("F", bound=Callable[..., Any])
+Key: TypeAlias = tuple[str, str, int]
 
 OLDEST_OPSET = 7
 
@@ -60,6 +61,10 @@ class NodeInfo:
 class Converter:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+
+    @functools.cached_property
+    def is_own(self) -> bool:
+        return self.function in _OWN.values()
 
     @functools.cached_property
     def _parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -113,30 +118,48 @@ def _as_annotated(parameter: inspect.Parameter, operand: OnnxValue | None) -> An
     return None
 
 
-_CONVERTERS: dict[str, dict[int, Converter]] = {}
+class Converters:
+    """What a context's plugins give for `lect_onnx_converters`."""
+
+    def __init__(self, ctx: lect.IrContext) -> None:
+        # Each op's converters in the order to try them: other plugins' first, the newest first.
+        self._versions: dict[tuple[str, str], list[tuple[int, Converter]]] = {}
+        for layer in ctx.plugins.mapping("lect_onnx_converters", _read_entry).maps:
+            for key in sorted(layer, reverse=True):
+                self._versions.setdefault(key[:2], []).append((key[2], layer[key]))
+
+    def find(self, domain: str, op_type: str, opset: int) -> Converter | None:
+        versions = self._versions.get((domain, op_type), ())
+        return next((found for since, found in versions if since <= max(opset, 1)), None)
 
 
-def converter(*op_types: str, since: int = 1) -> Callable[[F], F]:
-    """Declares the converter of standard ops, from an opset on until that of a later converter."""
+def _read_entry(key: Any, function: Any) -> tuple[Key, Converter]:
+    match (*key, 1) if isinstance(key, tuple) and len(key) == 2 else key:
+        case (str() as domain, str() as op_type, int() as since) if callable(function):
+            return ("" if domain == "ai.onnx" else domain, op_type, since), Converter(function)
+    raise LectError(
+        "lect_onnx_converters must map (domain, op) or (domain, op, first opset) to a function, "
+        f"not {key!r:.60} to {function!r:.60}"
+    )
+
+
+_OWN: dict[Key, Callable[..., Any]] = {}
+
+
+def converter(*op_types: str, since: int = 1, domain: str = "") -> Callable[[F], F]:
+    """Declares one of this plugin's converters, from an opset on until that of a later one."""
 
     def declare(function: F) -> F:
         for op_type in op_types:
-            versions = _CONVERTERS.setdefault(op_type, {})
-            assert since not in versions, f"{op_type} has two converters"
-            versions[since] = Converter(function)
+            assert (domain, op_type, since) not in _OWN, f"{op_type} has two converters"
+            _OWN[domain, op_type, since] = function
         return function
 
     return declare
 
 
 @functools.cache
-def all_converters() -> Mapping[str, Mapping[int, Converter]]:
+def own_converters() -> Mapping[Key, Callable[..., Any]]:
     for module in pkgutil.iter_modules(converters.__path__):
         importlib.import_module(f"{converters.__name__}.{module.name}")
-    return _CONVERTERS
-
-
-def find_converter(op_type: str, opset: int) -> Converter | None:
-    versions = all_converters().get(op_type, {})
-    since = max((since for since in versions if since <= opset), default=None)
-    return None if since is None else versions[since]
+    return _OWN

@@ -14,7 +14,7 @@ from lect import LectError
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import type_code
 from lect_onnx.importing.ordering import node_name, subgraphs
-from lect_onnx.importing.registry import OLDEST_OPSET, Converter, find_converter
+from lect_onnx.importing.registry import OLDEST_OPSET, Converter, Converters
 from lect_onnx.importing.value import OnnxValue
 
 Opsets: TypeAlias = Mapping[str, int]
@@ -39,21 +39,24 @@ def domain_of(message: onnx.NodeProto | onnx.FunctionProto | onnx.OperatorSetIdP
 class OpResolver:
     def __init__(self, model: onnx.ModelProto, ctx: lect.IrContext) -> None:
         self._ctx = ctx
+        self._converters = Converters(ctx)
         self._functions: dict[tuple[str, ...], onnx.FunctionProto] = {
             (domain_of(f), f.name, f.overload): f for f in model.functions
         }
 
     def meaning(self, node: onnx.NodeProto, opsets: Opsets) -> Meaning | None:
         domain, op_type = domain_of(node), node.op_type
+        opset = opsets.get(domain, 0)
+        found = self._converters.find(domain, op_type, opset)
+        if found and not found.is_own:
+            return found
         if function := self._functions.get((domain, op_type, node.overload)):
             return function
-        opset = opsets.get(domain, 0)
-        if not domain:
-            if opset < OLDEST_OPSET and not _is_unchanged(op_type, opset):
-                return None
-            if found := find_converter(op_type, opset):
-                return found
-        elif dialect := self._ctx.available_dialects.get(domain):
+        if not domain and opset < OLDEST_OPSET and not _is_unchanged(op_type, opset):
+            return None
+        if found:
+            return found
+        if dialect := self._ctx.available_dialects.get(domain):
             return dialect.ops.get(op_type)
         schema = _schema(op_type, opset, domain)
         return schema if schema and _body_versions(schema) else None

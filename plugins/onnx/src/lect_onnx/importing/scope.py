@@ -113,7 +113,10 @@ class Scope:
         given = {name: scope._value_of(proto) for name, (proto, scope) in attributes.items()}
         if isinstance(meaning, Converter):
             described = NodeInfo(node.op_type, opset, node.output)
-            return fold(described, inputs, given) or meaning(described, inputs, given)
+            is_standard = meaning.is_own and not domain_of(node)
+            return (is_standard and fold(described, inputs, given)) or meaning(
+                described, inputs, given
+            )
         keywords = {k: v.constant if isinstance(v, OnnxValue) else v for k, v in given.items()}
         return meaning(*[operand and operand.tensor for operand in inputs], **keywords)
 

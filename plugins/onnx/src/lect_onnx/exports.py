@@ -1,0 +1,8 @@
+"""The public names of `lect_onnx`, which are imported, with onnx, when one is first used."""
+
+from lect_onnx.errors import UnsupportedError
+from lect_onnx.importing.model import from_model
+from lect_onnx.importing.registry import NodeInfo
+from lect_onnx.importing.value import OnnxValue
+
+__all__ = ["NodeInfo", "OnnxValue", "UnsupportedError", "from_model"]
