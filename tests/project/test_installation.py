@@ -101,7 +101,7 @@ def test_an_outside_plugin(installed):
     plugin = shutil.copytree(ROOT / "examples/lect-audio", installed.folder / "lect-audio")
     installed.install("--no-build-isolation", plugin)
     assert "audio.snake" in installed.run("lect", "ops")
-    assert "8 passed" in installed.run("pytest", plugin)
+    assert "10 passed" in installed.run("pytest", plugin)
 
 
 def test_an_outside_weight_format(installed):

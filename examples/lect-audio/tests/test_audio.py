@@ -2,7 +2,7 @@ import numpy as np
 
 import lect
 from lect.testing import check_op, random_tensor, run_and_check
-from lect_audio import Pcm, exported_atan2, frame_energy, snake
+from lect_audio import Pcm, biquad, exported_atan2, frame_energy, snake, stream_filter
 
 X = random_tensor((4, 32), low=-3, high=3)
 ALPHA = random_tensor(32, low=0.5, high=2)
@@ -14,6 +14,14 @@ def spelled_out(x, alpha):
 
 def energy(x, width):
     return np.square(x[: len(x) // width * width]).reshape(-1, width).sum(axis=1)
+
+
+def filtered(x, b, a):
+    """The difference equation itself, in float64."""
+    x, y = np.pad(x.astype(np.float64), [(2, 0), (0, 0)]), np.zeros((len(x) + 2, x.shape[1]))
+    for t in range(2, len(x)):
+        y[t] = (b[::-1] @ x[t - 2 : t + 1] - a[:0:-1] @ y[t - 2 : t]) / a[0]
+    return y[2:]
 
 
 def test_pcm():
@@ -28,6 +36,22 @@ def test_snake():
 
 def test_frame_energy():
     check_op(frame_energy, X.ravel(), width=8, reference=energy)
+
+
+def test_biquad():
+    check_op(biquad, X, X[:2], b=[0.2, 0.4, 0.2], a=[1.0, -0.4, 0.2])
+
+
+def test_a_stream_in_blocks_is_filtered_as_a_whole():
+    b, a, x = [0.4, 0.8, 0.4], [2.0, -0.8, 0.4], random_tensor((300, 2))
+    executable = stream_filter(b, a, channels=2)
+    assert len(executable.steps) == 1
+    session = executable.session()
+    blocks = [session.run({"x": block})["y"] for block in np.split(x, [128, 129, 129, 200])]
+    expected = filtered(x, np.array(b), np.array(a))
+    np.testing.assert_allclose(np.concatenate(blocks), expected, atol=1e-6)
+    session.reset()
+    np.testing.assert_array_equal(session.run({"x": x[:128]})["y"], blocks[0])
 
 
 def test_find_snake():

@@ -1,5 +1,6 @@
 """An audio dialect for lect."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,43 @@ def frame_energy(x: Tensor, *, width: int) -> Tensor:
     """Energy of each frame, as a formula for one element."""
     frames = x.shape[0] // width
     return kernel.compute((frames,), lambda i: kernel.sum(width, lambda k: x[i * width + k] ** 2))
+
+
+@Audio.op
+def biquad(
+    x: Tensor, delays: Tensor, *, b: Sequence[float], a: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """Filters [samples, channels] by the transfer function b / a, in transposed direct form II.
+
+    `delays`, of [2, channels], is what earlier samples left. It also gives those for later ones.
+    """
+    if len(b) != 3 or len(a) != 3 or a[0] == 0:
+        raise lect.LectError("b and a must have three coefficients each, and a[0] must not be 0")
+    b0, b1, b2, _, a1, a2 = (value / a[0] for value in (*b, *a))
+
+    def step(carried: Any, t: kernel.Scalar, c: kernel.Scalar) -> Any:
+        _, near, far = carried
+        y = b0 * x[t, c] + near
+        return y, b1 * x[t, c] + far - a1 * y, b2 * x[t, c] - a2 * y
+
+    y, near, far = kernel.scan(x.shape, step, initial=(0, delays[0], delays[1]), dtype=x.dtype)
+
+    def left(k: kernel.Scalar, c: kernel.Scalar) -> Any:
+        last = kernel.scalar(x.shape[0] - 1)
+        return np.where(last < 0, delays[k, c], np.where(k == 0, near[last, c], far[last, c]))
+
+    return y, kernel.compute((2, x.shape[1]), left)
+
+
+def stream_filter(b: Sequence[float], a: Sequence[float], channels: int) -> lect.Executable:
+    """A biquad for blocks "x" of any length. Each of its sessions filters one stream."""
+
+    def block(x: Tensor, delays: Tensor) -> dict[str, Tensor]:
+        return dict(zip(("y", "next_delays"), biquad(x, delays, b=b, a=a), strict=True))
+
+    tensor_type = lect.IrContext.instance().foundation.tensor_type
+    types = [tensor_type([length, channels], np.float32) for length in ("samples", 2)]
+    return lect.compile(lect.trace(block, *types), state={"delays": "next_delays"})
 
 
 @Audio.rewrite(lambda x, a: x + np.sin(a * x) ** 2 / a)
