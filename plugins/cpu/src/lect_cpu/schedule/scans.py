@@ -8,7 +8,7 @@ h[t]                        scalars, in registers
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,9 +26,8 @@ _BAND_ELEMENTS = 256  # Of state, in a task whose vectors span rows.
 _MOST_JOINED = 8  # Such tasks run as one where a thread has them all, which streams twice as fast.
 _ROWS_TOGETHER = 16  # Rows that have vectors of their own share a cache line of each operand.
 _SCALAR_ROWS = 4  # As many chains of dependent instructions as fill a core.
-_SMALLEST_TILE = 4
-_STEPS_AHEAD = 2  # Rows often lie a power of two apart, so more would evict each other.
-_LINE_BYTES = 64
+_FEWEST_LANES = 4
+_STREAMING_BYTES = 32  # A wider vector straddles cache lines in most of the arrays of NumPy.
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class _Band:
     outer: Sequence[Size]
     start: Size
     count: Size
-    prefetches: bool = False
+    slots: int
 
 
 class ScanTask(kt.ScanLoops):
@@ -53,14 +52,23 @@ class ScanTask(kt.ScanLoops):
         self._row = max(1, *[kx.typical(sizes.product(s.shape_within_row)) for s in self.each_step])
         widest = max(r.type.element_type.carrier.dtype.itemsize for s in stages for r in s.results)
         self._tiled: list[kt.Transfer] = []
-        if self._row == 1 and kx.typical(self._length) >= _SMALLEST_TILE:
+        if self._row == 1 and kx.typical(self._length) >= _FEWEST_LANES:
             self._tiled = [t for t in self.transfers if self._runs_along_steps(t)]
-        most = machine.vector_bytes // 4 if self._tiled else 2 * machine.vector_bytes // widest
+        self._work = sum(kx.typical(cost_of(stage.block)) for stage in self.each_step)
+        vector_bytes = _STREAMING_BYTES if self._is_streaming() else 2 * machine.vector_bytes
+        most = machine.vector_bytes // 4 if self._tiled else vector_bytes // widest
         self._lanes = lanes_for(self._length, min(64, most))
         if not self._prefers_lanes_across_rows():
             self._lanes, self._tiled = 1, []
         self.gain = max(1, min(machine.vector_bytes // 8, max(self._lanes, self._row) // 2))
         """Roughly how many times as fast as scalars it is."""
+
+    def _is_streaming(self) -> bool:
+        """Whether long rows come from beyond the core's caches, for hardly any arithmetic."""
+        moved = sum(transfer.memory.element.dtype.itemsize for transfer in self.transfers)
+        footprint = kx.typical(self.steps * sizes.product(self.nest.extents)) * moved
+        is_long = kx.typical(self._length) >= _BAND_ELEMENTS
+        return is_long and footprint > self._machine.l2_bytes and self._work <= moved
 
     def _runs_along_steps(self, transfer: kt.Transfer) -> bool:
         stride, rest = sizes.split(transfer.offset, kt.STEP) or (0, 0)
@@ -74,8 +82,7 @@ class ScanTask(kt.ScanLoops):
         """Compares rough cycles an element."""
         if not self.nest.loops or self.nest.loops[-1] in self.ragged:
             return False
-        work = sum(kx.typical(cost_of(stage.block)) for stage in self.each_step)
-        filled = max(1, min(self._lanes, kx.typical(self._length)))
+        work, filled = self._work, max(1, min(self._lanes, kx.typical(self._length)))
         gathers = sum(self._is_scattered(t) for t in self.transfers if t not in self._tiled)
         across = (work + 4 * len(self._tiled)) / filled + 4 * gathers
         return across < work / min(self._row, self._machine.vector_bytes // 4)
@@ -84,8 +91,10 @@ class ScanTask(kt.ScanLoops):
         """How many rows a task has."""
         if self._tiled:
             return self._lanes
+        if self._is_scalar:
+            return max(n for n in range(1, _SCALAR_ROWS + 1) if self._length % n == 0)
         if self._lanes == 1:
-            most = _SCALAR_ROWS if self._row == 1 else _ROWS_TOGETHER
+            most = _ROWS_TOGETHER
         else:
             most = max(1, _BAND_ELEMENTS // self._row // self._lanes) * self._lanes
         if not isinstance(self._length, int):
@@ -93,43 +102,59 @@ class ScanTask(kt.ScanLoops):
         even = ceil_div(self._length, max(1, ceil_div(self._length, most)))
         return max(1, ceil_div(even, self._lanes)) * self._lanes
 
+    @property
+    def _is_scalar(self) -> bool:
+        return self._lanes == self._row == 1
+
     def emit(self) -> Size:
         """Emits one task, and gives the number of them."""
         width = self._width()
         grid = [*self._outer, ceil_div(self._length, width)]
         if (tasks := sizes.product(grid)) == 0:
             return 0
+        # A free number of rows, such as a batch, often turns out to be 1.
+        is_free = self._lanes > 1 and not isinstance(self._length, int)
+        is_narrow = kernel.scalar(is_free and kernel.scalar(self._length) < _FEWEST_LANES)
         for band in self._band(sizes.symbol(indices.TASK, tasks), grid, width):
-            for _ in self.if_any_step():
-                self._run(self.first, band)
-            if self._tiled:
-                self._emit_steps_by_tiles(band)
-            else:
-                for position in map(kx.as_size, kx.loop(self.steps)):
-                    self._run(self.each_step, band, self.in_order(position, self.steps))
-            self._run(self.last, band)
+            for _ in kx.when(~is_narrow):
+                self._emit_band(band)
+            for _ in kx.when(is_narrow):
+                self._lanes, self._tiled = 1, []
+                for row in map(kx.as_size, kx.loop(band.count)):
+                    self._emit_band(_Band(band.outer, band.start + row, count=1, slots=1))
         return tasks
 
     def _band(self, task: Size, grid: Sequence[Size], width: int) -> Iterator[_Band]:
-        """Around what a task does, with room for its state. It does nothing if it was joined."""
+        """Around what a task does, which is nothing if an earlier one has joined it."""
         *outer, part = kernel.unflatten(task, grid)
         start, left = part * width, self._length - part * width
         if self._lanes == 1 or self._tiled or grid[-1] == 1:
-            self.allocate(width, is_slot_last=self._lanes > 1)
             count = width if self._length % width == 0 else sizes.minimum(width, left)
-            yield _Band(outer, start, count)
+            yield _Band(outer, start, count, width)
             return
-        self.allocate(_MOST_JOINED * width, is_slot_last=True)
         first, end = map(sizes.symbol, indices.TASK_RANGE)
-        for _ in kx.when(
-            (kernel.scalar(task) == first) | (kernel.scalar(part % _MOST_JOINED) == 0)
-        ):
-            joined = sizes.minimum(_MOST_JOINED - part % _MOST_JOINED, end - task)
-            yield _Band(outer, start, sizes.minimum(joined * width, left), prefetches=True)
+        position = part % _MOST_JOINED
+        for _ in kx.when((kernel.scalar(task) == first) | (kernel.scalar(position) == 0)):
+            count = sizes.minimum(sizes.minimum(_MOST_JOINED - position, end - task) * width, left)
+            yield _Band(outer, start, count, _MOST_JOINED * width)
+
+    def _emit_band(self, band: _Band) -> None:
+        self.allocate(band.slots, is_slot_last=self._lanes > 1)
+        for _ in self.if_any_step():
+            self._run(self.first, band)
+        if self._tiled:
+            self._emit_steps_by_tiles(band)
+        else:
+            for position in map(kx.as_size, kx.loop(self.steps)):
+                self._run(self.each_step, band, self.in_order(position, self.steps))
+        self._run(self.last, band)
 
     def _emit_steps_by_tiles(self, band: _Band) -> None:
         side = self._lanes
-        tiles = {t.site: Tile(t.memory, side, partial(self._offset, t, band)) for t in self._tiled}
+        tiles = {
+            t.site: Tile(t.memory, side, partial(self._offset, t, band), self.is_reverse)
+            for t in self._tiled
+        }
         reads = {site: tile for site, tile in tiles.items() if isinstance(site, Operation)}
         writes = {site: tile for site, tile in tiles.items() if isinstance(site, Value)}
         blocks = ceil_div(self.steps, side)
@@ -155,10 +180,7 @@ class ScanTask(kt.ScanLoops):
         results: Mapping[Value, Any] | None = None,
     ) -> None:
         """Takes each row of the band through some stages."""
-        is_whole = self._length % self._lanes == 0
-        for slot, mask in along(band.count, self._lanes, is_whole) if stages else ():
-            if band.prefetches and stages is self.each_step and mask is None:
-                self._prefetch(band, slot, step + (-1 if self.is_reverse else 1) * _STEPS_AHEAD)
+        for slot, mask in self._slots(band) if stages else ():
             for stage in stages:
                 memories, row = self.bind(stage, step, self._at(band, slot), slot, results)
                 loops = VectorLoops(stage, memories, self._machine)
@@ -168,14 +190,10 @@ class ScanTask(kt.ScanLoops):
                 else:
                     loops.emit_rows(row, mask)
 
-    def _prefetch(self, band: _Band, slots: Size, step: Size) -> None:
-        """The processor does not foresee the jump from a band's end to its start a step later."""
-        first = sizes.substitute(slots, {indices.lane_index(self._lanes): 0})
-        for transfer in self.transfers:
-            memory, used = transfer.memory.flattened(), sizes.indices(transfer.offset)
-            if used - {*self.nest.indices} == {kt.STEP} and self.nest.stride(transfer.offset) == 1:
-                for lane in range(0, self._lanes, _LINE_BYTES // memory.element.dtype.itemsize):
-                    memory.prefetch([self._offset(transfer, band, first + lane, step)], 1)
+    def _slots(self, band: _Band) -> Iterable[tuple[Size, kernel.Scalar | None]]:
+        if self._is_scalar:  # Unrolled, so that the state stays in registers.
+            return [(slot, None) for slot in range(band.slots)]
+        return along(band.count, self._lanes, is_whole=self._length % self._lanes == 0)
 
     def _offset(self, transfer: kt.Transfer, band: _Band, slot: Size, step: Size) -> Size:
         known = self.nest.at(self._at(band, slot)) | {kt.STEP: step}

@@ -13,13 +13,19 @@ from lect_kernel import experimental as kx
 from lect_kernel import targets as kt
 
 
+_STEPS_AHEAD = 64  # A tile has more rows than the processor follows by itself.
+
+
 class Tile:
     """`side` rows by `side` steps of `memory`, where an element lies at `offset(row, step)`.
 
     Moving a row's steps as one vector and transposing costs a fraction of a gather.
     """
 
-    def __init__(self, memory: kt.Stored, side: int, offset: Callable[[Size, Size], Size]) -> None:
+    def __init__(
+        self, memory: kt.Stored, side: int, offset: Callable[[Size, Size], Size], is_reverse: bool
+    ) -> None:
+        self._ahead = -_STEPS_AHEAD if is_reverse else _STEPS_AHEAD
         self.memory, self._side, self._offset = memory, side, offset
         self._flat = memory.flattened()
         self._by_row, self._by_step = (
@@ -35,9 +41,11 @@ class Tile:
         """Spare rows repeat the last. A read that `is_checked` may reach outside the tensor."""
         for mask in self._masks(steps):
             for row in map(kx.as_size, kx.loop(self._side)):
-                offset = self._offset(sizes.minimum(row, rows - 1), first + self._lane)
+                own = sizes.minimum(row, rows - 1)
+                offset = self._offset(own, first + self._lane)
                 wanted = _is_below(offset, self._flat.shape[0]) if is_checked else mask
                 self._by_row.write([row, self._lane], self._flat.read([offset], wanted))
+                self._prefetch(own, first)
         self._transpose(self._by_row, self._by_step)
 
     def store(self, rows: Size, first: Size, steps: Size) -> None:
@@ -46,6 +54,10 @@ class Tile:
             for row in map(kx.as_size, kx.loop(rows)):
                 value = self._by_row.read([row, self._lane])
                 self._flat.write([self._offset(row, first + self._lane)], value, mask)
+                self._prefetch(row, first)
+
+    def _prefetch(self, row: Size, step: Size) -> None:
+        self._flat.prefetch([self._offset(row, step + self._ahead)], level=2)
 
     def _masks(self, steps: Size) -> Iterator[Scalar | None]:
         """Two branches, as a masked access is slow without AVX-512."""

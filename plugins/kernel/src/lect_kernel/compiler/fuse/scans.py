@@ -75,7 +75,9 @@ class ScanGroup(StageGroup):
         if _order(shared) != _order((self._steps.axis,)[: len(step)] + rows[0]):
             return False
         if not stage.reduces:
-            return rows[0] == self._rows[0] and own_row in ([], [n for n in row if n != 1])
+            is_brief = not step and sizes.nonnegative(_LARGEST_ONLY_ROW - sizes.product(own_row))
+            is_alike = own_row in ([], [n for n in row if n != 1])
+            return rows[0] == self._rows[0] and (is_brief or is_alike)
         reads = {read for _, read in self._reads_of(stage)}
         reductions: list[Operation] = [op for op in stage.body.block if op.definition is ops.reduce]
         if own_row or any(reads.isdisjoint(op.walk()) for op in reductions):
