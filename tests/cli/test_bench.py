@@ -33,6 +33,13 @@ def test_it_reports_each_kernel_with_its_nodes_and_rate(command, network):
     assert layers["share_of_peak"] == pytest.approx(layers["rate"] / result["peak"]["gflops"])
 
 
+def test_a_loop_is_reported_as_the_kernels_of_its_body(command):
+    program = lect.trace(lambda x: nn.scan(lambda h, row: (h + row, None), x[0], x)[0], np.eye(7))
+    lect.save(program, "loop.mlir")
+    result = json.loads(command(f"bench loop.mlir {QUICK} --json").stdout)
+    assert sorted(kernel["runs"] for kernel in result["kernels"]) == [1, 7]
+
+
 def test_an_op_stands_for_the_nodes_that_a_rewrite_merged_into_it():
     before = lect_onnx.from_model(
         onnx.parser.parse_model("""

@@ -80,6 +80,26 @@ def test_the_body_of_a_loop_counts_for_each_iteration():
     assert executable.profile([X, np.int64(0)])[body] == lect.StepCost()
 
 
+class Filters(lect.Dialect):
+    name = "filters"
+
+
+@Filters.op
+def smooth(x: lect.Tensor) -> lect.Tensor:
+    return np.tanh(nn.scan(lambda h, row: (h * 0.5 + row,) * 2, x[0], x)[1])
+
+
+def test_an_op_whose_body_holds_a_loop():
+    ctx = lect.IrContext()
+    executable = lect.compile(lect.trace(lambda x: smooth(smooth(x)), X, ctx=ctx))
+    costs = executable.profile([X])
+    assert {name for step in costs for name in names(step)} == {"filters.smooth"}
+    repeated = [cost for cost in costs.values() if cost.runs == len(X)]
+    assert [cost.flops for cost in repeated] == [3 * X.size] * 2  # With the index of the row.
+    assert all(cost.bytes < 4 * X.nbytes for cost in repeated)
+    assert sum(cost.flops for cost in costs.values()) == 8 * X.size
+
+
 def test_the_reference_has_no_steps():
     executable = lect.compile(lect.trace(np.tanh, X), "reference")
     assert (executable.steps, executable.profile([X])) == ((), {})

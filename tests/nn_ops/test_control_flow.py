@@ -224,7 +224,7 @@ def test_state_that_is_passed_through_or_updated_is_not_copied_in_the_loop():
     table = np.ones((1024, 64), "f4")
     executable = compiled(function, np.int64(0), table, table[0], target="cpu")
     assert_equal([executable(np.int64(1024), table, table[0])], [table[0] * 2049])
-    ((workspace,),) = (runner.idle for runner in executable.driver.subplans.values())
+    (workspace,) = executable.driver.whole.idle
     large = [block for block in workspace.blocks.values() if block.memory.size >= table.nbytes]
     assert len(large) == 1  # A copy would need a second.
 

@@ -92,3 +92,36 @@ def test_a_scan_along_other_axes_and_backwards():
         }"""
     )
     check(model, *([floats(2), floats(2, n), floats(n, 2)] for n in (1, 5)))
+
+
+def test_a_merged_decoder_is_one_native_call():
+    """As exporters make it: one branch reads the prompt, and the other a token and the past."""
+
+    def attend(name, keys):
+        return f"""{name}t = Transpose({keys})  {name}s = MatMul(h, {name}t)
+            {name}p = Softmax({name}s)  {name}y = MatMul({name}p, {keys})"""
+
+    model = parse(
+        f"""g (bool[1] use_cache, float[n, 2] x, float[past, 2] cache)
+            => (float[n, 2] y, float[?, 2] present) <float[2, 2] w = {{1, 0.5, -1, 2}}> {{
+            h = MatMul(x, w)
+            y, present = If(use_cache) <
+                then_branch = a () => (float[n, 2] ay, float[?, 2] ak) {{
+                    new = MatMul(h, w)  ak = Concat<axis = 0>(cache, new)  {attend("a", "ak")} }},
+                else_branch = b () => (float[n, 2] by, float[?, 2] bk) {{
+                    bk = MatMul(h, w)  {attend("b", "bk")} }}>
+        }}"""
+    )
+    calls = [[False], floats(4, 2), floats(0, 2)], [[True], floats(1, 2), floats(4, 2)]
+    executable = check(model, *calls, rtol=1e-4)
+    assert executable.host_ops == () and executable.driver.whole
+
+
+def test_fed_sizes_stay_in_native_code():
+    model = parse(
+        """g (float[n] x, int64[2] shape, int64[1] k) => (float[?, ?] top, int64[?, ?] at) {
+            r = Reshape(x, shape)  top, at = TopK(r, k)
+        }"""
+    )
+    executable = check(model, [floats(12), [3, -1], [2]], [floats(6), [1, 6], [6]])
+    assert executable.host_ops == () and executable.driver.whole

@@ -75,7 +75,7 @@ def test_rounding_a_size_keeps_its_value():
 def test_a_size_computed_in_floats_is_read_back_in_native_code():
     body = "f = Cast<to = 1>(n)  r = Sqrt(f)  k = Cast<to = 7>(r)  y = Slice(x, zero, k)"
     executable = check(over_rows(body), [floats(5, 6)], [floats(9, 6)])
-    assert executable.host_ops == () and executable.driver.subplans
+    assert executable.host_ops == () and executable.driver.whole
 
 
 def test_named_sizes_must_agree_and_unnamed_ones_need_not():

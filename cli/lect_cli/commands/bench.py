@@ -111,6 +111,8 @@ def bench(
             "gflops": peak.flops / 1e9,
             "gbps": {size: rate / 1e9 for size, rate in peak.bandwidths.items()},
         }
+        # Control flow is left out, as the steps of its bodies have its time.
+        costs = {s: c for s, c in costs.items() if s.kernel or s.ops[0].name in executable.host_ops}
         result["kernels"] = _by_kernel(costs, Origins(program, executable.program), peak)
     print_json(result) if as_json else _print(result, top)
 

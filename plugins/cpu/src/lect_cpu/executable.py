@@ -1,8 +1,8 @@
-"""The CPU's executable. A plan of one segment is called with as little Python as possible."""
+"""The CPU's executable. A plan that is one native call runs with as little Python as possible."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from numpy import ndarray
@@ -11,7 +11,12 @@ import lect
 from lect_cpu.allocation import Array
 from lect_cpu.backend import CpuBackend
 from lect_cpu.segment import Arena, SegmentRunner
-from lect_kernel.targets import Plan, PlanExecutable
+from lect_kernel.targets import Plan, PlanExecutable, SubplanRunner
+
+
+def _layouts(inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """Arrays that are laid out like some which were accepted before need no second look."""
+    return tuple([(a.dtype, a.shape, a.strides) if type(a) is ndarray else None for a in inputs])
 
 
 class CpuExecutable(PlanExecutable):
@@ -27,14 +32,14 @@ class CpuExecutable(PlanExecutable):
         runner = self.runners[self.only_segment] if self.only_segment else None
         if takes_any_values and isinstance(runner, SegmentRunner):
             self._only = runner
+        self._whole = self.driver.whole if takes_any_values and not self.state else None
+        self._accepted: dict[Hashable, dict[str, int]] = {}
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         runner = self._only
         if runner is None:
-            return super().execute(inputs)
-        # Arrays that are laid out like some which were accepted before need no second look.
-        key = tuple([(a.dtype, a.shape, a.strides) if type(a) is ndarray else None for a in inputs])
-        arena = runner.take_arena()
+            return self._run_whole(self._whole, inputs) if self._whole else super().execute(inputs)
+        key, arena = _layouts(inputs), runner.take_arena()
         try:
             call = arena.calls.get(key) if key else None
             if call is None:
@@ -49,6 +54,15 @@ class CpuExecutable(PlanExecutable):
             return outputs
         finally:
             runner.idle.append(arena)
+
+    def _run_whole(self, runner: SubplanRunner, inputs: Sequence[Any]) -> Sequence[Any]:
+        key = _layouts(inputs)
+        if (symbols := self._accepted.get(key)) is None:
+            arrays, symbols = self.accept(inputs)
+            if all(a is b for a, b in zip(arrays, inputs, strict=True)):
+                self._accepted = {key: symbols}
+            inputs = arrays
+        return runner(inputs, [False] * len(inputs), dict(symbols))
 
     def prepare(
         self, inputs: tuple[Array, ...], outputs: tuple[Array, ...], symbols: Mapping[str, int]

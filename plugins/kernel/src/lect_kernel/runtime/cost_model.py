@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import lect
@@ -41,12 +41,34 @@ class CostModel:
             return _of_formula(op.regions[0].block).times(sizes.product(op.attribute("shape")))
         if not op.results or op.has(lect.ConstantLike):
             return OpCost(0, 0)
-        body = op.definition.instance(op).body if op.definition and not op.regions else None
-        if body is None:
-            return OpCost(0, None)
-        if body not in self._bodies:
-            self._bodies[body] = OpCost.of_all([self.of(inner) for inner in body])
-        return self._bodies[body]
+        body = _body(op)
+        return OpCost(0, None) if body is None else self.of_block(body)
+
+    def of_block(self, block: lect.Block) -> OpCost:
+        """Without what the regions of its control flow hold, which may run any number of times."""
+        if block not in self._bodies:
+            self._bodies[block] = OpCost.of_all([self.of(inner) for inner in block])
+        return self._bodies[block]
+
+
+def inner_regions(op: Operation) -> Iterator[lect.Block]:
+    """The regions of the control flow in an op's body, at any depth, in the order of the text."""
+    for inner in _body(op) or ():
+        yield from _regions(inner)
+
+
+def _regions(op: Operation) -> Iterator[lect.Block]:
+    yield from inner_regions(op)
+    for region in () if op.has(lect.LowLevel) else op.regions:
+        yield region.block
+        for inner in region.block:
+            yield from _regions(inner)
+
+
+def _body(op: Operation) -> lect.Block | None:
+    if not op.definition or op.regions or not op.results or op.has(lect.ConstantLike):
+        return None
+    return op.definition.instance(op).body
 
 
 def _of_formula(block: lect.Block) -> OpCost:

@@ -27,7 +27,6 @@ from lect_kernel.compiler.bufferize.bodies import (
     with_symbols_of,
 )
 from lect_kernel.compiler.functions import constant_of
-from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.runtime.inspection import Stopwatch
 
 
@@ -56,16 +55,17 @@ class Driver:
         data: Mapping[Value, Any],
     ) -> None:
         self._main, self._backend, self._runners, self._data = main, backend, runners, data
-        self._kernels = {
-            node: host_kernels(node.inner, backend.name)[node.op.attribute("kernel")].prepared_for(
-                node.inner
-            )
-            for node in main.walk()
-            if isinstance(node, HostCall)
-        }
+        calls = [node for node in main.walk() if isinstance(node, HostCall)]
+        self._kernels = {call: call.kernel(backend.name) for call in calls}
         self._linked: dict[Body, Body] = {}
-        self.subplans: dict[Body, SubplanRunner] = {}
-        self._link(main, frozenset())
+        self._subplans: dict[Body, SubplanRunner] = {}
+        self.whole: SubplanRunner | None = None
+        """What runs all of a `main` that has control flow, if that needs no Python."""
+        is_native = all(map(_is_native, main.nodes)) and _are_plain([*main.inputs, *main.outputs])
+        if is_native and any(isinstance(node, Control) for node in main.nodes):
+            self.whole = backend.link(main, with_symbols_of((), main.inputs), runners, data)
+        if self.whole is None:
+            self._link(main, frozenset())
 
     def _link(self, body: Body, outer: frozenset[str]) -> None:
         """Replaces each longest run of nodes that needs no Python with one subplan."""
@@ -81,7 +81,7 @@ class Driver:
                     [v for v in read if v in inputs], run, [v for v in made if v not in dead]
                 )
                 if runner := self._backend.link(subplan, known, self._runners, self._data):
-                    self.subplans[subplan], known = runner, with_symbols_of(known, made)
+                    self._subplans[subplan], known = runner, with_symbols_of(known, made)
                     nodes.append(subplan)
                     continue
             for node in run:
@@ -92,12 +92,15 @@ class Driver:
         self._linked[body] = Body(body.inputs, nodes, body.outputs)
 
     def run(
-        self, inputs: Iterable[Held], symbols: Mapping[str, int], stopwatch: Stopwatch | None = None
+        self, inputs: Sequence[Held], symbols: Mapping[str, int], stopwatch: Stopwatch | None = None
     ) -> list[Any]:
         """The outputs of `main`, which share no memory with each other or with a shared input.
 
         With a stopwatch, Python runs all control flow, to learn the sizes of each launch.
         """
+        if self.whole and not stopwatch:
+            tensors, donated = [x.tensor for x in inputs], [x.is_exclusive for x in inputs]
+            return list(self.whole(tensors, donated, dict(symbols)))
         results = self._run(self._main, inputs, dict(symbols), stopwatch)
         return list(map(self._exclusive, self._main.outputs, results))
 
@@ -164,7 +167,7 @@ class Driver:
     def _subplan(self, node: Body, scope: _Scope, dying: Collection[Value]) -> list[Held]:
         inputs = [scope.values[value].tensor for value in node.inputs]
         donated = [value in dying and scope.values[value].is_exclusive for value in node.inputs]
-        results = self.subplans[node](inputs, donated, scope.symbols)
+        results = self._subplans[node](inputs, donated, scope.symbols)
         return [Held(result, True) for result in results]
 
     def _branch(self, node: Branch, scope: _Scope, dying: Collection[Value]) -> list[Held]:
@@ -289,9 +292,14 @@ def _is_native(node: Segment | Control) -> bool:
     bodies = node.bodies if isinstance(node, Control) else ()
     return (
         not isinstance(node, HostCall)
-        and all(_is_tensor(v) and not v.type.element_type.dtype.hasobject for v in node.inputs)
+        and _are_plain([*node.inputs, *node.outputs])
         and all(_is_native(inner) for body in bodies for inner in body.nodes)
     )
+
+
+def _are_plain(values: Sequence[Value[Any]]) -> bool:
+    """Whether they are nothing but bytes, which native code may copy."""
+    return all(_is_tensor(v) and not v.type.element_type.dtype.hasobject for v in values)
 
 
 def _is_tensor(value: Value) -> bool:

@@ -17,7 +17,7 @@ from lect_kernel.compiler.bufferize.bodies import Body
 from lect_kernel.compiler.compression import Sources, stored_bytes
 from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.functions import returned
-from lect_kernel.runtime.cost_model import CostModel, OpCost
+from lect_kernel.runtime.cost_model import CostModel, OpCost, inner_regions
 
 
 class Stopwatch:
@@ -48,18 +48,26 @@ class Inspection:
             **dict(zip(main.inputs, source.arguments, strict=False)),
         }
         self._launches: dict[lect.Step, KernelLaunch] = {}
-        self._steps_of = dict(self._describe(main))
+        self._regions: dict[Operation, Iterator[lect.Block]] = {}
+        self._region_of: dict[lect.Step, lect.Block | None] = {}
+        """For a step in control flow that an op's body holds, the region that it is part of."""
+        self._steps_of = dict(self._describe(main, None))
         self.steps = tuple(step for steps in self._steps_of.values() for step in steps)
 
-    def _describe(self, body: Body) -> Iterator[tuple[Operation, list[lect.Step]]]:
+    def _describe(
+        self, body: Body, region: lect.Block | None
+    ) -> Iterator[tuple[Operation, list[lect.Step]]]:
         for node in body.nodes:
             if isinstance(node, Segment):
-                yield node.op, [self._of_launch(launch) for launch in node.launches]
+                steps = [self._of_launch(launch) for launch in node.launches]
+                self._region_of.update(dict.fromkeys(steps, region))
+                yield node.op, steps
                 continue
             read, captured = list(node.inputs), self._of(node.captured)
             for inner in node.bodies:
                 self._values.update(zip(inner.inputs[::-1], captured[::-1], strict=False))
-                yield from self._describe(inner)
+                regions = self._regions.setdefault(node.source, inner_regions(node.source))
+                yield from self._describe(inner, next(regions, None))
                 read += inner.outputs
             yield node.op, [lect.Step((node.source,), self._of(read), self._of(node.outputs))]
 
@@ -101,12 +109,17 @@ class Inspection:
             for step, launch in self._launches.items()
             for origin, op in zip(launch.origins(), step.ops, strict=True)
         ]
-        counted_in = {op: step for *_, op, step in sorted(shares, key=lambda share: share[:2])}
+        ranked = sorted(shares, key=lambda share: share[:2])
+        counted_in = {(op, self._region_of[step]): step for *_, op, step in ranked}
         model, found = CostModel(), {}
         for step in self.steps:
-            of_ops = {op: model.of(op) for op in step.ops}
-            flops = sum(c.flops for op, c in of_ops.items() if counted_in.get(op, step) is step)
-            found[step] = flops, _traffic(step, OpCost.of_all([*of_ops.values()]).footprint)
+            region = self._region_of.get(step)
+            costs = {
+                op: model.of(op) if region is None else model.of_block(region) for op in step.ops
+            }
+            counted = [op for op in costs if counted_in.get((op, region), step) is step]
+            footprint = OpCost.of_all([*costs.values()]).footprint
+            found[step] = sum(costs[op].flops for op in counted), _traffic(step, footprint)
         return found
 
 

@@ -10,6 +10,7 @@ from lect import LectError, Operation, Value, sizes
 from lect_kernel.compiler.bufferize import control
 from lect_kernel.compiler.bufferize.accessors import Plan, Segment
 from lect_kernel.compiler.functions import constant_of, returned
+from lect_kernel.compiler.lower.host_kernels import host_kernels
 from lect_kernel.compiler.ops import EndsSegment, host
 
 
@@ -88,6 +89,10 @@ class HostCall(Control):
         self.inner, _ = op.regions[0].block
         own = len(self.inner.operands)
         self.arguments, self.captured = op.operands[:own], op.operands[own:]
+
+    def kernel(self, target: str) -> lect.Kernel:
+        kernel = host_kernels(self.inner, target)[self.op.attribute("kernel")]
+        return kernel.prepared_for(self.inner)
 
 
 class Branch(Control):
