@@ -12,7 +12,6 @@ from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel import targets as kt
 
-
 _STEPS_AHEAD = 64  # A tile has more rows than the processor follows by itself.
 
 
