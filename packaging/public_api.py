@@ -31,7 +31,7 @@ MODULES = (
 # Members that lect's own modules share, and so have no underscore. "()" is the constructor.
 INTERNAL = {
     "CudaTensor": "()",
-    "Dialect": "attachments",
+    "Dialect": "attachments conversions",
     "Dim": "()",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",

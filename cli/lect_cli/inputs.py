@@ -102,12 +102,20 @@ def compile_options(command: F) -> F:
     return click.option("--target", metavar="NAME", help="By default, the best available.")(command)
 
 
+def converted(program: lect.Program) -> lect.Program:
+    """A program with the inputs and outputs that the executable of this one will have."""
+    if any(dialect.conversions for dialect in program.ir_context.dialect_classes()):
+        program = program.clone()
+        lect.apply_passes(program, "convert")
+    return program
+
+
 def make_inputs(
     program: lect.Program, files: Mapping[str, Path], shapes: Mapping[str, Shape], seed: int
 ) -> dict[str, Array]:
     """An array for each input: from its file, or else random, with integers 0 or 1."""
     types: dict[str, lect.ShapedType] = {}
-    for name, value in program.inputs.items():
+    for name, value in converted(program).inputs.items():
         if not isinstance(value.type, lect.ShapedType):
             raise InputError(f"the input {name!r} is {value.type}, and only tensors can be given")
         types[name] = value.type

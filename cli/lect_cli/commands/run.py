@@ -19,6 +19,7 @@ from lect_cli.inputs import (
     Pins,
     Shape,
     compile_options,
+    converted,
     input_options,
     make_inputs,
     pin_option,
@@ -78,7 +79,7 @@ def run(
         program = lect.load(file, shapes=pins or None)
         if output:
             check_not_an_input(output, [*program.source.files, *files.values()])
-            write = array_writer(output, program.outputs)
+            write = array_writer(output, converted(program).outputs)
         inputs = make_inputs(program, files, shapes, seed)
     with progress(f"Compiling for {target}"):
         start = time.perf_counter()

@@ -60,3 +60,10 @@ def _compute_eagerly(*call: Any) -> Any:
     from lect.execution.eager import compute_now
 
     return compute_now(*call)
+
+
+@services.convert.provide
+def _convert(program: Any) -> bool:
+    from lect.conversion.driver import convert
+
+    return convert(program)

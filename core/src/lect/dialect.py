@@ -1,4 +1,4 @@
-"""A dialect: a named group of types, attributes, ops and rewrites."""
+"""A dialect: a named group of types, attributes, ops, rewrites and conversions."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from lect.conversion.rules import Conversion, OpConversion, TypeConversion
 from lect.errors import DeclarationError
 from lect.ir.op_interfaces import Interface
 from lect.ir.storage import DialectBase
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from lect.ops.decorator import OpDecorator
 
 C = TypeVar("C", bound=builtins.type[Any])
+F = TypeVar("F", bound=Callable[..., Any])
 
 _NOT_OVERRIDDEN = {
     "__init__": "annotated fields are its parameters, with no need for @dataclass",
@@ -44,6 +46,7 @@ class Dialect(DialectBase):
     attributes: ClassVar[dict[str, builtins.type[Attribute]]]
     attachments: ClassVar[list[tuple[Any, builtins.type[Interface]]]]
     rewrites: ClassVar[list[Rewrite]]
+    conversions: ClassVar[list[Conversion]]
 
     def __init_subclass__(cls) -> None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(cls.__dict__.get("name", ""))):
@@ -55,7 +58,7 @@ class Dialect(DialectBase):
             message = f"the version of the dialect {cls.name} must be a positive integer"
             raise DeclarationError(message, caller_location())
         cls.ops, cls.types, cls.attributes, cls.attachments = {}, {}, {}, []
-        cls.rewrites = []
+        cls.rewrites, cls.conversions = [], []
 
     @classmethod
     def _op(
@@ -129,9 +132,9 @@ class Dialect(DialectBase):
         condition `when` take its parameters by name. If it is an op, an op's name, a trait or a
         tuple of those, they take the `Operation`.
 
-        `phase` is "canonicalize" or "optimize", which run at every compilation, or the name of a
-        pass that runs only when asked for, or several of these. A higher `benefit` is tried first.
-        With `shared`, a pattern also fits where other ops use its inner values.
+        `phase` is "convert", "canonicalize" or "optimize", which run when a program is compiled,
+        or the name of a pass that runs only when asked for, or several of these. A higher `benefit`
+        is tried first. With `shared`, a pattern also fits where other ops use its inner values.
         """
         phases = (phase,) if isinstance(phase, str) else tuple(phase)
         options = RewriteOptions(phases, benefit, target, when, shared)
@@ -150,6 +153,40 @@ class Dialect(DialectBase):
             return cls.rewrites[-1]
 
         return declare
+
+    @classmethod
+    def convert_type(cls, converted: builtins.type[Type], /) -> Callable[[F], F]:
+        """Declares what a class of types becomes in the phase `convert`.
+
+        The function takes a type, and gives a type or a tuple of them. It keeps the type that it
+        gives back as it is.
+        """
+        if not _is_subclass(converted, Type):
+            message = f"convert_type takes a class of types, not {converted!r:.60}"
+            raise DeclarationError(message, caller_location())
+        return lambda f: cls._add_conversion(TypeConversion(cls.name, f, converted), f)
+
+    @classmethod
+    def convert(cls, op: OpDefinition[..., Any], /) -> Callable[[F], F]:
+        """Declares what takes the place of an op in the phase `convert`.
+
+        The function takes the op's operands, converted, and by name any of its attributes and
+        regions, and `op`: the `Operation` with its original types. It gives the converted results.
+        A value whose type became a tuple of types is a tuple.
+        """
+        if not isinstance(op, OpDefinition):
+            message = f"convert takes an op, not {op!r:.60}; a class of types has convert_type"
+            raise DeclarationError(message, caller_location())
+        return lambda f: cls._add_conversion(OpConversion(cls.name, f, op), f)
+
+    @classmethod
+    def _add_conversion(cls, conversion: Conversion, function: F) -> F:
+        for other in cls.conversions:
+            if other.subject is conversion.subject:
+                message = f"{conversion.subject} has {other} already"
+                raise DeclarationError(message, caller_location())
+        cls.conversions.append(conversion)
+        return function
 
     @classmethod
     def _declare(cls, declared: C, base: builtins.type[Uniqued], table: dict[str, Any]) -> C:

@@ -33,3 +33,6 @@ format_registry: Service[[Any], dict[str, Any]] = Service()
 
 compute_eagerly: Service[[Any, Sequence[Any], Sequence[int], Mapping[str, Any]], Any] = Service()
 """Runs an op on arrays, given its definition, operands, operand segments and keywords."""
+
+convert: Service[[Any], bool] = Service()
+"""Applies the dialects' conversions to a program."""

@@ -15,6 +15,7 @@ from lect.ir.collection import rare_collections
 from lect.ir.op_interfaces import ConstantLike
 from lect.passes.instruments import PassTimer
 from lect.passes.manager import apply_passes
+from lect.passes.standard import Convert
 from lect.program import Program
 
 
@@ -43,6 +44,7 @@ def compile(
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
     if state is not None:
         program = program.clone()
+        apply_passes(program, [Convert()], target=chosen.name)  # `state` names converted values.
         program.state = state
     mapped, working = program.mapped_weights(), None
     for array in mapped:
@@ -54,10 +56,11 @@ def compile(
         if chosen.optimizes:
             known = program.ir_context.passes
             lossy = sorted(name for name in known if precision in known[name].precisions)
-            passes, timer = ["inline", *lossy, "canonicalize", "optimize"], PassTimer(logs=True)
+            passes = ["convert", "inline", *lossy, "canonicalize", "optimize"]
+            timer = PassTimer(logs=True)
             apply_passes(working, passes, target=chosen.name, instruments=[timer])
         else:
-            working.verify()
+            apply_passes(working, [Convert()], target=chosen.name)
         for op in working.walk() if mapped else ():
             if not (chosen.detaches_weights and op.has(ConstantLike)):
                 detach_weights(op)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from lect import services
 from lect.arrays.conversion import as_array
 from lect.errors import LectError
 from lect.execution.reference import ReferenceExecutable
@@ -43,5 +44,6 @@ def compute_now(
     program = trace(one_op, *arrays.values(), ctx=next(contexts, IrContext.instance()))
     if definition.verifiers:
         program.verify()
+    services.convert(program)
     results = tuple(ReferenceExecutable(program).execute(list(arrays.values())))
-    return results[0] if results and not definition.signature.many_results else results
+    return results[0] if len(results) == 1 and not definition.signature.many_results else results

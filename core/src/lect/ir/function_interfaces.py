@@ -47,3 +47,6 @@ class FunctionLike(Symbol):
     def set_outputs(self, values: Sequence[Value], names: Sequence[str] | None = None) -> None:
         """Makes the function return `values`, and brings its type up to date."""
         raise NotImplementedError
+
+    def set_parts(self, inputs: Sequence[Sequence[str]], outputs: Sequence[Sequence[str]]) -> None:
+        """After a conversion of its type, takes the names of what each input and output became."""

@@ -41,6 +41,7 @@ class DialectBase:
     attributes: ClassVar[dict[str, Any]]
     attachments: ClassVar[list[tuple[Any, Any]]]
     rewrites: ClassVar[list[Any]]
+    conversions: ClassVar[list[Any]]
 
     def __init__(self, ctx: Any) -> None:
         self.ir_context = ctx

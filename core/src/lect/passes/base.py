@@ -21,9 +21,10 @@ from lect.rewriting.phases import PHASES, STAGES, check_pass_name
 class Pass:
     """A transformation of a program. Annotated fields are its options.
 
-    A pass with a `phase`, "canonicalize" or "optimize", runs whenever a program is compiled, in
-    the order of falling `priority` and then of name. It must keep the program's meaning. The
-    rewrites of the phase run just before the passes of priority 0, and again after the last pass.
+    A pass with a `phase`, "convert", "canonicalize" or "optimize", runs whenever a program is
+    compiled, in the order of falling `priority` and then of name. It must keep the program's
+    meaning. The phase itself runs just before the passes of priority 0; the rewrites of the last
+    two also run again after the last pass.
 
     The phase may also be a stage of a native target: "lower", "fuse", "schedule" or "bufferize".
     The stage then runs once, just before the passes of priority 0.

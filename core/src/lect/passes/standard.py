@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+from itertools import takewhile
 from typing import ClassVar
 
+from lect.conversion.driver import convert, illegal_ops
 from lect.ir.context import IrContext
 from lect.passes.base import Pass
 from lect.passes.cleanup import DeadCode, Fold
@@ -13,6 +15,10 @@ from lect.passes.decompose import Decompose
 from lect.passes.inline import Inline
 from lect.program import Program
 from lect.rewriting.driver import Driver
+from lect.rewriting.folding import Folder
+from lect.rewriting.matching import Matcher
+from lect.rewriting.phases import PHASES
+from lect.rewriting.rules import Rewrite
 
 # Each round is linear in the program and leaves it valid, so stopping early is safe.
 _MAX_ROUNDS = 16
@@ -25,13 +31,7 @@ class RewritePass(Pass):
     """What runs before each round."""
 
     def run(self, program: Program, target: str | None) -> bool:
-        targets = (None, *program.ir_context.families(target))
-        rewrites = [
-            rewrite
-            for dialect in program.ir_context.dialect_classes()
-            for rewrite in dialect.rewrites
-            if self.name in rewrite.options.phases and rewrite.options.target in targets
-        ]
+        rewrites = _rewrites_of({self.name}, program.ir_context, target)
         driver, changed = Driver(program, rewrites), False
         for _ in range(_MAX_ROUNDS):
             for step in self.cleanup:
@@ -40,6 +40,44 @@ class RewritePass(Pass):
                 break
             changed = True
         return changed
+
+
+def _rewrites_of(phases: set[str], ctx: IrContext, target: str | None) -> list[Rewrite]:
+    targets = (None, *ctx.families(target))
+    return [
+        rewrite
+        for dialect in ctx.dialect_classes()
+        for rewrite in dialect.rewrites
+        if phases.intersection(rewrite.options.phases) and rewrite.options.target in targets
+    ]
+
+
+class Convert(Pass):
+    """Converts the types and ops that dialects have conversions for, after this phase's rewrites.
+
+    For a target that optimises, ops that are about to go first get their folders and the rewrites
+    of the later phases, which would otherwise never see them.
+    """
+
+    name = "convert"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        ctx = program.ir_context
+        own = _rewrites_of({self.name}, ctx, target)
+        optimizes = target is not None and ctx.targets[target].optimizes
+
+        def rewrite(program: Program) -> bool:
+            ops = illegal_ops(program) if optimizes else []
+            kinds, matcher = {op.kind: op for op in ops}.values(), Matcher(ctx)
+            later = _rewrites_of(set(PHASES), ctx, target) if ops else []
+            due = [r for r in later if any(r.starts_at(op, matcher) for op in kinds)]
+            return Folder(program).sweep(ops) | Driver(program, {*own, *due}).sweep()
+
+        def simplify(program: Program) -> bool:
+            rounds = takewhile(lambda _: rewrite(program), range(_MAX_ROUNDS))
+            return bool(list(rounds))
+
+        return simplify(program) | convert(program, target, simplify)
 
 
 class _Phase(RewritePass):
@@ -66,6 +104,7 @@ class Optimize(_Phase):
 STANDARD_PASSES: list[type[Pass]] = [
     Canonicalize,
     CommonSubexpressions,
+    Convert,
     DeadCode,
     Decompose,
     Fold,

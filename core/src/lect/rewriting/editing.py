@@ -15,6 +15,7 @@ from lect.ir.op_interfaces import AssertionLike, ConstantLike, LowLevel, Pure, T
 from lect.ir.operation import Operation, Value
 from lect.ir.scopes import bind_symbols, defined_symbols
 from lect.ir.type_interfaces import ShapedType
+from lect.ir.types import Type
 from lect.sizes import Size
 from lect.tracing.tensor import Tensor, constant
 
@@ -81,18 +82,22 @@ class Replacement(NamedTuple):
             new.erase()
 
 
-def propose(op: Operation, author: object, build: Callable[[], Any]) -> Replacement | None:
+def propose(
+    op: Operation, author: object, build: Callable[[], Any], types: list[Type] | None = None
+) -> Replacement | None:
     """Runs `build` in front of `op`, and checks that what it gives can stand for the results.
 
-    If it gives None or fails, the block is left as it was. Errors name `author`.
+    If it gives None or fails, the block is left as it was. Errors name `author`. A conversion
+    passes the `types` that take the place of the results' own.
     """
     start = op.previous
+    wanted = [result.type for result in op.results] if types is None else types
     try:
         with Builder.at(op):
             returned = build()
-            values = None if returned is None else _values(op, returned)
-        if values is not None and values != list(op.results):
-            values = _retyped(op, values, ops_between(start, op))
+            values = None if returned is None else _values(returned, wanted)
+        if values is not None and (types is not None or values != list(op.results)):
+            values = _retyped(op, values, wanted, ops_between(start, op))
             created = ops_between(start, op)
             used = [*values, *[v for new in created for o in new.walk() for v in o.operands]]
             if any(value.owner is op for value in used):
@@ -115,24 +120,26 @@ def ops_between(start: Operation | None, end: Operation) -> list[Operation]:
     return ops[::-1]
 
 
-def _values(op: Operation, returned: Any) -> list[Value]:
+def _values(returned: Any, wanted: list[Type]) -> list[Value]:
     if isinstance(returned, bool):  # As a constant, it would pass for a result of rank 0.
         raise LectError(f"it gave {returned}; give the replacement, or None to decline")
     if isinstance(returned, Operation):
         returned = returned.results
     items = returned if isinstance(returned, (tuple, list)) else (returned,)
-    if len(items) != len(op.results):
-        raise LectError(f"it gave {len(items)} values for {len(op.results)} results")
+    if len(items) != len(wanted):
+        raise LectError(f"it gave {len(items)} values for {len(wanted)} results")
     values = []
-    for item, result in zip(items, op.results, strict=True):
+    for item, type in zip(items, wanted, strict=True):
         value = item.value if isinstance(item, Tensor) else item
-        values.append(value if isinstance(value, Value) else _constant_for(result, item))
+        values.append(value if isinstance(value, Value) else _constant_for(type, item))
     return values
 
 
-def _retyped(op: Operation, values: list[Value], created: list[Operation]) -> list[Value]:
-    """`values` in the result types of `op`. A size that a new op learns takes the old name."""
-    given, wanted = [value.type for value in values], [result.type for result in op.results]
+def _retyped(
+    op: Operation, values: list[Value], wanted: list[Type], created: list[Operation]
+) -> list[Value]:
+    """`values` in the `wanted` types. A size that a new op learns takes the name that `op` gave."""
+    given = [value.type for value in values]
     if given == wanted:
         return values
     old, new = _data_dependent_sizes([op]), _data_dependent_sizes(created)
@@ -157,10 +164,10 @@ def _data_dependent_sizes(ops: Iterable[Operation]) -> dict[str, Size]:
     return {str(size): size for symbols in own for size in symbols.values()}
 
 
-def _constant_for(result: Value, item: Any) -> Value:
+def _constant_for(type: Type, item: Any) -> Value:
     if not isinstance(item, (np.ndarray, np.generic, int, float, complex)):
         raise LectError(f"it gave {item!r:.60}, which is neither a tensor nor an array")
-    element = result.type.element_type if isinstance(result.type, ShapedType) else None
+    element = type.element_type if isinstance(type, ShapedType) else None
     if element is not None and getattr(item, "dtype", element.dtype) != element.dtype:
         element = None
     return constant(item, element).value

@@ -7,7 +7,7 @@ import re
 from lect.errors import DeclarationError
 from lect.location import caller_location
 
-PHASES = ("canonicalize", "optimize")
+PHASES = ("convert", "canonicalize", "optimize")
 STAGES = ("lower", "fuse", "schedule", "bufferize")
 """The passes of a native target, which passes can join as they do a phase, but rewrites cannot."""
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lect import sizes
-from lect.arrays.conversion import Array, as_array
+from lect.arrays.conversion import Array
 from lect.compilation.compiler import compile
 from lect.errors import LectError
 from lect.execution.executable import Executable
@@ -22,7 +22,8 @@ from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
 from lect.program import Program
 from lect.testing.comparison import CheckError, assert_close
-from lect.testing.programs import check_text, random_input, reference_outputs
+from lect.testing.inputs import converted_copy, converted_types, example_arrays, grouped
+from lect.testing.programs import check_text, reference_outputs
 from lect.testing.targets import available_targets, compile_for_check
 from lect.testing.tensors import resample, widen, with_special_values
 from lect.tracing.trace import trace
@@ -56,6 +57,8 @@ def check_op(
     runs on NaN, infinities, signed zeros and the integers' limits, and on such empty, odd and
     dynamic shapes as it accepts. What the reference refuses, every target must refuse.
 
+    A type that converts gets random tensors of the types that it becomes, and no awkward cases.
+
     `reference` is an independent formula with the op's parameters. It gets floats as float64.
     The default tolerance follows from each result's dtype and magnitude; `rtol=0, atol=0` is exact.
     """
@@ -64,35 +67,37 @@ def check_op(
     call = _on_examples(functools.partial(op, **attributes), operands)
     program = trace(call, *examples, ctx=ctx)
     check_text(program)
-    values = [*program.inputs.values(), *program.outputs.values()]
+    converted = converted_copy(program)
+    values = [*converted.inputs.values(), *converted.outputs.values()]
     if not all(isinstance(value.type, ShapedType) for value in values):
         return  # Only tensors can be fed and compared.
 
     random = np.random.default_rng(seed)
-    arrays = [
-        random_input(e, random) if isinstance(e, Type) else as_array(e, "example") for e in examples
-    ]
+    groups = [example_arrays(e, random) for e in examples]
+    arrays = [array for group in groups for array in group]
+    formula = reference and _on_examples(functools.partial(reference, **attributes), operands)
     checker = _Checker(
         getattr(op, "name", getattr(op, "__name__", "the op")),
         [target] if target else available_targets(program.ir_context),
-        reference and _on_examples(functools.partial(reference, **attributes), operands),
+        formula and grouped(formula, groups),
         rtol,
         atol,
     )
     compile(program, ReferenceTarget.name).execute(arrays)  # The examples must not be refused.
     given = _Case("the examples", arrays)
-    if not awkward:
+    # Which values and shapes are valid for a dialect's own type, only that dialect knows.
+    if not awkward or any(converted_types(e) != [e] for e in examples if isinstance(e, Type)):
         checker.check(program, [given])
         return
 
-    special = _special_case(program, arrays, random)
+    special = _special_case(converted, arrays, random)
     checker.check(program, [given, special])
     cases = [given]
     for shapes in _edge_case_shapes([array.shape for array in arrays], random):
         if reshaped := _retrace(call, program, shapes):
             fresh = [resample(a, shape, random) for a, shape in zip(arrays, shapes, strict=True)]
             cases.append(_Case("random values", fresh))
-            checker.check(reshaped, [cases[-1], _special_case(program, fresh, random)])
+            checker.check(reshaped, [cases[-1], _special_case(converted, fresh, random)])
     named = [[sizes.symbol(f"n{n}") if n > 1 else n for n in array.shape] for array in arrays]
     if dynamic := _retrace(call, program, named):
         check_text(dynamic)

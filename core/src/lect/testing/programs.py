@@ -8,23 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lect import sizes
-from lect.arrays.conversion import Array, as_array
+from lect.arrays.conversion import Array
 from lect.compilation.compiler import compile
-from lect.errors import LectError
 from lect.execution.reference import ReferenceTarget
 from lect.ir.context import IrContext
-from lect.ir.type_interfaces import ShapedType
-from lect.ir.types import Type
 from lect.passes.base import Pass
 from lect.passes.manager import apply_passes
 from lect.program import Program, parse
 from lect.testing.comparison import CheckError, assert_close
+from lect.testing.inputs import example_arrays, grouped
 from lect.testing.targets import compile_for_check
 from lect.testing.tensors import random_tensor, widen
 from lect.tracing.trace import trace
-
-_DYNAMIC_EXTENT = 5
 
 
 def check_text(program: Program) -> None:
@@ -63,11 +58,12 @@ def run_and_check(
     float64, and gives what is expected; by default, the program before the passes does.
     """
     __tracebackhide__ = True
-    program, arrays = _prepare(build, inputs, fetch, ctx, low, high, seed)
+    program, groups = _prepare(build, inputs, fetch, ctx, low, high, seed)
+    arrays = [array for group in groups for array in group]
     if reference is None:
         expected = list(compile(program, ReferenceTarget.name).execute(arrays))
     else:
-        expected = reference_outputs(reference, [widen(array) for array in arrays])
+        expected = reference_outputs(grouped(reference, groups), [widen(array) for array in arrays])
     outputs = _run(program, arrays, passes, target, precision, len(expected))
     for (name, actual), wanted in zip(outputs.items(), expected, strict=True):
         assert_close(actual, wanted, rtol=rtol, atol=atol, name=f"the output {name!r}")
@@ -85,7 +81,8 @@ def run_and_check_shapes(
 ) -> dict[str, Array]:
     """As `run_and_check`, but checks only that the outputs have `shapes`."""
     __tracebackhide__ = True
-    program, arrays = _prepare(build, inputs, fetch, ctx)
+    program, groups = _prepare(build, inputs, fetch, ctx)
+    arrays = [array for group in groups for array in group]
     outputs = _run(program, arrays, passes, target, "full", len(shapes))
     for (name, actual), shape in zip(outputs.items(), shapes, strict=True):
         if actual.shape != tuple(shape):
@@ -100,20 +97,14 @@ def reference_outputs(reference: Callable[..., Any], arguments: Sequence[Any]) -
         returned = reference(*arguments)
     if isinstance(returned, Mapping):
         returned = tuple(returned.values())
-    return [
-        np.asarray(r) for r in (returned if isinstance(returned, (tuple, list)) else [returned])
-    ]
+    results = returned if isinstance(returned, (tuple, list)) else [returned]
+    return [np.asarray(part) for result in results for part in _parts(result)]
 
 
-def random_input(
-    type: Type, random: np.random.Generator, low: float | None = None, high: float | None = None
-) -> Array:
-    """Random values for a tensor type. All of its named sizes get one small extent."""
-    if not isinstance(type, ShapedType):
-        raise LectError(f"cannot make random values of {type}, which is not a tensor type")
-    extents = dict.fromkeys(sizes.symbols(*type.shape), _DYNAMIC_EXTENT)
-    shape = [sizes.evaluate(size, extents) for size in type.shape]
-    return random_tensor(shape, type.element_type.dtype, low, high, seed=random)
+def _parts(result: Any) -> Sequence[Any]:
+    """A result of a type that converts to several is a tuple of arrays."""
+    is_several = isinstance(result, tuple) and all(hasattr(part, "dtype") for part in result)
+    return result if is_several else [result]  # type: ignore[no-any-return]
 
 
 def _prepare(
@@ -124,7 +115,7 @@ def _prepare(
     low: float | None = None,
     high: float | None = None,
     seed: int = 0,
-) -> tuple[Program, list[Array]]:
+) -> tuple[Program, list[list[Array]]]:
     random = np.random.default_rng(seed)
     given = [
         random_tensor(item, "float32", low, high, seed=random) if type(item) is tuple else item
@@ -132,10 +123,8 @@ def _prepare(
     ]
     program = build.clone() if isinstance(build, Program) else trace(build, *given, ctx=ctx)
     apply_passes(program, [], fetch=fetch)
-    return program, [
-        random_input(item, random, low, high) if isinstance(item, Type) else as_array(item, "input")
-        for item in given or [value.type for value in program.inputs.values()]
-    ]
+    examples = given or [value.type for value in program.inputs.values()]
+    return program, [example_arrays(example, random, low, high) for example in examples]
 
 
 def _run(

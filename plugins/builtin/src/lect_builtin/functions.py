@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import lect
@@ -50,6 +51,13 @@ class _FuncModel(lect.FunctionLike):
         inputs, results = [a.type for a in block.arguments], [value.type for value in values]
         op.set_attribute("function_type", FunctionType.get(op.ir_context, inputs, results))
         op.set_attribute("res_attrs", [{NAME: name} for name in names] or None)
+
+    def set_parts(self, inputs: Sequence[Sequence[str]], outputs: Sequence[Sequence[str]]) -> None:
+        for attribute, parts in ("arg_attrs", inputs), ("res_attrs", outputs):
+            if any(len(names) != 1 for names in parts):
+                entries = zip(self.subject.attribute(attribute) or repeat({}), parts, strict=False)
+                spread = [{**entry, NAME: name} for entry, names in entries for name in names]
+                self.subject.set_attribute(attribute, spread or None)
 
 
 def _distinct(names: Sequence[str | None], stem: str) -> list[str]:

@@ -60,6 +60,7 @@ def _declarations(dialect: type[lect.Dialect], packages: Collection[str]) -> Ite
         parts += op.function, *op.verifiers, *op.folders
     for rewrite in dialect.rewrites:
         parts += filter(None, (rewrite.function, rewrite.options.when))
+    parts += [conversion.function for conversion in dialect.conversions]
     for part in parts:
         # `functools.wraps` copies `__module__`, but not the globals.
         module = getattr(part, "__globals__", {}).get("__name__") or getattr(part, "__module__", "")

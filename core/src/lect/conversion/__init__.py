@@ -1,0 +1,1 @@
+"""Dialect conversion: from a dialect's own types and ops to those that targets can run."""
