@@ -108,11 +108,11 @@ def test_hidden_blocks_are_not_read(queries):
 @pytest.mark.parametrize("queries", [1, 32])
 def test_no_weight_is_subnormal(queries):
     """With one-hot values, the result is the weights."""
-    scores = -np.arange(128, dtype=np.float32)[:, None]
+    scores = -2 * np.arange(64, dtype=np.float32)[:, None]
     attend = lect.jit(nn.attention, target="cpu")
-    weights = attend(np.ones((queries, 1), np.float32), scores, np.eye(128, dtype=np.float32))[0]
-    np.testing.assert_allclose(weights[:69], np.exp(-np.arange(69)) * (1 - 1 / np.e), rtol=1e-5)
-    assert not weights[70:].any()
+    weights = attend(np.ones((queries, 1), np.float32), scores, np.eye(64, dtype=np.float32))[0]
+    np.testing.assert_allclose(weights[:35], np.exp(scores[:35, 0]) * (1 - np.e**-2), rtol=1e-5)
+    assert not weights[35:].any()
 
 
 def test_a_formula_reads_tensors_by_any_index_and_sums(target):

@@ -155,6 +155,11 @@ class KernelCloner:
             memory.read(indices, both(mask, self.tail if varies else None)), op.result
         )
 
+    def on_encode(self, op: Operation, value: Scalar) -> Scalar:
+        element = op.attribute("element")
+        raw = Emitter.current().known.get((ops.encode, value.value, element))
+        return _as_traced(element.encode(value), op.result) if raw is None else raw
+
     def on_write(
         self, op: Operation, memory: Any, value: Scalar, mask: Scalar | None = None
     ) -> None:

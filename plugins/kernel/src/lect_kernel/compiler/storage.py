@@ -10,6 +10,7 @@ import numpy as np
 
 import lect
 from lect import ElementType, Size, sizes
+from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import fills_dtype
 from lect_kernel.language.loops import shuffle
@@ -74,8 +75,11 @@ class Stored:
         raw = self.flat.read([offset], mask)
         if element.kind == "b":
             return raw != 0
-        is_encoded = element.carrier is not element and fills_dtype(element)
-        return decoded(raw, element) if is_encoded else raw
+        if element.carrier is element or not fills_dtype(element):
+            return raw
+        value = decoded(raw, element)
+        Emitter.current().known[ops.encode, value.value, element] = raw
+        return value
 
     def write(self, key: Sequence[Size], value: Scalar, mask: Scalar | None = None) -> None:
         element = self.element

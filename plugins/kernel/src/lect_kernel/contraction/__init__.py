@@ -8,6 +8,7 @@ Like the loop kernels that it is written in, this may change between releases.
 from lect_kernel.contraction.blocking import Blocking
 from lect_kernel.contraction.dots import MAX_SMALL_RHS, Dot
 from lect_kernel.contraction.gemm import CacheBlock, Microkernel, gemm
+from lect_kernel.contraction.halves import read_widened
 from lect_kernel.contraction.indexing import ceil_div, even_split, grid, pinned, tail_mask
 from lect_kernel.contraction.packed.kernels import packed_matmul, packed_rows
 from lect_kernel.contraction.packed.matrices import Decoder, Quantized
@@ -34,5 +35,6 @@ __all__ = [
     "packed_rows",
     "pinned",
     "prefetch_share",
+    "read_widened",
     "tail_mask",
 ]

@@ -32,6 +32,12 @@ class Memory:
         op = emitter.emit(ops.read, operands, [type], {"indices": indices})
         return Scalar(op.result, self.element)
 
+    def read_bits(self, key: Sequence[Any], mask: Scalar | None = None) -> Scalar:
+        """As `read`, but a narrow float comes as it is stored: an unsigned integer."""
+        emitter, value = Emitter.current(), self.read(key, mask)
+        type = emitter.type(emitter.element(f"uint{self.element.bits}"), value.lanes)
+        return Scalar(emitter.pure(ops.encode, [value.value], type, element=self.element))
+
     def write(self, key: Sequence[Any], value: Any, mask: Scalar | None = None) -> None:
         emitter, indices = Emitter.current(), self._indices(key)
         stored = scalar(value, self.element)

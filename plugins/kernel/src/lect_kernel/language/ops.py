@@ -259,6 +259,11 @@ def read(memory: Tensor, mask: Value | None = None, *, indices: Sequence[Size]) 
     """Reads the lanes that `mask` picks; the others are zero."""
 
 
+@KernelDialect.op(traits=[lect.Pure])
+def encode(value: Value, *, element: ElementType) -> Value:
+    """The bits that store a value as `element`. Of one that was read so, it costs nothing."""
+
+
 @KernelDialect.op
 def write(
     memory: Tensor, value: Value, mask: Value | None = None, *, indices: Sequence[Size]

@@ -16,6 +16,7 @@ import lect_kernel as kernel
 from lect import ElementType, Size, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_kernel.contraction.halves import from_half
 from lect_kernel.contraction.indexing import ceil_div, grid
 from lect_kernel.contraction.packed.matrices import Blocks, Parameter, Quantized
 from lect_kernel.contraction.tile import CACHE_LINE, Tile
@@ -166,7 +167,9 @@ class QuantizedPanels:
             if lane is None and stored.shape[1] != 1:
                 self._prefetch(stored, at[:2], 1, _PREFETCH_BYTES // 4)
             is_half = parameter.values.dtype == np.float16
-            values.append(self._from_half(value) if is_half else value.astype(np.float32))
+            values.append(
+                from_half(value, self.tile.machine) if is_half else value.astype(np.float32)
+            )
         terms = matrix.zero, matrix.scale, matrix.offset
         return Affine(*[term(values) if term else None for term in terms])
 
@@ -205,7 +208,7 @@ class QuantizedPanels:
         if isinstance(levels, ElementType):
             raw = code.astype(np.uint16)
             if levels.dtype == np.float16:
-                return self._from_half(raw)
+                return from_half(raw, self.tile.machine)
             return kernel.scalar(levels.decode(raw)).astype(np.float32)
         # With 512 bits a look-up in two registers is one instruction, which also masks the code.
         is_shuffled = self.tile.machine.vector_bytes == 64 and len(levels) <= 32 and not in_formula
@@ -218,34 +221,6 @@ class QuantizedPanels:
     @functools.cached_property
     def _table(self) -> Tensor:
         return lect.constant(np.resize(np.asarray(self.matrix.levels), 1 << self.matrix.bits))
-
-    def _from_half(self, bits: Scalar) -> Scalar:
-        """The f32 for the bits of an f16, by an instruction where there is one."""
-        features, lanes = self.tile.machine.features, self.tile.lanes
-        if (
-            bits.lanes % lanes
-            or not (features & {"f16c", "neon"})
-            or ("f16c" in features and lanes < 8)
-        ):
-            return bits.view(np.float16).astype(np.float32)
-        name, rest = _FROM_HALF[lanes], []
-        if lanes == 16:  # Under a mask of all lanes, and in the current rounding mode.
-            zeros = kx.shuffle([kernel.scalar(0, np.float32)], [0] * lanes)
-            rest = [zeros, np.int16(-1), np.int32(4)]
-        parts = [
-            kx.intrinsic(
-                name, kx.shuffle([bits], range(k, k + lanes)), *rest, dtype="f4", lanes=lanes
-            )
-            for k in range(0, bits.lanes, lanes)
-        ]
-        return kx.shuffle(parts, range(bits.lanes))
-
-
-_FROM_HALF = {
-    4: "llvm.aarch64.neon.vcvthf2fp",
-    8: "llvm.x86.vcvtph2ps.256",
-    16: "llvm.x86.avx512.mask.vcvtph2ps.512",
-}
 
 
 def span_of(matrix: Quantized) -> int:

@@ -48,10 +48,10 @@ def attention(
 
 
 def _is_few(op: Attention, tile: Tile) -> Size:
-    """1 if the queries would leave more than half the lanes of a tile idle, and else 0."""
-    if op.queries == op.keys and not isinstance(op.queries, int):
+    """1 if the queries would fill at most a quarter of a tile's lanes, and else 0."""
+    if op.queries == op.keys and op.queries != 1:
         return 0  # The keys are then few as well, so a second path is not worth compiling.
-    return sizes.minimum(sizes.maximum(tile.width // 2 - op.queries, 0), 1)
+    return sizes.minimum(sizes.maximum(tile.width // 4 + 1 - op.queries, 0), 1)
 
 
 KERNELS = [lect.Kernel(ops.attention, attention, when=has_pointwise_score)]

@@ -15,10 +15,18 @@ from typing import Any
 from lect import Size, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_kernel.contraction import CACHE_LINE, Tile, ceil_div, even_split, pinned, tail_mask
+from lect_kernel.contraction import (
+    CACHE_LINE,
+    Tile,
+    ceil_div,
+    even_split,
+    pinned,
+    read_widened,
+    tail_mask,
+)
 from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger, weight
 
-_KEYS_A_CHUNK = 256
+_KEYS_A_CHUNK = 64
 _HEADS_AT_ONCE = 4
 _BYTES_A_CYCLE = 8
 
@@ -113,7 +121,7 @@ class Decoding:
             vectors = [self._read(op.key, at, j, *step) for j in keys]
             return kx.shuffle(vectors, range(tile.width))
 
-        for j in keys:
+        for j in keys:  # Memory stays busy: these values now, and with them the next keys.
             self._prefetch(op.value, at, j)
         steps = ([step] for step in kx.vectors(op.depth, tile.lanes))
         registers = [range(k, k + tile.lanes) for k in range(0, tile.width, tile.lanes)]
@@ -155,8 +163,8 @@ class Decoding:
     def _read(
         self, shared: Shared, at: Sequence[Any], row: Any, column: Scalar, mask: Scalar | None
     ) -> Scalar:
-        vector = kx.memory(shared.tensor).read([*shared.matrix(at), row, column], mask)
-        return vector.astype(self._op.dtype)
+        key = [*shared.matrix(at), row, column]
+        return read_widened(shared.tensor, key, mask, self._tile.machine)
 
     def _prefetch(self, shared: Shared, at: Sequence[Any], row: Any) -> None:
         tensor = shared.tensor

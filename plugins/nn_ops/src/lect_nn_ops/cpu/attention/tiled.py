@@ -13,7 +13,7 @@ from typing import Any
 from lect import Size, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_kernel.contraction import Tile, ceil_div, even_split, pinned
+from lect_kernel.contraction import Tile, ceil_div, even_split, pinned, read_widened
 from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger, weight
 
 _KEYS_A_BLOCK = 128
@@ -31,11 +31,18 @@ class Tiled:
         """Writes the results of the queries from `first`, of the matrices at `at`."""
         op, tile, lane = self._op, self._tile, kx.lanes(self._tile.width)
         queries = self._load_queries(at, first)
-        sums, parts = self._columns(op.width), self._columns(op.width)
+        # Blocks take the two halves in turns, since a tile may compute a row twice.
+        sums = kx.scratch([2, ceil_div(op.width, tile.lanes) * tile.lanes, tile.width], op.dtype)
         scores = kx.scratch([self._block, tile.width], op.dtype)
         largest, total = (kx.Variable(x, op.dtype, tile.width) for x in (op.lowest, 0))
         present = kx.first_lanes(op.queries - first, tile.width)
-        for number, start, count in self._blocks(first):
+        first_key, keys = map(pinned, op.keys_seen(first, tile.width))
+        blocks = sizes.maximum(ceil_div(keys, self._block), 1)
+        for number in kx.loop(blocks):
+            done, half = kx.as_size(number) * self._block, pinned((blocks - 1 - number) % 2)
+            is_whole = isinstance(keys, int) and keys > 0 and keys % self._block == 0
+            start = first_key + done
+            count = self._block if is_whole else sizes.minimum(keys - done, self._block)
             before = largest.value
             key = self._rows(op.key, at, start, count)
             for t, product in self._matmul(count, op.depth, key, queries):
@@ -48,19 +55,9 @@ class Tiled:
             total.value = total.value * fading + added.value
             value = self._rows(op.value, at, start, count)
             for d, part in self._matmul(op.width, count, _swapped(value), scores):
-                parts[d, lane] = part
-            for d in kx.loop(op.width):
-                sums[d, lane] = kx.where(number > 0, sums[d, lane], 0) * fading + parts[d, lane]
+                earlier = kx.where(number > 0, sums[1 - half, d, lane], 0)
+                sums[half, d, lane] = earlier * fading + part
         self._store(sums, total.value, at, first, result)
-
-    def _blocks(self, first: Scalar) -> Iterator[tuple[Scalar, Size, Size]]:
-        """The number, first key and length of each block that a query sees. There is always one."""
-        start, count = map(pinned, self._op.keys_seen(first, self._tile.width))
-        for number in kx.loop(sizes.maximum(ceil_div(count, self._block), 1)):
-            done = kx.as_size(number) * self._block
-            is_even = count != 0 and count % self._block == 0 and isinstance(count, int)
-            length = self._block if is_even else sizes.minimum(count - done, self._block)
-            yield number, start + done, length
 
     def _rows(
         self, shared: Shared, at: Sequence[Scalar], start: Size, count: Size
@@ -73,7 +70,7 @@ class Tiled:
         wide = kx.scratch([self._block, ceil_div(depth, lanes) * lanes], self._op.dtype)
         for t in kx.loop(count):
             for d, mask in kx.vectors(depth, lanes):
-                wide[t, d] = kx.memory(tensor).read([*matrix, start + t, d], mask)
+                wide[t, d] = read_widened(tensor, [*matrix, start + t, d], mask, self._tile.machine)
         return lambda t, d: wide[t, d]
 
     def _matmul(
@@ -86,10 +83,6 @@ class Tiled:
                 sums = tile.contract(rows, depth, lhs, lambda k: rhs[k, lane])
                 yield from zip(rows, sums, strict=True)
 
-    def _columns(self, count: Size) -> kx.Memory:
-        tile = self._tile
-        return kx.scratch([ceil_div(count, tile.lanes) * tile.lanes, tile.width], tile.dtype)
-
     def _squares(self, columns: Size) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
         """Where each square of queries by columns starts, and the mask of its columns."""
         lanes = self._tile.lanes
@@ -99,7 +92,8 @@ class Tiled:
 
     def _load_queries(self, at: Sequence[Scalar], first: Scalar) -> kx.Memory:
         op, lanes = self._op, self._tile.lanes
-        columns, lane, query = self._columns(op.depth), kx.lanes(lanes), kx.memory(op.query)
+        columns = kx.scratch([ceil_div(op.depth, lanes) * lanes, self._tile.width], op.dtype)
+        lane, query = kx.lanes(lanes), kx.memory(op.query)
         for i, d, mask in self._squares(op.depth):
             rows = [kx.minimum(first + i + r, op.queries - 1) for r in range(lanes)]
             square = [query.read([*op.query_matrix(at), r, d + lane], mask) for r in rows]
@@ -115,7 +109,7 @@ class Tiled:
         totals[kx.lanes(tile.width)] = total
         for i, d, mask in self._squares(op.width):
             total = totals[i + lane]
-            square = [op.normalized(sums[d + k, i + lane], total) for k in range(tile.lanes)]
+            square = [op.normalized(sums[0, d + k, i + lane], total) for k in range(tile.lanes)]
             for r, row in enumerate(_transposed(square)):
                 rows[r, lane] = row
             # A loop, so that an epilogue is compiled once.

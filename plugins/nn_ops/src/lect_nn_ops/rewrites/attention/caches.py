@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lect import Operation, Tensor, Value
@@ -21,11 +23,11 @@ def read_cache_as_stored(op: Operation) -> Tensor | None:
     key, value = stored = [_stored(x, query) for x in shared]
     if stored == shared:
         return None
-    score = op.regions[0] if op.regions else None
-    return attention(query, key, value, mask, captures, score=score, **attention.keywords(op))
+    keywords = attention.keywords(op) | {"score": op.regions[0] if op.regions else None}
+    return attention(query, key, value, mask, captures, **keywords)  # type: ignore[no-any-return]
 
 
-def _stored(x: Value, query: Value) -> Value:
+def _stored(x: Value[Any], query: Value[Any]) -> Value:
     shape, element = x.type.shape, query.type.element_type
     if widening := producer(x, cast):
         narrow = widening.operands[0].type.element_type
@@ -37,7 +39,7 @@ def _stored(x: Value, query: Value) -> Value:
     return x
 
 
-def _unrepeated(x: Value, axis: int) -> Tensor | None:
+def _unrepeated(x: Value[Any], axis: int) -> Tensor | None:
     """y, if x is `np.repeat(y, n, axis)` in one of the ways that exporters spell it."""
     shape = x.type.shape
     if not isinstance(shape[axis], int):

@@ -20,7 +20,6 @@ from lect_nn_ops.rewrites.attention.masks import (
     Bias,
     Mask,
     Selection,
-    is_outer_product,
     split_band,
     unbroadcast,
 )
@@ -51,8 +50,9 @@ class _Step(NamedTuple):
         if op.definition is add:
             return Bias(op.operands[1 - at])
         fill = number_of(op.operands[3 - at]) if op.definition is select and at else None
-        is_hiding = fill is not None and fill <= HIDDEN
-        return Selection.of(op.operands[0], at == 1, fill) if is_hiding else None
+        if fill is None or not fill <= HIDDEN:
+            return None
+        return Selection.of(op.operands[0], at == 1, fill)
 
 
 @NnDialect.rewrite(matmul, phase="optimize", benefit=10)
@@ -112,8 +112,8 @@ def _attend(
 ) -> Tensor:
     shape, element = score_shape(query, key), query.element_type
     (masks, band), bias, score = split_band(masks, shape), None, None
-    if masks and isinstance(masks[-1], Bias) and not is_outer_product(masks[-1].value):
-        masks, bias = masks[:-1], unbroadcast(masks[-1].value)
+    if masks and isinstance(last := masks[-1], Bias) and not last.is_formula:
+        masks, bias = masks[:-1], unbroadcast(last.value)
 
     def change(scores: Tensor) -> Tensor:
         scores = scores.astype(element) if steps else scores
@@ -129,10 +129,10 @@ def _attend(
         score = lect.trace_region(change, scores)
     if band:
         keywords |= {"causal": True, "window": band.window}
-    return attention(query, key, value, bias, score=score, **keywords)
+    return attention(query, key, value, bias, score=score, **keywords)  # type: ignore[no-any-return]
 
 
-def _softmax_of(weights: Value) -> tuple[Operation | None, bool]:
+def _softmax_of(weights: Value[Any]) -> tuple[Operation | None, bool]:
     """The softmax over the last axis, and whether its NaNs become zeros, as torch exports it."""
     if narrowing := private_producer(weights, cast):
         weights = narrowing.operands[0]
@@ -147,7 +147,7 @@ def _softmax_of(weights: Value) -> tuple[Operation | None, bool]:
     return op, is_guarded
 
 
-def _product_of(scores: Value, most: int) -> tuple[Operation, list[_Step]] | None:
+def _product_of(scores: Value[Any], most: int) -> tuple[Operation, list[_Step]] | None:
     """The matmul that the scores come from, and the steps from there to them."""
     op = private_producer(scores, scores.op.definition) if scores.op else None
     if op is not None and op.definition is matmul:
@@ -166,7 +166,7 @@ def _is_widening(op: Operation) -> bool:
     return op.definition is cast and op.result.type.element_type is source.carrier
 
 
-def _keys(transposed: Value) -> tuple[Tensor, float]:
+def _keys(transposed: Value[Any]) -> tuple[Tensor, float]:
     """The keys and their scale, which would otherwise cost a copy of a whole cache."""
     transposed, scale = unscaled(transposed)
     # torch transposes the keys as one batch of matrices.
