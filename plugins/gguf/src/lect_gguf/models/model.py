@@ -104,7 +104,7 @@ class Model:
 
     def predicting(self, x: Tensor) -> Tensor:
         """The rows of `[tokens, width]` whose logits are wanted: by default the last one alone."""
-        return x if self._all_logits else x[-1:]
+        return x if self._all_logits else x[-1][None]
 
 
 def trace_model(architecture: Callable[[Model, Tensor], Tensor], model: Model) -> lect.Program:
