@@ -6,9 +6,11 @@ import struct
 import gguf
 import numpy as np
 import pytest
+from plans import setups
 
 import lect
 import lect_gguf
+from lect_kernel.compiler.bufferize import segments
 
 TABLE = np.random.default_rng(0).standard_normal((50, 64), np.float32)
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
@@ -122,3 +124,15 @@ def test_a_truncated_or_damaged_file_is_refused(ctx, tmp_path):
         path.write_bytes(content)
         with pytest.raises(lect.LectError, match=f"model.gguf: .*{message}"):
             lect.load(path, ctx=ctx)
+
+
+@pytest.mark.cpu
+def test_a_file_s_pages_are_given_back_while_its_weights_are_repacked(tmp_path, monkeypatch):
+    matrices = np.random.default_rng(0).standard_normal((3, 64, 64), np.float32)
+    lect.save(lect.trace(lambda x: [x @ w for w in matrices], TABLE), tmp_path / "model.mlir")
+    released = []
+    monkeypatch.setattr(segments, "_LEAST_PART_BYTES", matrices[0].nbytes)
+    monkeypatch.setattr(lect.files, "release_pages", released.append)
+    executable = lect.compile(lect.load(tmp_path / "model.mlir"), "cpu")
+    assert len(setups(executable.plan)) == len(released) == 3
+    np.testing.assert_allclose(executable(TABLE), TABLE @ matrices, atol=1e-4)

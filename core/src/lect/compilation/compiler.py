@@ -64,6 +64,8 @@ def compile(
         for op in working.walk() if mapped else ():
             if not (chosen.detaches_weights and op.has(ConstantLike)):
                 detach_weights(op)
+        for array in mapped:
+            release_pages(array)  # A pass that reads a few bytes maps megabytes around them.
         return working
 
     executable = chosen.compile_original(program, options, optimize)

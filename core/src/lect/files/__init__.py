@@ -10,6 +10,7 @@ from lect.files.mapping import (
     locate,
     map_file,
     mapped_weights,
+    release_pages,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "locate",
     "map_file",
     "mapped_weights",
+    "release_pages",
 ]

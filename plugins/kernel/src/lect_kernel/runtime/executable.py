@@ -47,6 +47,8 @@ class PlanExecutable(lect.Executable):
         with lect.PassTimer.logged("setup"):
             for setup in (segment for segment in segments if segment.is_setup):
                 self.data.update(zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True))
+                for array in lect.files.mapped_weights(v.op for v in setup.statics if v.op):
+                    lect.files.release_pages(array)
         self.driver = Driver(self._main, backend, self.runners, self.data)
 
     def _check_support(self) -> None:

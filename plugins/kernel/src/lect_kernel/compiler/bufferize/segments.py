@@ -15,6 +15,8 @@ from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language.ops import call
 from lect_kernel.language.records import alias_bytes
 
+_LEAST_PART_BYTES, _MOST_PARTS = 1 << 24, 16
+
 
 def bufferize(program: lect.Program) -> None:
     functions = Functions(program)
@@ -46,8 +48,8 @@ def _bufferize_block(block: lect.Block, statics: StaticValues) -> None:
     # Each part moves to the end of the block in turn, so the constants end up first.
     for op in constants:
         block.insert(op)
-    if setup:
-        statics.update(_append_segment(plan.setup, block, setup, [], _outputs(setup)))
+    for part in _parts_of_setup(setup):
+        statics.update(_append_segment(plan.setup, block, part, [], _outputs(part)))
     for run, end in zip(runs, ends, strict=False):
         if run:
             inputs, outputs = _inputs(run, statics), _outputs(run)
@@ -58,6 +60,26 @@ def _bufferize_block(block: lect.Block, statics: StaticValues) -> None:
                 outputs.sort(key=end.operands.index)
             _append_segment(plan.segment, block, run, inputs, outputs)
         block.insert(end)
+
+
+def _parts_of_setup(setup: Sequence[Operation]) -> list[Sequence[Operation]]:
+    """The pages of a file's weights are given back after each part, so few are resident twice.
+
+    A part ends only where no later launch of the setup needs its intermediate values.
+    """
+    positions = {op: at for at, op in enumerate(setup)}
+    makers = [[value.op for value in op.operands if value.op] for op in setup]
+    reads = [sum(array.nbytes for array in lect.files.mapped_weights(ops)) for ops in makers]
+    enough = max(_LEAST_PART_BYTES, sum(reads) // _MOST_PARTS)
+    parts, start, read, needed_until = [], 0, 0, 0
+    for at, op in enumerate(setup):
+        users = [user for value in op.results for user in value.users]
+        needed_until = max([needed_until, *(positions.get(user, 0) for user in users)])
+        read += reads[at]
+        if at == len(setup) - 1 or (read >= enough and needed_until <= at):
+            parts.append(setup[start : at + 1])
+            start, read = at + 1, 0
+    return parts
 
 
 def _inputs(run: Sequence[Operation], statics: StaticValues) -> list[Value[Any]]:
