@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import lect
-from lect.compilation import captures
+from lect.tracing import substitution
 
 X = np.ones(2)
 jit = functools.partial(lect.jit, target="reference")
@@ -192,7 +192,9 @@ def test_a_function_may_fill_an_array_that_it_captures():
 
 
 def test_the_search_for_captured_arrays_stays_out_of_other_packages(monkeypatch):
-    searched, names_in = [], captures._names_in
-    monkeypatch.setattr(captures, "_names_in", lambda code: searched.append(code) or names_in(code))
+    searched, names_in = [], substitution._names_in
+    monkeypatch.setattr(
+        substitution, "_names_in", lambda code: searched.append(code) or names_in(code)
+    )
     jit(lambda x: x * pytest.approx(np.size(X)).expected * len(threading.current_thread().name))(X)
     assert {code.co_filename for code in searched} == {__file__}
