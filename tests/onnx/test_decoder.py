@@ -46,7 +46,9 @@ def test_a_session_gives_the_tokens_that_onnx_runtime_does(tmp_path):
     executable = lect.compile(lect.load(path), "cpu", state=STATE)
     caches = {executable.plan.program.inputs[name] for name in STATE}
     written = {value for launch in executable.plan.launches for value in launch.outputs}
-    assert caches <= written
+    # The caches are updated in place, and nothing else that is written has their axes.
+    shapes = {value: [*map(str, value.type.shape)] for value in written}
+    assert {v for v, shape in shapes.items() if "16" in shape and "past" in str(shape)} == caches
     session, oracle = executable.session(), onnx_runtime.session(path)
     past = dict.fromkeys(STATE, np.zeros((2, 2, 0, 16), np.float32))
     tokens, total, chosen = np.int64([[5, 7, 9, 11, 13], [1, 2, 3, 4, 5]]), 0, set()

@@ -66,4 +66,4 @@ def test_a_static_cache_stays_inside_lect(compiled):
         logits.append([step(torch.tensor([[t]]), past_key_values=cache).logits for t in (1, 5, 9)])
     torch.testing.assert_close(*logits)
     assert ours.report.fallbacks == []
-    assert "nn.scatter_nd" in [op.name for op in ours.report.programs[0]]
+    assert len(ours.report.programs[0].state) == 2

@@ -1,5 +1,7 @@
 """Storage offsets, gaps, lazy flags and sizes that may be 0, against eager mode."""
 
+import tracemalloc
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -88,3 +90,44 @@ def test_a_negated_size_that_is_zero_counts_from_the_front(compiled):
     for x in (torch.randn(6), torch.randn(7), torch.randn(8)):
         assert_close(ours(x), function(x))
     assert ours.report.fallbacks == []
+
+
+def test_a_write_by_index_happens_in_the_arguments_own_memory(compiled):
+    def function(cache, at, row):
+        cache.index_copy_(1, at, row)
+        return cache[:, 0] + 1
+
+    cache, row, ours = torch.zeros(2, 4096, 8), torch.ones(2, 1, 8), compiled(function)
+    ours(cache, torch.tensor([5]), row)
+    tracemalloc.start()
+    result = ours(cache, torch.tensor([0]), row)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < cache.nbytes / 4
+    assert (result.sum(), cache.sum()) == (32, 32)
+
+
+def keeps_the_old_value(x, at):
+    old, other = x.clone(), x.index_put([at], x[0] * 2)
+    x[at] = 7
+    return old, other, x.clone()
+
+
+def lets_torch_read_the_old_value(x, at):
+    new = x.index_put([at], x[0] + 1)
+    old = x.lgamma()
+    x.copy_(new)
+    x[at + 1] = 3
+    return old, new
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", [keeps_the_old_value, lets_torch_read_the_old_value])
+def test_results_stay_apart_from_an_argument_that_is_written(compiled, function):
+    ours, outcomes = compiled(function), []
+    for run in ours, function:
+        whole = torch.arange(1.0, 25.0).reshape(4, 6)
+        arguments = whole[:, :3].contiguous(), whole[:, ::2], whole.T
+        results = [run(x, torch.tensor([k])) for x in arguments for k in (1, 2)]
+        outcomes.append((results, arguments))
+    torch.testing.assert_close(*outcomes)

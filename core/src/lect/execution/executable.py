@@ -63,6 +63,13 @@ class Executable(ABC):
         """A session that starts from copies of the `initial` state, and zeros for the rest."""
         return Session(self, {} if initial is None else initial, self.hold_state)
 
+    def execute_in_place(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """As `execute`, but it may overwrite the state's arrays, and give them as any outputs.
+
+        Those must be writable, and share no memory with another input.
+        """
+        return self.execute(inputs)
+
     def hold_state(self, arrays: Mapping[str, Array]) -> SessionState:
         """A session's state, from arrays that it must not change. A target may override this."""
         return SessionState(self, arrays)

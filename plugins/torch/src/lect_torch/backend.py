@@ -17,6 +17,7 @@ from torch.fx import GraphModule, Node
 import lect
 from lect_torch.conversion import example, location_of
 from lect_torch.converters import converter_for
+from lect_torch.in_place import indexed_writes
 from lect_torch.partitioning import Partitioner
 from lect_torch.report import Fallback, Report, record
 from lect_torch.storage import as_strided_of_written_input
@@ -123,12 +124,14 @@ def _compile_aten(
     quantizes: bool,
 ) -> GraphModule:
     weights = _weights(graph, tables=quantizes)
-    partitioner = Partitioner(graph, _escaping_outputs(graph))
+    partitioner = Partitioner(graph, escaping := _escaping_outputs(graph))
     for node, reason in partitioner.unsupported.items():
         record(report, Fallback(str(node.target), reason, location_of(node)))
 
-    def compile_subgraph(module: GraphModule, inputs: list[Node]) -> Callable[..., Any]:
-        subgraph = Subgraph(module)
+    def compile_subgraph(
+        module: GraphModule, inputs: list[Node], ties: dict[int, int]
+    ) -> Callable[..., Any]:
+        subgraph = Subgraph(module, ties)
         if report is not None:
             report.programs.append(subgraph.program({}))
         positions = [at for at, node in enumerate(inputs) if node in weights]
@@ -139,7 +142,10 @@ def _compile_aten(
 
         return lect_subgraph
 
-    return partitioner.replace_subgraphs(compile_subgraph)
+    metadata = _aliasing_metadata()
+    written = [] if metadata.tokens else metadata.mutated_inp_runtime_indices
+    writes = indexed_writes(graph.graph, written, escaping)
+    return partitioner.replace_subgraphs(compile_subgraph, writes)
 
 
 def _aliasing_metadata() -> ViewAndMutationMeta:

@@ -7,7 +7,7 @@ ever copied at a boundary, and a weight's transpose stays beside its matmul.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -67,8 +67,16 @@ class Partitioner:
             return "its result must keep a storage offset or gaps"
         return unsupported_reason(node, symbols)
 
-    def replace_subgraphs(self, compile: Callable[[GraphModule, list[Node]], Any]) -> GraphModule:
-        """The graph with a call of `compile(subgraph, its input nodes)` for each subgraph."""
+    def replace_subgraphs(
+        self,
+        compile: Callable[[GraphModule, list[Node], dict[int, int]], Any],
+        writes: Mapping[Node, Node],
+    ) -> GraphModule:
+        """The graph with a call of `compile(subgraph, its input nodes, ties)` for each subgraph.
+
+        `writes` are the new values of inputs. `ties` pairs the positions of such inputs and
+        outputs, where no other partition needs the old value.
+        """
         graph = Graph()
         copies: dict[Node, Node] = {}
 
@@ -83,7 +91,13 @@ class Partitioner:
             subgraph, inputs, outputs = self._extract(partition)
             if outputs:
                 emit(inputs)
-                run = compile(subgraph, inputs)
+                inside = set(partition)
+                ties = {
+                    inputs.index(writes[node]): at
+                    for at, node in enumerate(outputs)
+                    if node in writes and not self._is_read_outside(writes[node], inside)
+                }
+                run = compile(subgraph, inputs, ties)
                 call = graph.call_function(run, tuple(copies[node] for node in inputs))
                 for at, node in enumerate(outputs):
                     copies[node] = graph.call_function(operator.getitem, (call, at))

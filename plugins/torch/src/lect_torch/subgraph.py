@@ -11,6 +11,7 @@ from torch.fx import GraphModule, Node
 
 import lect
 from lect_torch.conversion import convert, example, is_number
+from lect_torch.in_place import have_own_storage
 from lect_torch.symbols import Symbols, symbol_name
 from lect_torch.tensors import Array, inverse, memory_order, to_array, to_tensor
 
@@ -20,9 +21,10 @@ class Subgraph:
 
     lect binds symbols from shapes alone. A symbol that is in no input's shape is therefore passed
     as an empty array of shape [0, size]. `passed` holds the positions of the inputs lect needs.
+    `ties` gives, for the position of each input that may be updated in place, that of its output.
     """
 
-    def __init__(self, module: GraphModule) -> None:
+    def __init__(self, module: GraphModule, ties: Mapping[int, int]) -> None:
         self.module = module
         self._inputs = module.graph.find_nodes(op="placeholder")
         self._outputs: Sequence[Node] = module.graph.output_node().args[0]
@@ -40,6 +42,7 @@ class Subgraph:
         self.passed = sorted(self._types)
         self._output_orders = [memory_order(example(node)) for node in self._outputs]
         self._output_axes = [inverse(order) for order in self._output_orders]
+        self._ties = {i: o for i, o in ties.items() if self._orders[i] == self._output_orders[o]}
 
     def program(self, constants: Mapping[int, Array]) -> lect.Program:
         """The program, with `constants` in place of the inputs at those positions."""
@@ -58,6 +61,8 @@ class Subgraph:
                     values[node] = convert(node, values.__getitem__, self._symbols)
             pairs = zip(self._outputs, self._output_orders, strict=True)
             program.set_outputs([values[node].transpose(order).value for node, order in pairs])
+        names = list(program.outputs)
+        program.state = {self._inputs[i].name: names[o] for i, o in self._ties.items()}
         return program
 
     def argument(self, at: int, value: Any) -> Array:
@@ -65,6 +70,23 @@ class Subgraph:
             return np.empty((0, value), np.uint8)
         return to_array(value).transpose(self._orders[at])
 
-    def results(self, arrays: Sequence[Array]) -> list[torch.Tensor]:
-        pairs = zip(arrays, self._output_axes, strict=True)
-        return [to_tensor(array.transpose(axes)) for array, axes in pairs]
+    def call(
+        self, executable: lect.Executable, inputs: Sequence[Any], passed: Sequence[int]
+    ) -> list[torch.Tensor]:
+        """`passed` are the positions of the inputs that the executable takes."""
+        arrays = [self.argument(at, inputs[at]) for at in passed]
+        if not (self._ties and have_own_storage(inputs, self._ties)):
+            return list(map(_result, executable.execute(arrays), self._output_axes))
+        donated, results = {inputs[at].data_ptr(): at for at in self._ties}, []
+        for at, array in enumerate(executable.execute_in_place(arrays)):
+            owner = donated.get(array.ctypes.data)
+            if owner is not None and self._ties[owner] == at:
+                results.append(inputs[owner])
+            else:  # torch is about to overwrite a donated input.
+                own = array if owner is None else array.copy()
+                results.append(_result(own, self._output_axes[at]))
+        return results
+
+
+def _result(array: Array, axes: Sequence[int]) -> torch.Tensor:
+    return to_tensor(array.transpose(axes))

@@ -58,8 +58,7 @@ class CompiledSubgraph:
         specialization = None if self._has_failed else self._specialize(inputs)
         if specialization is None:
             return self._subgraph.module(*inputs)  # type: ignore[no-any-return]
-        arrays = [self._subgraph.argument(at, inputs[at]) for at in specialization.passed]
-        return self._subgraph.results(specialization.executable.execute(arrays))
+        return self._subgraph.call(specialization.executable, inputs, specialization.passed)
 
     def _specialize(self, inputs: Sequence[Any]) -> _Specialization | None:
         if self._parameters is None:

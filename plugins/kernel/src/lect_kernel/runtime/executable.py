@@ -87,6 +87,9 @@ class PlanExecutable(lect.Executable):
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self._run_from_host(inputs)
 
+    def execute_in_place(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self._run_from_host(inputs, is_donated=True)
+
     def execute_on_device(self, inputs: Sequence[Any], symbols: Mapping[str, int]) -> list[Any]:
         """From the device's tensors, which have been checked, to the device's tensors."""
         return self._run(*self.layout.for_one_call(inputs, symbols))
@@ -125,9 +128,12 @@ class PlanExecutable(lect.Executable):
         return self._inspection.costs(stopwatch)
 
     def _run_from_host(
-        self, inputs: Sequence[Any] | Mapping[str, Any], stopwatch: Stopwatch | None = None
+        self,
+        inputs: Sequence[Any] | Mapping[str, Any],
+        stopwatch: Stopwatch | None = None,
+        is_donated: bool = False,
     ) -> list[Any]:
         (arrays, symbols), main, driver = self.accept(inputs), self._main, self.driver
         tensors = list(map(driver.to_device, main.inputs, arrays))
-        results = self._run(*self.layout.for_one_call(tensors, symbols), stopwatch)
+        results = self._run(*self.layout.for_one_call(tensors, symbols, is_donated), stopwatch)
         return list(map(driver.to_host, main.outputs, results))

@@ -63,9 +63,9 @@ class StateLayout:
         return [self.backend.to_device(np.empty(shape, np.uint8)) for shape in shapes]
 
     def for_one_call(
-        self, inputs: Sequence[Any], symbols: Mapping[str, int]
+        self, inputs: Sequence[Any], symbols: Mapping[str, int], is_donated: bool = False
     ) -> tuple[Sequence[Any], Mapping[str, int]]:
-        """The arguments of a call outside a session: copies, with no room to spare."""
+        """The arguments of a call outside a session: copies, unless the caller gives them up."""
         if not self.slots:
             return inputs, symbols
         tensors, symbols = list(inputs), dict(symbols)
@@ -74,7 +74,7 @@ class StateLayout:
                 kept, symbols[growth.capacity] = symbols[growth.past], 0
                 extent = max(sizes.evaluate(growth.present, symbols), kept)
                 tensors[at] = self.backend.resized(tensors[at], growth.axis, extent, kept)
-            else:
+            elif not is_donated:
                 tensors[at] = self.backend.copy(tensors[at])
         return tensors + self.size_arguments(symbols), symbols
 
@@ -121,12 +121,8 @@ class PlanState(lect.SessionState):
         return [self.backend.to_host(r) if hasattr(r, "dtype") else r for r in results]
 
     def adopt_all(self, inputs: Mapping[str, Any]) -> list[Any]:
-        return [
-            self.adopt(value, name, type)
-            if isinstance(type := self._types[name], lect.ShapedType)
-            else value
-            for name, value in inputs.items()
-        ]
+        given = [(value, name, self._types[name]) for name, value in inputs.items()]
+        return [self.adopt(v, n, t) if isinstance(t, lect.ShapedType) else v for v, n, t in given]
 
     def adopt(self, value: Any, name: str, type: lect.ShapedType) -> Any:
         """One of the caller's inputs as a tensor on the device."""
@@ -180,6 +176,6 @@ class PlanState(lect.SessionState):
         found = {}
         for kind, header in zip(self._layout.kinds, self._headers, strict=True):
             for slot in kind:
-                array = self.backend.to_host(self._arguments[slot.input])
+                array: Any = self.backend.to_host(self._arguments[slot.input])
                 found[slot.name] = np.array(array[(*map(slice, header.shape), ...)], order="C")
         return {slot.name: found[slot.name] for slot in self._layout.slots}

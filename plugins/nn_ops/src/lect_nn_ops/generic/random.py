@@ -23,7 +23,7 @@ def _key(seed: int | None) -> Tensor:
         key[0] = kx.entropy()
 
     type = lect.Builder.current().ir_context.foundation.tensor_type([1], np.uint64)
-    return kx.launch(task, type, tasks=[], work=1)  # type: ignore[no-any-return]
+    return kx.launch(task, type, tasks=[], work=1)
 
 
 def _drawing(draw: Callable[..., Any]) -> Callable[..., Any]:

@@ -88,7 +88,7 @@ def slice_scatter(
     start: Any = None,
     end: Any = None,
     step: int = 1,
-) -> Tensor:
+) -> Any:
     count = part.shape[axis]
     if count == 0:
         return x

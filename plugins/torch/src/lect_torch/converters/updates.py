@@ -74,7 +74,7 @@ def _put_where(x: Tensor, given: dict[int, Tensor], value: Tensor, accumulate: b
 @converts(aten.scatter.src, aten.scatter.value, aten.scatter.reduce, aten.scatter.value_reduce)
 def scatter(
     result: ResultType, x: Tensor, axis: int, indices: Tensor, source: Any, *, reduce: Any = None
-) -> Tensor:
+) -> Any:
     if indices.size == 0:
         return x
     x, indices = x.reshape(x.shape or 1), indices.reshape(indices.shape or 1)

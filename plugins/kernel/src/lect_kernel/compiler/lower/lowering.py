@@ -71,7 +71,6 @@ class _Lowering:
         self._kernels: dict[Operation, lect.Attribute] = {}
 
     def origin(self, source: Operation) -> Origin:
-        source = self.sources.get(source, source)
         return Origin.get(self.ir_context, source.name, self._positions[source])
 
     def outlined(self, op: Operation, source: Operation) -> lect.Attribute:
@@ -121,7 +120,7 @@ class _Caller:
                 break
             if source is None and any(inner.has(ops.Unchecked) for inner in op.walk()):
                 raise op.error("nothing checks a loop kernel, so only a lect.Kernel may give one")
-            results = self._op(op, values, source or op, depth)
+            results = self._op(op, values, source or self._lowering.sources.get(op, op), depth)
             values.update(zip(op.results, results, strict=True))
         return [values[value] for value in returned(block)]
 
