@@ -91,7 +91,9 @@ def _read_options(
     def compile(program: lect.Program) -> lect.Executable:
         if passes:
             lect.apply_passes(program, passes)
-        return lect.compile(program, target, checked.precision, checked.threads)
+        return lect.compile(
+            program, target=target, precision=checked.precision, threads=checked.threads
+        )
 
     return report, compile
 
