@@ -35,7 +35,7 @@ INTERNAL = {
     "Dim": "()",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",
-    "OpDefinition": "() build instance verify",
+    "OpDefinition": "() build instance normal_keywords verify",
     "Operation": "() kind",
     "Parser": "() define_alias descend excerpt location place program seek unregistered verbatim",
     "Plugin": "() hooks",

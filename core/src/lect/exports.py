@@ -6,6 +6,7 @@ from lect import expr, files, sizes
 from lect.arrays.conversion import as_array, check_values, match_shapes
 from lect.compilation.compiler import compile
 from lect.compilation.jit import jit
+from lect.dataflow import BackwardAnalysis, ForwardAnalysis
 from lect.dialect import Dialect
 from lect.errors import (
     DeclarationError,
@@ -38,6 +39,7 @@ from lect.ir.op_interfaces import (
     LowLevel,
     NoTerminator,
     Pure,
+    RegionBranchLike,
     Symbol,
     SymbolTable,
     Terminator,
@@ -76,6 +78,7 @@ __all__ = [
     "AbstractType",
     "AssertionLike",
     "Attribute",
+    "BackwardAnalysis",
     "Block",
     "BoundCall",
     "Builder",
@@ -92,6 +95,7 @@ __all__ = [
     "Executable",
     "ExpandedWeights",
     "Format",
+    "ForwardAnalysis",
     "Foundation",
     "FunctionLike",
     "FunctionReference",
@@ -124,6 +128,7 @@ __all__ = [
     "Program",
     "Pure",
     "Region",
+    "RegionBranchLike",
     "Rewrite",
     "RewritePass",
     "Session",

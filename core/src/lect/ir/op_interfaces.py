@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lect import sizes
@@ -103,6 +103,17 @@ class AssertionLike(Interface):
     def failure(self, symbols: Mapping[str, int]) -> LectError:
         known = ", ".join(f"{n} = {symbols[n]}" for n in sorted(sizes.symbols(self.size)))
         return LectError(f"{self.message} ({known})", self.subject.location)
+
+
+class RegionBranchLike(Interface):
+    """Passes values into, between and out of its regions, as a branch or a loop does."""
+
+    def edges(self) -> Iterable[tuple[Any, int, Any]]:
+        """Each `(op, i, value)` where operand `i` of `op` may become `value`, and serves no more.
+
+        `op` is this op or a terminator in it, and `value` a result or an argument of a region.
+        """
+        raise NotImplementedError
 
 
 class CallLike(Interface):

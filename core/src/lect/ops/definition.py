@@ -19,6 +19,7 @@ from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Attribute, Type
 from lect.location import caller_location
 from lect.ops.instance import Instance, instantiate
+from lect.ops.normal_form import normalized
 from lect.ops.signature import Results, Signature
 from lect.tracing.call_types import P, R, TensorFunction
 from lect.tracing.tables import with_lookup_tables
@@ -66,6 +67,7 @@ class OpDefinition(TensorFunction[P, R]):
             raise DeclarationError(message, caller_location())
         self.verifiers: list[Callable[[Operation], object]] = []
         self.folders: list[Callable[..., Any]] = []
+        self.normalizers: list[Callable[..., Mapping[str, Any]]] = []
         self._builder: Callable[..., tuple[Sequence[Any], dict[str, Any]]] | None = None
 
     @functools.cached_property
@@ -107,6 +109,15 @@ class OpDefinition(TensorFunction[P, R]):
         It takes the operands as tensors and the keywords as they were given, and gives both back.
         """
         self._builder = function
+        return function
+
+    def normalizer(self, function: F) -> F:
+        """Declares the normal form of attributes that can be spelt in several ways, such as axes.
+
+        It takes the op's own arguments, and gives the new values of any attributes, by name. Ops
+        are built in that form, `canonicalize` brings them to it, and patterns are compared in it.
+        """
+        self.normalizers.append(function)
         return function
 
     def _call(self, *arguments: Any, **keywords: Any) -> Any:
@@ -205,7 +216,7 @@ class OpDefinition(TensorFunction[P, R]):
                 values, segments, keywords = self._converted(builder, values, segments, keywords)
             attributes, regions = NO_ATTRIBUTES, []
             if keywords or signature.takes_attributes or signature.regions:
-                attributes = self._attributes(builder, keywords, segments)
+                attributes = self._attributes(builder, values, keywords, segments)
                 regions = [self._region(keywords, name) for name in signature.regions]
                 if (optional := signature.optional_region) and keywords.get(optional) is not None:
                     regions.append(self._region(keywords, optional))
@@ -242,7 +253,11 @@ class OpDefinition(TensorFunction[P, R]):
         return operand_values(builder, flat), segments, others
 
     def _attributes(
-        self, builder: Builder, keywords: Mapping[str, Any], segments: Sequence[int]
+        self,
+        builder: Builder,
+        operands: Sequence[Value],
+        keywords: Mapping[str, Any],
+        segments: Sequence[int],
     ) -> dict[str, Attribute]:
         signature = self.signature
         for name in keywords:
@@ -252,6 +267,8 @@ class OpDefinition(TensorFunction[P, R]):
                     f"has no attribute {name!r}{suggestion(name, signature.attributes)}"
                 )
         values = signature.keywords(keywords, builder.ir_context)
+        if self.normalizers:
+            values = normalized(self.normalizers, signature, operands, segments, values)
         if signature.flexible > 1:
             values[SEGMENTS] = tuple(segments)
         convert = builder.ir_context.foundation.attribute
@@ -311,6 +328,13 @@ class OpDefinition(TensorFunction[P, R]):
         if not self.signature.attributes:
             return {}
         return self.signature.keywords(self._declared(op.attributes), op.ir_context)
+
+    def normal_keywords(self, op: Operation, keywords: dict[str, Any]) -> dict[str, Any]:
+        """The normal form of `keywords`, for the operands of `op`."""
+        if not self.normalizers:
+            return keywords
+        segments = self.signature.segments(len(op.operands), op.attribute(SEGMENTS))
+        return normalized(self.normalizers, self.signature, op.operands, segments, keywords)
 
     def _declared(self, attributes: Mapping[str, Attribute]) -> dict[str, Any]:
         """Other attributes may be weights, which cost time to unpack."""

@@ -1,13 +1,16 @@
-"""Folding and dead code, for any dialect."""
+"""Folding, normal forms and dead code, for any dialect."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
+from typing import Any
 
 from lect import sizes
 from lect.ir.op_interfaces import AssertionLike, ConstantLike, Symbol
 from lect.ir.operation import Operation
 from lect.ir.scopes import defined_symbols, mentioned_symbols, named_function
+from lect.ir.storage import exact_key
 from lect.passes.base import Pass
 from lect.program import ENTRY, Program
 from lect.rewriting.editing import editable_ops, is_unused
@@ -21,6 +24,25 @@ class Fold(Pass):
 
     def run(self, program: Program, target: str | None) -> bool:
         return Folder(program).sweep(editable_ops(program.module))
+
+
+class Normalize(Pass):
+    """Gives attributes their normal form, which an op from a text may lack."""
+
+    name = "normalize"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        changes: dict[Hashable, dict[str, Any]] = {}
+        for op in editable_ops(program.module):
+            if (definition := op.definition) and definition.normalizers:
+                key = (op.kind, *[value.type for value in op.operands], *op.attributes.items())
+                if key not in changes:
+                    old = definition.keywords(op)
+                    new = definition.normal_keywords(op, old).items()
+                    changes[key] = {n: v for n, v in new if exact_key(v) != exact_key(old[n])}
+                for name, value in changes[key].items():
+                    op.set_attribute(name, value)
+        return any(changes.values())
 
 
 class DeadCode(Pass):

@@ -9,7 +9,7 @@ from typing import ClassVar
 from lect.conversion.driver import convert, illegal_ops
 from lect.ir.context import IrContext
 from lect.passes.base import Pass
-from lect.passes.cleanup import DeadCode, Fold
+from lect.passes.cleanup import DeadCode, Fold, Normalize
 from lect.passes.cse import CommonSubexpressions
 from lect.passes.decompose import Decompose
 from lect.passes.inline import Inline
@@ -93,6 +93,9 @@ class Canonicalize(_Phase):
     """Brings a program to its simplest form: rewrites and passes of this phase, and cleanup."""
 
     name = "canonicalize"
+
+    def run(self, program: Program, target: str | None) -> bool:
+        return Normalize().run(program, target) | super().run(program, target)
 
 
 class Optimize(_Phase):

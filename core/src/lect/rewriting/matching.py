@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lect.errors import LectError
 from lect.ir.context import IrContext
 from lect.ir.op_interfaces import Commutative, Pure
 from lect.ir.operation import Operation, Value
@@ -118,17 +120,25 @@ class Matcher:
             yield from self._all([(first, right), (second, left)], entered)
 
     def _attributes(self, node: OpCall, op: Operation, match: Match) -> Match | None:
-        actual = node.definition.keywords(op) if node.attributes else {}
-        for name, wanted in node.attributes.items():
-            if isinstance(wanted, PatternVariable):
-                bound = self._bind(wanted.name, actual[name], match)
+        if not node.attributes:
+            return match
+        definition, declared = node.definition, node.definition.signature.attributes
+        actual = definition.normal_keywords(op, definition.keywords(op))
+        wanted = actual | {
+            name: declared[name].convert(given, self._ctx)
+            for name, given in node.attributes.items()
+            if not isinstance(given, PatternVariable)
+        }
+        with suppress(LectError):  # An axis that these operands lack, say, which then differs.
+            wanted = definition.normal_keywords(op, wanted)
+        for name, given in node.attributes.items():
+            if isinstance(given, PatternVariable):
+                bound = self._bind(given.name, actual[name], match)
                 if bound is None:
                     return None
                 match = bound
-                continue
-            converted = node.definition.signature.attributes[name].convert(wanted, self._ctx)
-            if not _same(converted, actual[name]):
-                reason = f"{op.name} has {name}={actual[name]!r:.60}, not {converted!r:.60}"
+            elif not _same(wanted[name], actual[name]):
+                reason = f"{op.name} has {name}={actual[name]!r:.60}, not {wanted[name]!r:.60}"
                 self.fail(match, reason.__str__)
                 return None
         return match

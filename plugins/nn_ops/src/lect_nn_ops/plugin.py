@@ -38,8 +38,9 @@ def lect_array_functions() -> dict[Any, Callable[..., Any]]:
 @lect.hookimpl
 def lect_passes() -> list[type[lect.Pass]]:
     from lect_nn_ops.cpu.convolution.layout import ChannelsLast
+    from lect_nn_ops.rewrites.value_ranges import FoldValueRanges
 
-    return [ChannelsLast]
+    return [ChannelsLast, FoldValueRanges]
 
 
 @lect.hookimpl

@@ -97,6 +97,12 @@ def _check_types(element: ElementType, scale: Tensor, zero_point: Tensor | None)
         raise LectError(f"the zero point must be of {element}, not {zero_point.element_type}")
 
 
+@quantize.normalizer
+@dequantize.normalizer
+def _axis_from_the_front(x: Tensor, *others: Any, axis: int | None, **rest: Any) -> dict[str, Any]:
+    return {"axis": axis + x.ndim} if axis is not None and -x.ndim <= axis < 0 else {}
+
+
 def _reader(
     parameter: Tensor | None, x: Tensor, axis: int | None, group: int | None
 ) -> Callable[..., Scalar]:

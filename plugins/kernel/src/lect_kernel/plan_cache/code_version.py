@@ -57,7 +57,7 @@ def _declarations(dialect: type[lect.Dialect], packages: Collection[str]) -> Ite
     parts: list[Any] = [dialect, *dialect.types.values(), *dialect.attributes.values()]
     parts += [model for _, model in dialect.attachments]
     for op in dialect.ops.values():
-        parts += op.function, *op.verifiers, *op.folders
+        parts += op.function, *op.verifiers, *op.folders, *op.normalizers
     for rewrite in dialect.rewrites:
         parts += filter(None, (rewrite.function, rewrite.options.when))
     parts += [conversion.function for conversion in dialect.conversions]

@@ -11,6 +11,7 @@ from lect_nn_ops.rewrites import (  # noqa: F401
     convolutions,
     identities,
     log_softmax,
+    normal_forms,
     packed,
     pooling,
     products,
