@@ -32,6 +32,8 @@ CASES = {
     nn.update_slice: ([X, X], {"axis": -1, "start": 0}, {"axis": 2}),
     nn.elementwise_add: ([X, X[0]], {"axis": -1}, {"axis": 1}),
     nn.elementwise_add_grad: ([X, X, X[0]], {"axis": -1}, {"axis": 1}),
+    nn.packed_matmul: ([X, X[0]], {"axis": -1}, {"axis": 1}),
+    nn.packed_gather: ([INDICES, X[0]], {"axis": -1}, {"axis": 1}),
     integer.quantize: ([X, X[0, 0]], {"axis": -1, "to": np.int8}, {"axis": 2}),
     integer.dequantize: ([X.astype(np.int8), X[0, 0]], {"axis": -1}, {"axis": 2}),
 }
@@ -41,7 +43,7 @@ def test_every_op_with_axes_is_covered():
     dialects = lect.IrContext.instance().available_dialects
     ops = [op for name in ("nn", "integer") for op in dialects[name].ops.values()]
     found = {op for op in ops if {"axis", "axes"} & op.signature.attributes.keys()}
-    assert found - {nn.packed_matmul, nn.packed_gather} == set(CASES)  # These take only 0 and 1.
+    assert found == set(CASES)
 
 
 @pytest.mark.parametrize("op", CASES, ids=lambda op: op.name)

@@ -18,6 +18,7 @@ from lect_nn_ops.ops import (
     gradients,
     indexing,
     normalization,
+    packed,
     padding,
     reductions,
     resize,
@@ -52,6 +53,11 @@ def _axis(x: Tensor, *others: Any, axis: int, **rest: Any) -> dict[str, Any]:
 @_of(padding.one_hot)
 def _new_axis(indices: Tensor, *, axis: int, **rest: Any) -> dict[str, Any]:
     return {"axis": normalize_axis(axis, indices.ndim + 1)}
+
+
+@_of(packed.packed_matmul, packed.packed_gather)
+def _matrix_axis(*operands: Any, axis: int, **rest: Any) -> dict[str, Any]:
+    return {"axis": normalize_axis(axis, 2)}
 
 
 @_of(sums.elementwise_add, gradients.elementwise_add_grad)
