@@ -1,4 +1,4 @@
-"""Masks, `nonzero` and non-maximum suppression, which learn a size from their data."""
+"""Masks, `nonzero`, `unique` and non-maximum suppression, which learn a size from their data."""
 
 import numpy as np
 import pytest
@@ -55,6 +55,22 @@ def test_nonzero_across_blocks(dtype):
         x = np.random.default_rng(0).choice(values, shape)
         np.testing.assert_array_equal(executable(x), np.nonzero(x))
     np.testing.assert_array_equal(executable(np.ones((3, 700), dtype)), np.ones((3, 700)).nonzero())
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "axis", "sort"),
+    [(["n"], "float32", 0, True), (["m", "n"], "int8", -1, False)],
+)
+def test_unique_agrees_with_the_reference(shape, dtype, axis, sort):
+    def unique(x):
+        return nn.unique(x, axis=axis, sort=sort)
+
+    executable, draw = native(unique, tensor(*shape, dtype=dtype)), np.random.default_rng(0)
+    values = np.array([0, -0.0, -3, np.nan if dtype == "float32" else 1]).astype(dtype)
+    for extents in (3, 60), (1, 1), (2, 0), (0, 4):
+        x = draw.choice(values, extents[-len(shape) :])
+        for actual, expected in zip(executable(x), unique(x), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def test_sizes_from_a_narrow_type_cannot_be_negative():

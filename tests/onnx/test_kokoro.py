@@ -53,8 +53,13 @@ def program(path):
 
 
 @pytest.fixture(scope="module")
-def spoken(program, feed):
-    return lect.compile(program).run(feed)
+def executable(program):
+    return lect.compile(program)
+
+
+@pytest.fixture(scope="module")
+def spoken(executable, feed):
+    return executable.run(feed)
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +93,10 @@ def spectrum_by_onnx_runtime(path, signal):
 def test_the_plugin_finds_every_snake(program):
     names = [op.name for op in program]
     assert (names.count("audio.snake"), names.count("nn.atan2")) == (48, 1)
+
+
+def test_only_the_fourier_transform_needs_python(executable):
+    assert executable.host_ops == ("nn.stft",)
 
 
 def test_the_model_speaks(spoken, expected):

@@ -8,11 +8,13 @@ import numpy as np
 
 import lect
 import lect_kernel as kernel
-from lect import Size, Tensor
+from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import ceil_div
-from lect_nn_ops.ops import dynamic, elementwise, sums
+from lect_nn_ops.ops import dynamic, elementwise, sorting, sums
+from lect_nn_ops.ops.scan import scan
+from lect_nn_ops.ops.scatter import scatter_elements
 
 _BLOCK = 1024  # The elements that one task of `nonzero` searches.
 
@@ -63,6 +65,50 @@ def nonzero(x: Tensor) -> Tensor:
     return kx.launch(write, tensor_type([x.ndim, total], np.int64), tasks=[blocks], work=3 * x.size)
 
 
+def _lexicographic_order(rows: Tensor) -> Tensor:
+    """Stable sorts by each column, from the last."""
+    count, width = rows.shape
+    if width == 1:
+        return sorting.argsort(rows[:, 0])
+
+    def refine(order: Tensor, column: Tensor) -> tuple[Tensor, None]:
+        return order[sorting.argsort(column[order])], None
+
+    order: Tensor = scan(refine, kernel.compute([count], lambda k: k), rows.T, reverse=True)[0]
+    return order
+
+
+@lect.traced
+def unique(x: Tensor, *, axis: int, sort: bool) -> tuple[Tensor, ...]:
+    """Equal slices are neighbours once they are sorted, and the first of them comes first."""
+    slices: Any = np.moveaxis(x, axis, 0)
+    count = slices.shape[0]
+    rows = slices.reshape(count, sizes.product(slices.shape[1:]))
+    order = _lexicographic_order(rows)
+    places = kernel.compute([count], lambda k: k)
+    own, previous = rows[order], rows[order[np.maximum(places - 1, 0)]]
+    differs = own != previous
+    if x.ndim == 1 and x.element_type.kind == "f":  # As in NumPy, a vector has one NaN at most.
+        differs &= ~(np.isnan(own) & np.isnan(previous))
+    is_first = differs.any(axis=1) | (places == 0)
+    starts = dynamic.nonzero(is_first)[0]
+    ends = kernel.compute(starts.shape, lambda k: kernel.padded(starts, count)[k + 1])
+    groups = sums.cumsum(is_first.astype(np.int64)) - 1
+    firsts, inverse, counts = order[starts], scatter_elements(groups, order, groups), ends - starts
+    if not sort:
+        by_first = sorting.argsort(firsts)
+        firsts, inverse, counts = (
+            firsts[by_first],
+            sorting.argsort(by_first)[inverse],
+            counts[by_first],
+        )
+    return np.take(x, firsts, axis), firsts, inverse, counts
+
+
+def _is_ordered(op: lect.Operation) -> bool:
+    return bool(op.operands[0].type.element_type.is_ordered)
+
+
 def _is_real(op: lect.Operation) -> bool:
     return bool(op.operands[0].type.element_type.kind != "c")
 
@@ -75,4 +121,5 @@ def _is_not_int64(op: lect.Operation) -> bool:
 KERNELS = [
     lect.Kernel(dynamic.define_sizes, define_sizes, when=_is_not_int64),
     lect.Kernel(dynamic.nonzero, nonzero, when=_is_real),
+    lect.Kernel(dynamic.unique, unique, when=_is_ordered),
 ]

@@ -24,7 +24,8 @@ def nonzero(x: Any) -> Any:
 def unique(x: Any, *, axis: int, sort: bool) -> tuple[Any, ...]:
     # NumPy cannot compare whole slices of the types that it does not define itself.
     comparable = x.astype(np.float32) if x.dtype.kind == "V" else x
-    _, firsts, inverse, counts = np.unique(comparable, True, True, True, axis=axis)
+    along = None if x.ndim == 1 else axis  # Older NumPy merges NaNs only without an axis.
+    _, firsts, inverse, counts = np.unique(comparable, True, True, True, axis=along)
     order = np.arange(len(firsts)) if sort else np.argsort(firsts)
     indices = firsts[order], np.argsort(order)[inverse.reshape(-1)], counts[order]
     return np.take(x, firsts[order], axis), *(array.astype(np.int64) for array in indices)
