@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,15 @@ class _Scope:
     def own(self, values: Sequence[Value], words: Sequence[int]) -> None:
         self.tensors.update(zip(values, words, strict=True))
         self.owned.update(values)
+
+
+class _Stack(NamedTuple):
+    """A loop's rows so far. `learned` are the axes whose extent only an iteration can tell."""
+
+    type: ShapedType
+    tensor: int
+    extents: Sequence[int]
+    learned: Sequence[int]
 
 
 class _Linker(Assembler):
@@ -200,14 +209,11 @@ class _Linker(Assembler):
         state = self._take(node.initial, scope, set(dying).difference(node.captured))
         extents = self._joined_shapes(node.initial, node.following)
         self.move(extents, self._shapes(node.initial))
-        stacks = [self.result(bytecode.allocate, self._zero) for _ in node.rows]
-        shapes = [[*map(self._row_extent, row.type.shape)] for row in node.rows]
-        top = self.position
+        stacks, top = list(map(self._empty_stack, node.rows)), self.position
         exits = [
             self.forward(bytecode.jump_unless_less, iteration, count),
             self.forward(bytecode.jump_unless_less, self._zero, goes_on),
         ]
-        outer = [[self._is_known(size) for size in row.type.shape] for row in node.rows]
         with self.conditional():
             self._bind(node, node.state, extents)
             index = self.result(bytecode.allocate, self.constant(8))
@@ -216,8 +222,8 @@ class _Linker(Assembler):
             condition, *given = self._body(node.body, inner)
             following, rows = given[: len(state)], given[len(state) :]
             self.emit(bytecode.load_bool, goes_on, condition)
-            for value, *each in zip(node.rows, rows, stacks, shapes, outer, strict=True):
-                self._append(node, value, iteration, count, *each)
+            for stack, row in zip(stacks, rows, strict=True):
+                self._append(node, stack, row, iteration, count)
             for tensor in condition, *rows:
                 self.emit(bytecode.release, tensor)
             self.move([*state, *extents], [*following, *self._shapes(node.following)])
@@ -225,40 +231,33 @@ class _Linker(Assembler):
         self.emit(bytecode.jump, top)
         for land in exits:
             land()
-        stacked = [word for shape in shapes for word in (iteration, *shape)]
+        stacked = [word for stack in stacks for word in (iteration, *stack.extents)]
         self._bind(node, node.outputs, [*extents, *stacked])
-        return [*state, *stacks]
+        return [*state, *(stack.tensor for stack in stacks)]
 
-    def _row_extent(self, size: Size) -> int:
-        """One that only an iteration can tell is 0 until then."""
-        if self._is_known(size):
-            return self.size(sizes.maximum(size, 0))
-        return self.result(bytecode.move, self._zero)
+    def _empty_stack(self, row: Value[Any]) -> _Stack:
+        shape = row.type.shape
+        learned = [axis for axis, size in enumerate(shape) if not self._is_known(size)]
+        extents = [
+            self.result(bytecode.move, self._zero)
+            if axis in learned
+            else self.size(sizes.maximum(size, 0))
+            for axis, size in enumerate(shape)
+        ]
+        return _Stack(row.type, self.result(bytecode.allocate, self._zero), extents, learned)
 
-    def _append(
-        self,
-        node: Loop,
-        value: Value[Any],
-        iteration: int,
-        count: int,
-        row: int,
-        stack: int,
-        shape: Sequence[int],
-        is_invariant: Sequence[bool],
-    ) -> None:
-        for size, first, is_same in zip(value.type.shape, shape, is_invariant, strict=True):
-            if not is_same:
-                extent = self.size(size)
-                later = self.forward(bytecode.jump_unless_less, iteration, self.constant(1))
-                self.emit(bytecode.move, first, extent)
-                later()
-                failure = lambda _: node.ragged_rows()  # noqa: E731
-                self.emit(bytecode.require_equal, first, extent, failure=failure)
-        expected = self._zero
+    def _append(self, node: Loop, stack: _Stack, row: int, iteration: int, count: int) -> None:
+        for axis in stack.learned:
+            first, extent = stack.extents[axis], self.size(stack.type.shape[axis])
+            later = self.forward(bytecode.jump_unless_less, iteration, self.constant(1))
+            self.emit(bytecode.move, first, extent)
+            later()
+            self.emit(bytecode.require_equal, first, extent, failure=lambda _: node.ragged_rows())
+        size, expected = byte_count(stack.type), self._zero
         if node.is_counted:
             self.known[rows := sizes.fresh()] = count
-            expected = self.size(sizes.minimum(rows * byte_count(value.type), _MOST_RESERVED))
-        self.emit(bytecode.append, stack, iteration, row, self._bytes(value), expected)
+            expected = self.size(sizes.minimum(rows * size, _MOST_RESERVED))
+        self.emit(bytecode.append, stack.tensor, iteration, row, self.size(size), expected)
 
     def _define_sizes(
         self, node: SizeDefinition, scope: _Scope, dying: Collection[Value]

@@ -14,7 +14,7 @@ def lect_dialects() -> list[type[lect.Dialect]]:
     import lect_kernel.language.records  # noqa: F401
 
     # From these modules, so that each has all of its ops.
-    from lect_kernel.compiler.bufferize.control import PlanDialect
+    from lect_kernel.compiler.bufferize.plan import PlanDialect
     from lect_kernel.compiler.ops import KernelDialect
 
     return [KernelDialect, PlanDialect]

@@ -15,6 +15,7 @@ from lect_kernel.contraction import ceil_div
 from lect_nn_ops.ops import dynamic, elementwise, sorting, sums
 from lect_nn_ops.ops.scan import scan
 from lect_nn_ops.ops.scatter import scatter_elements
+from lect_nn_ops.shapes import normalize_axis
 
 _BLOCK = 1024  # The elements that one task of `nonzero` searches.
 
@@ -81,7 +82,8 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
 @lect.traced
 def unique(x: Tensor, *, axis: int, sort: bool) -> tuple[Tensor, ...]:
     """Equal slices are neighbours once they are sorted, and the first of them comes first."""
-    slices: Any = np.moveaxis(x, axis, 0)
+    axis = normalize_axis(axis, x.ndim)
+    slices = x.transpose([axis, *(other for other in range(x.ndim) if other != axis)])
     count = slices.shape[0]
     rows = slices.reshape(count, sizes.product(slices.shape[1:]))
     order = _lexicographic_order(rows)

@@ -68,7 +68,7 @@ def _precedes(a: tuple[Scalar, Scalar], b: tuple[Scalar, Scalar]) -> Any:
     return kx.where(is_tie, box < other_box, (score > other) | np.isnan(other))
 
 
-def _corners(numbers: list[Scalar], centered: bool) -> list[Scalar]:
+def _corners(numbers: list[Scalar], centered: bool) -> list[Any]:
     """The low corner, the high corner and the area."""
     pairs = list(zip(numbers[:2], numbers[2:], strict=True))
     lows = [a - b / 2 if centered else np.minimum(a, b) for a, b in pairs]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import lect
 from lect import LectError, Operation, Value, sizes
-from lect_kernel.compiler.bufferize import control
+from lect_kernel.compiler import control
 from lect_kernel.compiler.bufferize.accessors import Plan, Segment
 from lect_kernel.compiler.functions import constant_of, returned
 from lect_kernel.compiler.lower.host_kernels import host_kernels

@@ -12,12 +12,11 @@ from collections.abc import Sequence
 
 import lect
 from lect import LectError, Region, Tensor, Value
+from lect_kernel.compiler.control import PlanDialect
 from lect_kernel.compiler.ops import Origin
 from lect_kernel.language.ops import Unchecked
 
-
-class PlanDialect(lect.Dialect):
-    name = "plan"
+__all__ = ["PlanDialect", "allocate", "launch", "segment", "setup"]
 
 
 @PlanDialect.op(traits=[Unchecked, lect.NoTerminator])

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import lect
 from lect import LectError, Operation, Size, Value, sizes
-from lect_kernel.compiler.bufferize import control
+from lect_kernel.compiler import control
 from lect_kernel.compiler.functions import (
     Functions,
     add_guard,

@@ -1,4 +1,4 @@
-"""The control flow of the `plan` dialect. `lower` makes these ops, which stay between segments.
+"""The `plan` dialect's control flow, which `lower` makes. `bufferize` adds segments between it.
 
 A body is a function that sees the caller's sizes. Its last arguments are the op's last operands:
 the values that its region captured.
@@ -15,12 +15,13 @@ import numpy as np
 
 import lect
 from lect import LectError, Tensor, Value
-from lect_kernel.compiler.bufferize.plan import PlanDialect
 from lect_kernel.compiler.functions import Functions, returned, types_of
 from lect_kernel.compiler.ops import EndsSegment, Origin
 from lect_kernel.language.ops import Unchecked
 
-__all__ = ["PlanDialect", "define_sizes", "if_", "loop"]
+
+class PlanDialect(lect.Dialect):
+    name = "plan"
 
 
 @PlanDialect.op(traits=[Unchecked, EndsSegment])
