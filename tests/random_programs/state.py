@@ -9,7 +9,7 @@ from random_programs.moves import MOVES, scattered, written
 def _steady_operand(draft, kinds):
     """One whose shape is the same in every run of a session."""
     x = draft.operand(kinds, range(1, 5))
-    if not sizes.symbols(*x.shape).isdisjoint(draft.lengths):
+    if not sizes.symbols(*x.shape) <= draft.symbols.keys():
         raise lect.LectError("its shape changes")
     return x
 

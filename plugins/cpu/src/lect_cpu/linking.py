@@ -29,7 +29,7 @@ def link(
     runners: Mapping[Segment, SegmentRunner],
     data: Mapping[Value, Any],
 ) -> Bytecode:
-    return _Linker(subplan, symbols, runners, data).main(subplan)
+    return _Linker(len(subplan.inputs), symbols, runners, data).main(subplan)
 
 
 @dataclass
@@ -54,12 +54,12 @@ class _Stack(NamedTuple):
 class _Linker(Assembler):
     def __init__(
         self,
-        subplan: Body,
+        inputs: int,
         symbols: Collection[str],
         runners: Mapping[Segment, SegmentRunner],
         data: Mapping[Value, Any],
     ) -> None:
-        super().__init__(len(subplan.inputs))
+        super().__init__(inputs)
         self._symbols, self._runners, self._data = symbols, runners, data
         self._zero = self.constant(0)
 

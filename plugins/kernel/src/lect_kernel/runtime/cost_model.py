@@ -68,7 +68,8 @@ def _regions(op: Operation) -> Iterator[lect.Block]:
 def _body(op: Operation) -> lect.Block | None:
     if not op.definition or op.regions or not op.results or op.has(lect.ConstantLike):
         return None
-    return op.definition.instance(op).body
+    body: lect.Block | None = op.definition.instance(op).body
+    return body
 
 
 def _of_formula(block: lect.Block) -> OpCost:

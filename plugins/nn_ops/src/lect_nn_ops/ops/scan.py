@@ -97,7 +97,7 @@ def _is_tracing() -> bool:
     return True
 
 
-def _compute_now(function: Callable[[], tuple[Any, Any]]) -> Any:
+def _compute_now(function: Callable[[], tuple[Any, Any]]) -> tuple[Any, Any]:
     results: list[Any] = []
 
     def flat() -> list[Tensor]:
@@ -105,7 +105,8 @@ def _compute_now(function: Callable[[], tuple[Any, Any]]) -> Any:
         return _leaves(results)
 
     arrays = lect.compile(lect.trace(flat), "reference").execute([])
-    return _rebuilt(tuple(results), iter(arrays))
+    final, ys = _rebuilt(results, iter(arrays))
+    return final, ys
 
 
 def _leaves(tree: Any, like: Any = ...) -> list[Any]:
