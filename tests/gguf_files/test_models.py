@@ -1,6 +1,7 @@
 """Language models from GGUF files, against transformers."""
 
 import argparse
+import io
 
 import gguf
 import numpy as np
@@ -12,6 +13,7 @@ import lect
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = {"vocab_size": 96, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
 SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 64}
 SCALED = {"factor": 4.0, "original_max_position_embeddings": 16, "rope_theta": 500.0}
@@ -73,16 +75,17 @@ def test_small_models_agree(family, format, target, settings, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("smollm2")
 def test_smollm2_agrees_and_keeps_its_perplexity_in_int8(download, tmp_path):
     for file in "config.json", "model.safetensors", "tokenizer.json":
-        folder = download("HuggingFaceTB/SmolLM2-135M-Instruct", file).parent
+        folder = download(SMOLLM2, file).parent
     convert(folder, path := tmp_path / "model.gguf", "Q4_0")
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     round_weights(model, "Q4_0")
     tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(
         str(folder / "tokenizer.json")
     )
-    tokens = np.int64(tokenizer.encode(" ".join(argparse.__doc__.split())).ids[:400])
+    tokens = np.int64(tokenizer.encode(" ".join(argparse.__doc__.split())).ids)
     expected = their_logits(model, tokens)
 
     def perplexity(logits):
@@ -102,3 +105,17 @@ def test_smollm2_agrees_and_keeps_its_perplexity_in_int8(download, tmp_path):
     logits = session.run({"tokens": tokens})["logits"]
     assert session.state["past.blk.0.key"].dtype == np.float16
     assert perplexity(logits) == pytest.approx(perplexity(expected), rel=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("smollm2")
+def test_chat_answers_and_remembers(download, monkeypatch, capsys):
+    import chat
+
+    download(SMOLLM2, "model.safetensors")
+    monkeypatch.setattr("sys.argv", ["chat.py", SMOLLM2, "--max-tokens=30"])
+    monkeypatch.setattr("sys.stdin", io.StringIO("What is the capital of France?\nAnd of Italy?\n"))
+    chat.main()
+    _, first, second, _ = capsys.readouterr().out.split("> ")
+    assert "Paris" in first
+    assert "Rome" in second

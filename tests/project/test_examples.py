@@ -21,10 +21,3 @@ def test_sentences_are_ranked_by_meaning(download):
     lines = printed("rank_sentences.py", "A dog is playing fetch.", *sentences).splitlines()
     assert lines[1].endswith("A puppy chases a ball.")
     assert float(lines[1].split()[0]) > 0.4 > float(lines[2].split()[0])
-
-
-@pytest.mark.slow
-def test_chat_answers(download):
-    pytest.importorskip("transformers")
-    download(name := "HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
-    assert "Paris" in printed("chat.py", name, "What is the capital of France?", "--max-tokens=20")
