@@ -17,6 +17,7 @@ from random_programs import check, generate
 
 import lect
 import lect_integer as integer
+import lect_kernel
 import lect_nn_ops as nn
 from lect_kernel import experimental as kx
 from lect_nn_ops.cpu.convolution import winograd
@@ -137,6 +138,17 @@ def test_sort_scan_and_scatter(count, axis, processor):
         )
 
     stays_inside(walks, data(3, count), data(3, count, dtype=np.int64) - 1)
+
+
+def test_the_tiles_of_a_scan(processor):
+    def scanned(x):
+        def step(h, c, t):
+            repeated = lect_kernel.sum(t, lambda k: x[c, t - 1])
+            return np.maximum(h, repeated + lect_kernel.padded(x)[c, t + 2] * x[c, t])
+
+        return lect_kernel.scan(x.shape, step, axis=1)
+
+    stays_inside(scanned, data(19, 21))
 
 
 @pytest.mark.parametrize("index", [3, -4, 2**62, -(2**63)])

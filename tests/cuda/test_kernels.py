@@ -89,6 +89,23 @@ def test_scatters_apply_their_updates_in_order(reduction, agrees, and_for_gpus):
         executable(x, indices + 1, updates)
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "axis", "options"),
+    [
+        (nn.cumsum, "float32", 1, {}),
+        pytest.param(nn.cumsum, "float16", 0, {"exclusive": True}, marks=slow),
+        pytest.param(nn.cumprod, "int8", 1, {"exclusive": True, "reverse": True}, marks=slow),
+    ],
+)
+def test_a_long_running_sum_has_a_block_for_each_line(
+    agrees, and_for_gpus, op, dtype, axis, options
+):
+    x = (2 * random_tensor((3, 2500), "int8", -3, 3) + 1).astype(dtype)
+    x, shape = (x, [3, "n"]) if axis else (x.T, ["n", 3])
+    executable = agrees(lambda x: op(x, axis=axis, **options), x, shapes=[shape])
+    assert [launch.code.tasks for launch in executable.only_segment.launches] == [3 * 256]
+
+
 @slow
 def test_ops_that_have_only_loop_kernels(agrees, and_for_gpus):
     def function(x, w, r):

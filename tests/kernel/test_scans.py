@@ -269,6 +269,22 @@ def test_the_type_of_what_is_carried(dtype, step, initial, expected):
     assert run(function, np.ones(3, dtype), target="reference").dtype == expected
 
 
+def test_a_value_that_only_copies_another_has_its_type():
+    def delayed_sums(x):
+        return kernel.scan(x.shape, lambda h, t: (h[0] + x[t], h[0], h[1]), initial=(0, 0, 0))[2]
+
+    result = run(delayed_sums, np.ones(4, np.float32), target="reference")
+    np.testing.assert_array_equal(result, np.float32([0, 0, 1, 2]), strict=True)
+
+
+def test_a_scan_cannot_use_the_index_of_a_formula_around_it():
+    def sums(x):
+        return kernel.compute([5], lambda i: kernel.scan([3], lambda h, t: h + x[i, t])[2])
+
+    with pytest.raises(LectError, match="an index of one kernel cannot be used in another"):
+        lect.trace(sums, np.zeros((5, 3)))
+
+
 @pytest.mark.cpu
 def test_running_sums_fuse():
     x = random_tensor((40, 50))

@@ -102,3 +102,20 @@ func.func @main(%x: tensor<4x8xf32>) -> tensor<2x2xf32> {
 }
 // CHECK:     kernel.stage(%arg0) {shape = [4]} : tensor<2x2xf32>
 // CHECK-NOT: kernel.stage
+
+// -----
+// A scan takes in its producer, and its consumer runs at each of its steps.
+// PASSES: --target cpu -p lower,fuse
+func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %0 = nn.exp(%x) : tensor<4x8xf32>
+  %1 = nn.cumsum(%0) {axis = 0, reverse = true} : tensor<4x8xf32>
+  %2 = nn.sin(%1) : tensor<4x8xf32>
+  return %2 : tensor<4x8xf32>
+}
+// CHECK:      %0 = kernel.invoke(%arg0) {callee = @exp_cumsum_sin,
+// CHECK-NEXT: return %0
+// CHECK:      kernel.stage(%arg0) {rows = [0, 1], steps = "reverse"}
+// CHECK:      kernel.carried
+// CHECK:      kernel.exp
+// CHECK:      kernel.stage({{.*}}) {rows = [0, 1], steps = "reverse"}
+// CHECK:      kernel.sin

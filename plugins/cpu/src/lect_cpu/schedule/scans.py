@@ -49,10 +49,11 @@ class ScanTask(kt.ScanLoops):
         super().__init__(stages, memories)
         self._machine = machine
         *self._outer, self._length = self.nest.extents or [1]
-        self._row = max(1, *[kx.typical(sizes.product(s.shape_within_row)) for s in self.each_step])
+        rows = [sizes.product(stage.shape_within_row) for stage in self.each_step]
+        self._row = max(1, *map(kx.typical, rows))
         widest = max(r.type.element_type.carrier.dtype.itemsize for s in stages for r in s.results)
         self._tiled: list[kt.Transfer] = []
-        if self._row == 1 and kx.typical(self._length) >= _FEWEST_LANES:
+        if set(rows) == {1} and kx.typical(self._length) >= _FEWEST_LANES:
             self._tiled = [t for t in self.transfers if self._runs_along_steps(t)]
         self._work = sum(kx.typical(cost_of(stage.block)) for stage in self.each_step)
         vector_bytes = _STREAMING_BYTES if self._is_streaming() else 2 * machine.vector_bytes
@@ -157,12 +158,14 @@ class ScanTask(kt.ScanLoops):
         }
         reads = {site: tile for site, tile in tiles.items() if isinstance(site, Operation)}
         writes = {site: tile for site, tile in tiles.items() if isinstance(site, Value)}
-        blocks = ceil_div(self.steps, side)
+        blocks, formulas = ceil_div(self.steps, side), [s.block for s in self.each_step]
         for block in map(kx.as_size, kx.loop(blocks)):
             first = self.in_order(block, blocks) * side
             taken = side if self.steps % side == 0 else sizes.minimum(side, self.steps - first)
             for read, tile in reads.items():
-                tile.load(band.count, first, taken, is_checked=len(read.operands) > 1)
+                # A read in a reduction is proved in range only where that has a term.
+                is_safe = len(read.operands) == 1 and read.parent in formulas
+                tile.load(band.count, first, taken, is_safe)
             for position in map(kx.as_size, kx.loop(taken)):
                 k = self.in_order(position, taken)
                 fetched = {read: tile.column(k, 0).read([]) for read, tile in reads.items()}

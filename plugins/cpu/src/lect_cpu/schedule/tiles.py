@@ -36,13 +36,13 @@ class Tile:
         """One step of all the rows, as a tensor of that rank whose indices are ignored."""
         return kt.RowBuffer(self._by_step, tuple(range(rank)), (step, self._lane))
 
-    def load(self, rows: Size, first: Size, steps: Size, is_checked: bool) -> None:
-        """Spare rows repeat the last. A read that `is_checked` may reach outside the tensor."""
+    def load(self, rows: Size, first: Size, steps: Size, is_safe: bool) -> None:
+        """Spare rows repeat the last. Unless it `is_safe`, a read may lie outside the tensor."""
         for mask in self._masks(steps):
             for row in map(kx.as_size, kx.loop(self._side)):
                 own = sizes.minimum(row, rows - 1)
                 offset = self._offset(own, first + self._lane)
-                wanted = _is_below(offset, self._flat.shape[0]) if is_checked else mask
+                wanted = mask if is_safe else _is_below(offset, self._flat.shape[0])
                 self._by_row.write([row, self._lane], self._flat.read([offset], wanted))
                 self._prefetch(own, first)
         self._transpose(self._by_row, self._by_step)

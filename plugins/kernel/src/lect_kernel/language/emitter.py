@@ -46,6 +46,11 @@ class Emitter:
             raise LectError("this works only inside a formula or a loop kernel")
         return emitter
 
+    @property
+    def is_suspended(self) -> bool:
+        """Whether another kernel is being traced, whose indices have the same names."""
+        return _current.get() not in (self, None)
+
     def __enter__(self) -> Self:
         self._token = _current.set(self)
         return self

@@ -189,6 +189,8 @@ def index(size: Size) -> Scalar:
 def size_of(value: Any) -> Size | None:
     """`value` as a size, if it is an index, a size or a Python int."""
     if isinstance(value, Scalar):
+        if value.emitter.is_suspended and value.size is not None and sizes.indices(value.size):
+            raise LectError("an index of one kernel cannot be used in another")
         return value.size
     return value if type(value) is int or isinstance(value, lect.Dim) else None
 

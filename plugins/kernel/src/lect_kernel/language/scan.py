@@ -15,7 +15,7 @@ from lect import ElementType, LectError, Size
 from lect_kernel.language import ops
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.formulas import element, element_indices
-from lect_kernel.language.scalar import Scalar, index, promote, scalar
+from lect_kernel.language.scalar import Scalar, index, promote, scalar, size_of
 
 _Initial = complex | np.generic | np.ndarray[Any, Any] | lect.Dim | lect.Tensor | Callable[..., Any]
 
@@ -152,24 +152,24 @@ class _Recurrence:
                     return index(emitter.symbol(None))
                 return Scalar(emitter.emit(ops.variable, (), [type.carrier]).result, type)
 
-            def widened(types: Sequence[ElementType | None]) -> list[ElementType]:
+            def settled(types: list[ElementType | None]) -> list[ElementType | None]:
                 carried = [unknown(type) for type in types]
                 pairs = enumerate(zip(carried, self._step(carried, at), strict=True))
-                return [fixed.get(k) or _common_element(h, new) for k, (h, new) in pairs]
+                wider = [fixed.get(k) or _common_element(h, new) for k, (h, new) in pairs]
+                return types if wider == types else settled(wider)
 
             initials = [self._initial(k, at) for k in range(len(dtypes))]
-            starts = [fixed.get(k) or _own_element(value) for k, value in enumerate(initials)]
-            types = widened(starts)
+            types = settled([fixed.get(k) or _common_element(v) for k, v in enumerate(initials)])
             # With no typed operand, `0.9 * h` is an f64. Start over from the floats that are read.
             read = [value.type.element_type for value in emitter.captured]
             floats = [type for type in read if type.kind in "fc"] or [emitter.element(np.float32)]
-            for k, value in enumerate(initials):
-                if k not in fixed and _is_untyped(value) and types[k].kind in "fc":
-                    narrowest = min(floats, key=lambda type: (type.kind == "c", type.bits))
+            narrowest = min(floats, key=lambda type: (type.kind == "c", type.bits))
+            for k, (value, type) in enumerate(zip(initials, types, strict=True)):
+                if type is None:
+                    types[k] = emitter.element(np.int64)
+                elif k not in fixed and _is_untyped(value) and type.kind in "fc":
                     types[k] = _common_element(unknown(narrowest), value)
-            while (wider := widened(types)) != types:
-                types = wider
-            return types
+            return [type for type in settled(types) if type is not None]
 
     def _initial(self, position: int, at: Sequence[Scalar]) -> Any:
         return self.initials[position](*at[: self.axis], *at[self.axis + 1 :])
@@ -192,14 +192,10 @@ def _is_untyped(value: Any) -> bool:
     return type(value) in (int, float, complex) or scalar(value).size is not None
 
 
-def _own_element(initial: Any) -> ElementType | None:
-    """None for an int, which takes the type of whatever it meets."""
-    value = scalar(initial)
-    return value.element if value.size is None else None
-
-
-def _common_element(carried: Scalar, value: Any) -> ElementType:
-    return promote(carried, value)[0].element
+def _common_element(*values: Any) -> ElementType | None:
+    """None for ints and indices, which take the type of whatever they meet."""
+    is_untyped = all(size_of(value) is not None for value in values)
+    return None if is_untyped else promote(*values)[0].element
 
 
 def _converted(value: Any, type: ElementType) -> Scalar:

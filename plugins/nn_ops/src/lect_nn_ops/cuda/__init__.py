@@ -1,10 +1,11 @@
 """Kernels for the `cuda` target, where each task of a loop kernel is one thread."""
 
 import lect
-from lect_nn_ops.cuda import products, reductions, scatter
+from lect_nn_ops.cuda import products, reductions, running, scatter
 
 KERNELS: list[lect.Kernel] = [
     *products.KERNELS,
     *reductions.KERNELS,
+    *running.KERNELS,
     *scatter.KERNELS,
 ]
