@@ -76,10 +76,10 @@ def seconds(*starts: Callable[[], Callable[[], Any]]) -> list[float]:
         for start, times in zip(starts, taken, strict=True):
             step = start()
             np.testing.assert_array_equal(abs(step()), abs(ROW))
-            before = time.perf_counter()
             for _ in range(STEPS):
+                before = time.perf_counter()
                 step()
-            times.append((time.perf_counter() - before) / STEPS)
+                times.append(time.perf_counter() - before)
     return list(map(statistics.median, taken))
 
 

@@ -31,6 +31,23 @@ def test_random_control_flow(seed, device):
     check(generate(seed, with_control_flow=True), "cuda")
 
 
+def test_a_sessions_state_stays_on_the_device(emulator, and_for_gpus):
+    def step(past, x):
+        present = np.concatenate([past, x + nn.random_uniform(shape=[1]) // 1], axis=1)
+        return {"y": present.sum(1), "present": present}
+
+    x = np.ones((3, 1), np.float32)
+    past = lect.IrContext.instance().foundation.tensor_type([3, "n"], np.float32)
+    executable = lect.compile(lect.trace(step, past, x), "cuda", state={"past": "present"})
+    session, given = executable.session(), lect_cuda.to_device(x)
+    session.run({"x": given})
+    emulator.counts.clear()
+    results = [session.run({"x": given})["y"] for _ in range(8)]
+    assert emulator.counts["copy"] == 0
+    assert results[-1].numpy().tolist() == [9, 9, 9]
+    assert session.state["past"].tolist() == [[1] * 9] * 3
+
+
 def transformer_block(x, mask, heads=2):
     random, (batch, length, width) = np.random.default_rng(0), x.shape
 
