@@ -42,6 +42,7 @@ def test_a_seed_gives_the_same_draws_on_every_target():
 def test_draws_without_a_seed_are_new_and_have_their_distribution():
     x, executable = np.zeros((3000, 7), np.int8), compiled(None)
     assert not executable.host_ops
+    assert len(executable.plan.launches) <= 6  # A key and its draws, for each op.
     first, second = executable(x), executable(x)
     assert not any(map(np.array_equal, first, second))
     assert not np.array_equal(first[0][0, :4], first[2])

@@ -30,10 +30,11 @@ def _drawing(draw: Callable[..., Any]) -> Callable[..., Any]:
     @lect.traced
     def draws(*, shape: Sequence[Size], seed: int | None) -> Tensor:
         key = _key(seed)
-        flat = kernel.compute(
-            [lect.sizes.product(shape)], lambda i: draw(key[0], i.astype(np.uint64), np.float32)
-        )
-        return flat.reshape(shape)
+
+        def element(i: kernel.Scalar) -> Any:
+            return draw(kernel.element(key, [0]), i.astype(np.uint64), np.float32)
+
+        return kernel.compute([lect.sizes.product(shape)], element).reshape(shape)
 
     return draws
 

@@ -101,7 +101,7 @@ def scatter_reduce(
     reduce: str,
     *,
     include_self: bool = True,
-) -> Tensor:
+) -> Any:
     if not include_self:  # Any of a place's own updates is neutral to their extreme.
         neutral = {"add": 0, "mul": 1}.get(_REDUCTIONS[reduce], source)
         x = scatter(result, x, axis, indices, neutral)

@@ -31,7 +31,8 @@ class Repeats:
         """The results of an op that was recorded, and computes what `op` would."""
         for other, results in self._stored.get(self._key(op, operands), ()):
             if self._structure(other) == self._structure(op):
-                return results
+                is_random = any(inner.definition is ops.entropy for inner in op.walk())
+                return None if is_random else results
         return None
 
     def record(self, op: Operation, operands: Sequence[Value], results: Sequence[Value]) -> None:
