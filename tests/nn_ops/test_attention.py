@@ -226,3 +226,20 @@ def test_a_pattern_matches_no_attention_with_a_formula():
 def test_mistakes_are_named(options, heads, message):
     with pytest.raises(lect.LectError, match=message):
         nn.attention(values(1, 6, 3, 8), *[values(1, heads, 3, 8)] * 2, **options)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("function", "exact"),
+    [
+        (lambda x: nn.softmax(np.stack([x, 0 * x], 1))[:, 0], lambda x: 1 / (1 + np.exp(-x))),
+        (nn.softplus, lambda x: np.log1p(np.exp(x))),
+        (lambda x: -nn.log_softmax(np.stack([x, 0 * x], 1))[:, 1], lambda x: np.log1p(np.exp(x))),
+    ],
+    ids=["softmax", "softplus", "log_softmax"],
+)
+def test_other_exponentials_are_not_subnormal_either(function, exact):
+    x = -np.arange(1, 129, dtype=np.float32)
+    result = lect.jit(function, target="cpu")(x)
+    np.testing.assert_allclose(result[:69], exact(x[:69].astype(float)), rtol=1e-5)
+    assert not result[69:].any()

@@ -227,6 +227,9 @@ def _pointwise(call):
             rounds = rounds | (a & b & ~is_ordinary)
         ulps = LIBRARY_ULPS + 1 if name in LIBRARY else 1
         radius = radius + np.where(rounds, call.ulps(ulps, np.abs(result) + radius), 0)
+        if name == "exp":  # It may be an `exp_or_zero` that was decomposed.
+            least = float(_carrier(call).tiny) * 2.0**26 * 1.001
+            radius = np.where(result - radius < least, np.maximum(radius, result), radius)
     return np.where(free, np.inf, radius)
 
 

@@ -12,7 +12,7 @@ import lect
 from lect_cuda import handwritten
 from lect_cuda.codegen import prelude
 from lect_cuda.devices import Device
-from lect_cuda.geometry import PACKET_BYTES
+from lect_cuda.geometry import BLOCK, PACKET_BYTES
 from lect_cuda.launchers import Generated, Handwritten, Kernels, Launcher, Multiplication
 from lect_cuda.schedule import schedule
 from lect_cuda.segment import Constants, SegmentRunner
@@ -38,7 +38,7 @@ class CudaBackend(kt.Backend):
             self.device = device
         # As one thread sees it. The caches are those of an A100.
         self.machine = Machine(
-            PACKET_BYTES, 32, 128 << 10, 40 << 20, frozenset(), options.precision
+            PACKET_BYTES, 32, 128 << 10, 40 << 20, frozenset(), options.precision, BLOCK
         )
         by_default = os.environ.get("LECT_ALLOW_HOST_STEPS") == "1"
         if not options.extra.get("allow_host_steps", by_default):

@@ -1,4 +1,4 @@
-"""What the attention kernels of all targets share: which keys a query sees, and their weights."""
+"""What the attention kernels of all targets share: which keys a query sees, and their scores."""
 
 from __future__ import annotations
 
@@ -15,15 +15,16 @@ from lect import Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_nn_ops.ops.attention import Band, batch_shape, group_size, score_shape
-from lect_nn_ops.ops.normalization import negligible_exponent
 from lect_nn_ops.shapes import broadcast_indices
 
 
-def has_pointwise_score(op: lect.Operation) -> bool:
+def suits_kernel(op: lect.Operation) -> bool:
+    is_empty = any(0 in x.type.shape for x in op.operands[:3])
+    return not is_empty and all(_is_pointwise(region.block) for region in op.regions)
+
+
+def _is_pointwise(block: lect.Block) -> bool:
     """Whether each score is changed by itself, as it is unless the region was built by hand."""
-    if not op.regions:
-        return True
-    block = op.regions[0].block
     scores, shape = {block.arguments[0]}, block.arguments[0].type.shape
     for step in list(block)[:-1]:
         places = [at for at, value in enumerate(step.operands) if value in scores]
@@ -33,12 +34,6 @@ def has_pointwise_score(op: lect.Operation) -> bool:
             return False
         scores.update(step.results if places else ())
     return kx.can_inline(block)
-
-
-def weight(exponent: Scalar) -> Scalar:
-    """exp of a score less the largest, or 0 where that is negligible. It is never subnormal."""
-    least = negligible_exponent(exponent.dtype)
-    return kx.where(exponent < least, 0, np.exp(kx.where(exponent < least, least, exponent)))
 
 
 def larger(score: Scalar, largest: Scalar) -> Scalar:
@@ -85,6 +80,15 @@ class Attention:
         self.batch = self.shape[:-2] or [1]
         self.score_shape = score_shape(query, key)
         self.band = Band.of(query, key, causal, window)
+
+    @property
+    def group(self) -> Size:
+        """How many heads of the queries read the same keys and the same values."""
+        groups = {
+            self.batch[-1] if x.tensor.shape[-3:-2] in ((), (1,)) else x.group
+            for x in (self.key, self.value)
+        }
+        return groups.pop() if len(groups) == 1 else 1
 
     @property
     def result_type(self) -> lect.ShapedType:

@@ -14,6 +14,13 @@ from lect_nn_ops.shapes import common_element
 
 
 @NnDialect.op(traits=[lect.Elementwise])
+def exp_or_zero(x: Tensor) -> Tensor:
+    """exp(x), which a target may take for 0 below 2**-100, to keep clear of subnormal numbers."""
+    common_element(x, kinds="f")
+    return exp(x)
+
+
+@NnDialect.op(traits=[lect.Elementwise])
 def relu(x: Tensor) -> Tensor:
     """max(x, 0)."""
     common_element(x, kinds="iuf")
@@ -71,14 +78,14 @@ def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 @computed_wide
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(-x))."""
-    return 1 / (1 + exp(-x))
+    return 1 / (1 + exp_or_zero(-x))
 
 
 @NnDialect.op(traits=[lect.Elementwise])
 @computed_wide
 def silu(x: Tensor) -> Tensor:
     """x * sigmoid(x)."""
-    return x / (1 + exp(-x))
+    return x / (1 + exp_or_zero(-x))
 
 
 @NnDialect.op(traits=[lect.Elementwise])
@@ -95,7 +102,7 @@ def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
 @computed_wide
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), in a form that does not overflow."""
-    return maximum(x, 0) + log1p(exp(-abs(x)))
+    return maximum(x, 0) + log1p(exp_or_zero(-abs(x)))
 
 
 @NnDialect.op(traits=[lect.Elementwise])

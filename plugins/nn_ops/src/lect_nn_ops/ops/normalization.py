@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
-
-import numpy as np
+from typing import Literal, TypeAlias
 
 from lect import LectError, Tensor
 from lect_nn_ops.dialect import NnDialect
-from lect_nn_ops.ops.elementwise import exp, log1p, select, sqrt
+from lect_nn_ops.ops.activations import exp_or_zero
+from lect_nn_ops.ops.elementwise import log1p, select, sqrt
 from lect_nn_ops.ops.pooling import avg_pool
 from lect_nn_ops.ops.reductions import reduce_max, reduce_mean, reduce_sum
 from lect_nn_ops.ops.widening import computed_wide
@@ -19,20 +18,11 @@ from lect_nn_ops.shapes import divide_exactly, require_broadcast, require_rank, 
 ChannelLayout: TypeAlias = Literal["NCHW", "NHWC"]
 
 
-def negligible_exponent(dtype: np.dtype[Any]) -> float:
-    """Below this, a kernel may take the `exp` of a score less the largest for 0: 2**-100 in f32.
-
-    Intel's processors take a hundred times as long on a subnormal operand or result. The margin
-    keeps the products of the smallest weights with ordinary values normal too.
-    """
-    return (np.finfo(dtype).minexp + 26) * math.log(2)
-
-
 @NnDialect.op
 @computed_wide
 def softmax(x: Tensor, *, axes: Sequence[int] = (-1,)) -> Tensor:
     """exp(x), scaled to sum to 1 over `axes`."""
-    weights = exp(x - reduce_max(x, axes=axes, keepdims=True))
+    weights = exp_or_zero(x - reduce_max(x, axes=axes, keepdims=True))
     return weights * (1 / reduce_sum(weights, axes=axes, keepdims=True))
 
 
@@ -44,7 +34,7 @@ def log_softmax(x: Tensor, *, axes: Sequence[int] = (-1,)) -> Tensor:
     # The largest term is 1. Keeping it out of the sum lets log1p see how small the others are.
     is_largest = shifted == 0
     ties = reduce_sum(is_largest.astype(x.element_type), axes=axes, keepdims=True) - 1
-    others = reduce_sum(select(is_largest, 0, exp(shifted)), axes=axes, keepdims=True)
+    others = reduce_sum(select(is_largest, 0, exp_or_zero(shifted)), axes=axes, keepdims=True)
     return shifted - log1p(others + ties)
 
 

@@ -17,6 +17,7 @@ Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 Activation: TypeAlias = tuple[str, float, float]
 
 GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+_SATURATED = 40.0  # Its sigmoid rounds to 1. Far above it, `exp` would be subnormal, and slow.
 _DEFAULT_ACTIVATIONS = {
     "rnn": ["tanh"],
     "gru": ["sigmoid", "tanh"],
@@ -27,7 +28,7 @@ _DEFAULT_ACTIVATIONS = {
 _FUNCTIONS: dict[str, Callable[[Any, float, float], Any]] = {
     "relu": lambda x, alpha, beta: np.maximum(x, 0),
     "tanh": lambda x, alpha, beta: np.tanh(x),
-    "sigmoid": lambda x, alpha, beta: 1 / (1 + np.exp(-x)),
+    "sigmoid": lambda x, alpha, beta: 1 / (1 + np.exp(-np.where(x > _SATURATED, _SATURATED, x))),
     "affine": lambda x, alpha, beta: alpha * x + beta,
     "leakyrelu": lambda x, alpha, beta: np.where(x < 0, alpha * x, x),
     "thresholdedrelu": lambda x, alpha, beta: np.where(x > alpha, x, 0),

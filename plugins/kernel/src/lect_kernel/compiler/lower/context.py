@@ -20,6 +20,8 @@ class Machine:
     l2_bytes: int
     features: frozenset[str]
     precision: str
+    block: int = 1
+    """How many tasks run together, and so share memory and barriers."""
 
 
 @dataclass(frozen=True)

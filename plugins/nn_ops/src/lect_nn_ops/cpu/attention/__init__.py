@@ -12,7 +12,7 @@ from lect_kernel import experimental as kx
 from lect_kernel.contraction import Dot, Tile, ceil_div
 from lect_nn_ops.cpu.attention.decoding import Decoding
 from lect_nn_ops.cpu.attention.tiled import Tiled
-from lect_nn_ops.generic.attention import Attention, has_pointwise_score
+from lect_nn_ops.generic.attention import Attention, suits_kernel
 from lect_nn_ops.ops import attention as ops
 
 
@@ -54,4 +54,4 @@ def _is_few(op: Attention, tile: Tile) -> Size:
     return sizes.minimum(sizes.maximum(tile.width // 4 + 1 - op.queries, 0), 1)
 
 
-KERNELS = [lect.Kernel(ops.attention, attention, when=has_pointwise_score)]
+KERNELS = [lect.Kernel(ops.attention, attention, when=suits_kernel)]

@@ -24,7 +24,8 @@ from lect_kernel.contraction import (
     read_widened,
     tail_mask,
 )
-from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger, weight
+from lect_nn_ops.cpu.exponential import exp_or_zero
+from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger
 
 _KEYS_A_CHUNK = 64
 _HEADS_AT_ONCE = 4
@@ -35,8 +36,7 @@ class Decoding:
     """`is_taken` is a size, 1 or 0. At 0 the first kernel has no tasks and no results."""
 
     def __init__(self, op: Attention, tile: Tile, is_taken: Size) -> None:
-        self._op, self._scorer = op, Scorer(op)
-        self._group = _heads_together(op)
+        self._op, self._scorer, self._group = op, Scorer(op), op.group
         heads = even_split(self._group, _HEADS_AT_ONCE)
         self._tile = dataclasses.replace(
             tile, height=heads, vectors=min(tile.machine.vector_registers // 8, tile.lanes)
@@ -63,7 +63,7 @@ class Decoding:
             for c in kx.loop(self._chunks):
                 largest.value = larger(partials[*at, i, c, op.width], largest.value)
             for c in kx.loop(self._chunks):
-                weights[c] = w = weight(partials[*at, i, c, op.width] - largest.value)
+                weights[c] = w = exp_or_zero(partials[*at, i, c, op.width] - largest.value)
                 total.value += w * partials[*at, i, c, op.width + 1]
             for d, mask in _masked_vectors(op.width, lanes):
                 sums = kx.Variable(0, op.dtype, lanes)
@@ -138,7 +138,7 @@ class Decoding:
             largest.value = larger(scores[head, j], largest.value)
         peak = kx.fold("max", largest.value)
         for j, _ in _masked_vectors(count, lanes):
-            scores[head, j] = w = weight(scores[head, j] - peak)
+            scores[head, j] = w = exp_or_zero(scores[head, j] - peak)
             total.value += w
         return peak, kx.fold("add", total.value)
 
@@ -170,14 +170,6 @@ class Decoding:
         tensor = shared.tensor
         for column in range(0, kx.typical(tensor.shape[-1]), CACHE_LINE // tensor.dtype.itemsize):
             kx.memory(tensor).prefetch([*shared.matrix(at), row, column], level=2)
-
-
-def _heads_together(op: Attention) -> Size:
-    """How many heads of the queries read the same keys and the same values."""
-    groups = {
-        op.batch[-1] if x.tensor.shape[-3:-2] in ((), (1,)) else x.group for x in (op.key, op.value)
-    }
-    return groups.pop() if len(groups) == 1 else 1
 
 
 def _masked_vectors(extent: Size, width: int) -> Iterator[tuple[Scalar, Scalar | None]]:

@@ -14,7 +14,8 @@ from lect import Size, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import Tile, ceil_div, even_split, pinned, read_widened
-from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger, weight
+from lect_nn_ops.cpu.exponential import exp_or_zero
+from lect_nn_ops.generic.attention import Attention, Scorer, Shared, larger
 
 _KEYS_A_BLOCK = 128
 
@@ -48,9 +49,12 @@ class Tiled:
             for t, product in self._matmul(count, op.depth, key, queries):
                 score = self._scorer(product, [*at, first + lane, start + t], present)
                 scores[t, lane], largest.value = score, larger(score, largest.value)
-            fading, added = weight(before - largest.value), kx.Variable(0, op.dtype, tile.width)
+            fading, added = (
+                exp_or_zero(before - largest.value),
+                kx.Variable(0, op.dtype, tile.width),
+            )
             for k in kx.loop(count):
-                scores[k, lane] = w = weight(scores[k, lane] - largest.value)
+                scores[k, lane] = w = exp_or_zero(scores[k, lane] - largest.value)
                 added.value += w
             total.value = total.value * fading + added.value
             value = self._rows(op.value, at, start, count)
