@@ -11,7 +11,7 @@ import lect
 STATE = {f"past.{k}": f"present.{k}" for k in range(4)}
 
 
-def export(path):
+def export(path, dynamo=False):
     torch, transformers = map(pytest.importorskip, ["torch", "transformers"])
     from architectures import Decoder
     from export import Positional, seed_weights
@@ -34,9 +34,8 @@ def export(path):
     names = {"input_names": list(free), "output_names": ["logits", *STATE.values()]}
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         seed_weights(module, example)
-        torch.onnx.export(
-            module, example, path, opset_version=18, dynamo=False, dynamic_axes=free, **names
-        )
+        sizes = {"dynamic_shapes": (tuple(free.values()),)} if dynamo else {"dynamic_axes": free}
+        torch.onnx.export(module, example, path, opset_version=18, dynamo=dynamo, **sizes, **names)
 
 
 @pytest.mark.slow
@@ -65,3 +64,25 @@ def test_a_session_gives_the_tokens_that_onnx_runtime_does(tmp_path):
     assert len(chosen) > 10
     for name, array in session.state.items():
         np.testing.assert_allclose(array, past[name], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("torch")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_attention_reads_the_caches_themselves_and_no_matrix_of_masks(tmp_path, dynamo):
+    pytest.importorskip("onnxscript")
+    export(path := tmp_path / "decoder.onnx", dynamo)
+    executable = lect.compile(lect.load(path), "cpu")
+    found = [op for op in executable.program if op.name == "nn.attention"]
+    presents = [executable.program.outputs[name] for name in STATE.values()]
+    assert [x for op in found for x in op.operands[1:3]] == presents
+    assert all(1 in (1, 1, *x.type.shape)[-2:] for op in found for x in op.operands[3:])
+    # The newer exporter masks with a finite number, so its padding attends to later keys too.
+    assert [op.attribute("causal") for op in found] == [not dynamo] * 2
+    random = np.random.default_rng(0)
+    for new, past in (1, 70), (40, 0):
+        feed = {name: random.standard_normal((2, 2, past, 16), np.float32) for name in STATE}
+        tokens, mask = random.integers(200, size=(2, new)), np.arange(past + new) >= [[0], [5]]
+        feed |= {"tokens": tokens, "positions": tokens % 50, "mask": mask.astype(np.int64)}
+        expected = onnx_runtime.run(path, feed)[0]
+        np.testing.assert_allclose(executable.run(feed)["logits"], expected, atol=1e-4)
