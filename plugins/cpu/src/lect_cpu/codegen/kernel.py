@@ -15,6 +15,7 @@ import lect
 from lect import Operation, Size, Value, sizes
 from lect_cpu.codegen import arithmetic
 from lect_cpu.codegen.addressing import Addressing, Flat
+from lect_cpu.codegen.tables import LARGEST_TABLE
 from lect_cpu.codegen.values import VectorBuilder, lanes_of, llvm_type, scalar_type, with_lanes
 from lect_cpu.ir_builder import I8, I32, I64, POINTER, QuickBuilder
 from lect_cpu.processor import Processor
@@ -80,6 +81,9 @@ class _Body:
             buffer: Flat(pointer, scalar_type(buffer.type.element_type.dtype), *buffer.type.shape)
             for buffer, pointer in zip(buffers, arguments, strict=False)
         }
+        for buffer, pointer in zip(buffers, arguments, strict=False):
+            if isinstance(size := byte_count(buffer.type), int) and size <= LARGEST_TABLE:
+                pointer.attributes.dereferenceable = size  # So it is loaded ahead of all loops.
         own = builder.mul(worker, self._addressing.index(workspace_bytes(code)))
         self._workspace = Flat(builder.gep(workspace, [own], source_etype=I8), I8)
         self._workspace_used: Size = 0

@@ -11,6 +11,9 @@ from lect_cpu.codegen.values import VectorBuilder, lanes_of
 from lect_cpu.ir_builder import I8, I32, uniform, vector_type
 from lect_cpu.processor import Processor
 
+LARGEST_TABLE = 1024
+"""In bytes."""
+
 _BYTE_SHUFFLES = {
     16: "llvm.x86.ssse3.pshuf.b.128",
     32: "llvm.x86.avx2.pshuf.b",
@@ -46,6 +49,9 @@ def look_up(
     integer, wide = ir.IntType(bits), indices()
     count = lanes_of(wide)
     table = builder.load(pointer, align=1, typ=vector_type(integer, type.count))
+    if bits == 32 and type.count > 128 and count % 64 == 0 and "avx512vbmi" in processor.features:
+        words = _by_byte_planes(builder, table, builder.trunc(wide, vector_type(I8, count)))
+        return builder.bitcast(words, vector_type(type.element, count))
     narrow = builder.trunc(wide, vector_type(integer, count))
     parts = [
         _part(builder, table, k, shuffle.entries) for k in range(0, type.count, shuffle.entries)
@@ -73,6 +79,40 @@ def _select(
     return _select(
         builder, [builder.select(is_odd, p[-1], p[0]) for p in pairs], indices, 2 * entries
     )
+
+
+def _by_byte_planes(builder: VectorBuilder, table: ir.Value, indices: ir.Value) -> ir.Value:
+    """Looks up each of the four bytes of 64 words at once, in half the shuffles that words take."""
+    data = builder.bitcast(table, vector_type(I8, 4 * lanes_of(table)))
+    planes = [builder.pick([data], range(byte, lanes_of(data), 4)) for byte in range(4)]
+    # Interleaving works within each 16 bytes, so the indices start in the order that it undoes.
+    order = [16 * (k // 4 % 4) + 4 * (k // 16) + k % 4 for k in range(64)]
+
+    def plane(values: ir.Value, at: ir.Value) -> ir.Value:
+        parts = [_part(builder, values, start, 64) for start in range(0, 256, 64)]
+        halves = [
+            builder.call_named("llvm.x86.avx512.vpermi2var.qi.512", at.type, low, at, high)
+            for low, high in (parts[:2], parts[2:])
+        ]
+        return _select(builder, halves, at, 128)
+
+    def interleaved(a: ir.Value, b: ir.Value, wider: ir.Type) -> list[ir.Value]:
+        count, run = lanes_of(a), lanes_of(a) // 8
+        picks = [
+            k // run * 2 * run + k % run + side for k in range(count // 2) for side in (0, count)
+        ]
+        halves = [builder.pick([a, b], [k + start for k in picks]) for start in (0, run)]
+        return [builder.bitcast(half, vector_type(wider, count // 2)) for half in halves]
+
+    words = []
+    for start in range(0, lanes_of(indices), 64):
+        at = builder.pick([indices], [start + k for k in order])
+        first, second, third, fourth = [plane(values, at) for values in planes]
+        low, high = (
+            interleaved(*pair, ir.IntType(16)) for pair in ((first, second), (third, fourth))
+        )
+        words += [part for pair in zip(low, high, strict=True) for part in interleaved(*pair, I32)]
+    return builder.pick(words, range(lanes_of(indices)))
 
 
 def _for_words(builder: VectorBuilder, processor: Processor, length: int) -> _Shuffle | None:

@@ -87,6 +87,7 @@ def _unit(levels: Array) -> float:
 def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) -> Tensor:
     tile, rows, span, width = plan.tile, lhs.shape[0], panels.span, plan.tile.width
     span_steps = span // tile.dot.depth
+    few = tile.height - 2  # Up to so many rows, a tile unpacks the weights in its registers.
     # Without an offset the bias starts the integer sums, where it costs no instruction.
     has_offset = bool(panels.matrix.zero or panels.matrix.offset or plan.bias % 1)
     bias = None if has_offset else int(plan.bias)
@@ -122,7 +123,7 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
         lane, count = kx.lanes(width), ceil_div(blocking.block_steps, span_steps)
         words = kx.scratch([count, span_steps, width], np.uint32)
         terms = kx.scratch([count, 1 + has_offset, width], np.float32)
-        for _ in kx.when(kernel.scalar(rows) > 1):
+        for _ in kx.when(kernel.scalar(rows) > few):
             for g, scale, offset, level_bytes in unpacked(block):
                 terms[g, 0, lane] = scale
                 if offset is not None:
@@ -137,7 +138,7 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
 
         def microkernel(_: Scalar, __: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
             totals = [kx.Variable(0, np.float32, width) for _ in rows]
-            for g, scale, offset, level_bytes in unpacked(block) if len(rows) == 1 else cached():
+            for g, scale, offset, level_bytes in unpacked(block) if len(rows) <= few else cached():
                 group = block.first_step // span_steps + g
                 products = tile.contract(
                     rows,

@@ -251,7 +251,7 @@ class BlockPanels:
 
             @functools.cache
             def read(offset: Size) -> Scalar:
-                kx.memory(self._bytes).prefetch([panel, block, 0, 0])
+                kx.memory(self._bytes).prefetch([panel, block, offset, _PREFETCH_BYTES])
                 return self._bytes[panel, block, offset, kx.lanes(width)]
 
             for i in kx.loop(size // unrolled):
