@@ -28,6 +28,28 @@ def keep_weights_packed(op: Operation) -> Any:
         return None
     if source and source.definition is nn.transpose:
         summed, source = source.attribute("axes")[0] % 2, source.operands[0].op
+    found = _in_groups(source, summed)
+    return found and dequantize_matmul(Tensor(op.operands[0]), *found[0], group=found[1])
+
+
+@IntegerDialect.rewrite(nn.gather, phase="optimize", target="simd")
+def find_tied_table(op: Operation) -> Any:
+    """A look-up in the weights of a `dequantize_matmul` reads them where its kernel keeps them."""
+    table, indices = map(Tensor, op.operands)
+    source = table.value.op
+    if table.ndim != 2 or op.attribute("axis", 0) % 2 or table.element_type.carrier.dtype != "f4":
+        return None
+    if source is None or source.definition is not dequantize:
+        return None
+    views = [user.result for user in source.operands[0].users if user.definition is nn.transpose]
+    is_tied = any(user.definition is dequantize_matmul for view in views for user in view.users)
+    if not is_tied or (found := _in_groups(source, summed=1)) is None:
+        return None
+    return nn.packed_gather(indices, *found[0], axis=0, group=found[1]).astype(table.element_type)
+
+
+def _in_groups(source: Operation | None, summed: int) -> tuple[list[Tensor], int] | None:
+    """The operands and the group of a `dequantize_matmul`, for a `dequantize` of a matrix."""
     if source is None or source.definition is not dequantize:
         return None
     weights, *parameters = map(Tensor, source.operands)
@@ -40,8 +62,7 @@ def keep_weights_packed(op: Operation) -> Any:
             return None
     elif axis % 2 != summed:
         return None
-    operands = [x.T if summed else x for x in (weights, *parameters)]
-    return dequantize_matmul(Tensor(op.operands[0]), *operands, group=group)
+    return [x.T if summed else x for x in (weights, *parameters)], group
 
 
 @IntegerDialect.rewrite((nn.minimum, nn.maximum), phase="optimize", target="simd")

@@ -49,6 +49,9 @@ class PlanExecutable(lect.Executable):
                 self.data.update(zip(setup.outputs, self.runners.pop(setup)((), {}), strict=True))
                 for array in lect.files.mapped_weights(v.op for v in setup.statics if v.op):
                     lect.files.release_pages(array)
+        read = {value for segment in self.runners for value in segment.statics}
+        for value in [value for value in self.data if constant_of(value) and value not in read]:
+            del self.data[value]
         self.driver = Driver(self._main, backend, self.runners, self.data)
 
     def _check_support(self) -> None:

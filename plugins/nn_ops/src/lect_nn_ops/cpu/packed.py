@@ -15,21 +15,17 @@ from lect_nn_ops.block_type import BlockType
 from lect_nn_ops.ops import packed
 from lect_nn_ops.ops.packed import PackedMatrix
 
-MAX_BITS = 16
-
 
 @lect.traced
 def packed_matmul(
     a: Tensor,
     weights: Tensor,
-    scale: Tensor | None,
-    zero_point: Tensor | None,
-    *,
+    *terms: Tensor | None,
     axis: int,
     group: int,
     context: kx.LoweringContext,
 ) -> Tensor:
-    matrix = PackedMatrix.of(weights, scale, zero_point, axis, group)
+    matrix = PackedMatrix.of(weights, *terms, axis=axis, group=group)
     if _is_left_to_bf16(matrix, context.machine):
         rows = a.reshape(1, -1) if a.ndim == 1 else a
         product = rows.astype(np.float32) @ matrix.weights.T.astype(np.float32)
@@ -42,14 +38,12 @@ def packed_matmul(
 def packed_gather(
     indices: Tensor,
     weights: Tensor,
-    scale: Tensor | None,
-    zero_point: Tensor | None,
-    *,
+    *terms: Tensor | None,
     axis: int,
     group: int,
     context: kx.LoweringContext,
 ) -> Tensor:
-    matrix = PackedMatrix.of(weights, scale, zero_point, axis, group)
+    matrix = PackedMatrix.of(weights, *terms, axis=axis, group=group)
     if _is_left_to_bf16(matrix, context.machine):
         return matrix.weights[indices].astype(np.float32)
     return contraction.packed_rows(context.machine, matrix.checked(indices), _described(matrix))
@@ -57,7 +51,7 @@ def packed_gather(
 
 def _is_left_to_bf16(matrix: PackedMatrix, machine: kx.Machine) -> bool:
     """The plain matmul then keeps its weights in 16 bits too, and has the faster instruction."""
-    element, is_plain = matrix.weights.element_type, matrix.scale is matrix.zero_point is None
+    element, is_plain = matrix.weights.element_type, all(x is None for x in matrix[2:])
     has_bf16 = Dot.for_floats(machine, np.float32).depth > 1
     return has_bf16 and is_plain and element.kind == "f" and element.bits == 16
 
@@ -65,7 +59,7 @@ def _is_left_to_bf16(matrix: PackedMatrix, machine: kx.Machine) -> bool:
 def _described(matrix: PackedMatrix) -> Any:
     if isinstance(format := matrix.weights.element_type, BlockType):
         return format.decoder.matrix(kx.as_bytes(matrix.weights))
-    return Quantized.of_elements(*matrix)
+    return Quantized.of_elements(**matrix._asdict())
 
 
 def _suits(op: Operation) -> bool:
@@ -74,7 +68,7 @@ def _suits(op: Operation) -> bool:
         return False
     if isinstance(format := weights.element_type, BlockType):
         return format.decoder.suits_kernels
-    return bool(format.bits <= MAX_BITS)
+    return bool(format.bits <= Quantized.MAX_BITS)
 
 
 KERNELS = [

@@ -7,7 +7,7 @@ stay packed on a target that has no kernel for them too.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ import lect_kernel as kernel
 from lect import LectError, Size, Tensor
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
+from lect_kernel.contraction import ceil_div
 from lect_nn_ops.block_type import BlockType
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.indexing import gather, iota
@@ -26,32 +27,29 @@ class PackedMatrix(NamedTuple):
     """The operands that stand for a `[columns, depth]` matrix."""
 
     weights: Tensor
-    scale: Tensor | None
-    zero_point: Tensor | None
     group: int
+    scale: Tensor | None
+    zero: Tensor | None
+    offset: Tensor | None
 
     @classmethod
-    def of(
-        cls, weights: Tensor, scale: Tensor | None, zero_point: Tensor | None, axis: int, group: int
-    ) -> PackedMatrix:
-        given = [x for x in (scale, zero_point) if x is not None]
+    def of(cls, weights: Tensor, *terms: Tensor | None, axis: int, group: int) -> PackedMatrix:
+        given = [x for x in terms if x is not None]
         if any(x.ndim != 2 for x in (weights, *given)) or group < 1:
-            raise LectError("takes matrices of weights, scales and zero points, and a group >= 1")
+            raise LectError(
+                "takes matrices of weights and of their terms, and a group of 1 or more"
+            )
         is_last = normalize_axis(axis, 2) == 1
         if isinstance(weights.element_type, BlockType):
             if given or not is_last:
                 raise LectError("blocks lie along the last axis, and have their own scales")
         elif any(x.element_type.kind not in "iuf" for x in (weights, *given)):
             raise LectError("takes blocks, integers or floats")
-        turned: list[Any] = [
-            x if x is None or is_last else x.T for x in (weights, scale, zero_point)
-        ]
-        matrix = cls(turned[0], turned[1], turned[2], group)
+        turned = [x if x is None or is_last else x.T for x in terms]
+        matrix = cls(weights if is_last else weights.T, group, *turned)
         columns, depth = matrix.shape
-        for x in (x for x in turned[1:] if x is not None):
-            for extent, wanted in zip(
-                x.shape, (columns, (depth + group - 1) // group), strict=True
-            ):
+        for x in (x for x in turned if x is not None):
+            for extent, wanted in zip(x.shape, (columns, ceil_div(depth, group)), strict=True):
                 if extent != 1:
                     lect.require_equal(extent, wanted, f"{x.type} does not suit groups of {group}")
         return matrix
@@ -75,8 +73,9 @@ class PackedMatrix(NamedTuple):
                 return kernel.element(x, at).astype(np.float32)
 
             value = self.weights[n, k].astype(np.float32)
-            value = value if self.zero_point is None else value - served(self.zero_point)
-            return value if self.scale is None else value * served(self.scale)
+            value = value if self.zero is None else value - served(self.zero)
+            value = value if self.scale is None else value * served(self.scale)
+            return value if self.offset is None else value + served(self.offset)
 
         return weight
 
@@ -91,19 +90,18 @@ def packed_matmul(
     weights: Tensor,
     scale: Tensor | None = None,
     zero_point: Tensor | None = None,
+    offset: Tensor | None = None,
     *,
     axis: int,
     group: int = 1,
 ) -> Tensor:
-    """The floats `a` times the f32 matrix `(weights - zero_point) * scale`, summed along `axis`.
+    """Floats times the matrix `(weights - zero_point) * scale + offset`, summed along `axis`.
 
-    The weights are numbers, or blocks along their last axis. Each scale and zero point serves
-    `group` weights along `axis`, and an extent of 1 broadcasts.
+    The weights are numbers, or blocks along their last axis. Each element of the other three
+    serves `group` weights along `axis`, and an extent of 1 broadcasts. The matrix is in f32.
     """
-    element, matrix = (
-        common_element(a, kinds="f"),
-        PackedMatrix.of(weights, scale, zero_point, axis, group),
-    )
+    element = common_element(a, kinds="f")
+    matrix = PackedMatrix.of(weights, scale, zero_point, offset, axis=axis, group=group)
     require_rank(a, 1)
     (columns, depth), weight = matrix.shape, matrix.reader()
     lect.require_equal(a.shape[-1], depth, f"cannot multiply {list(a.shape)} by {depth} weights")
@@ -120,6 +118,7 @@ def packed_gather(
     weights: Tensor,
     scale: Tensor | None = None,
     zero_point: Tensor | None = None,
+    offset: Tensor | None = None,
     *,
     axis: int,
     group: int = 1,
@@ -128,7 +127,7 @@ def packed_gather(
 
     It reads them where that op's kernel keeps them, so weights that both use are held once.
     """
-    matrix = PackedMatrix.of(weights, scale, zero_point, axis, group)
+    matrix = PackedMatrix.of(weights, scale, zero_point, offset, axis=axis, group=group)
     columns, weight = matrix.checked(indices), matrix.reader()
     return kernel.compute(
         [*indices.shape, matrix.shape[1]], lambda *i: weight(kernel.element(columns, i[:-1]), i[-1])

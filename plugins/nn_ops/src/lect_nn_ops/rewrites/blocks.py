@@ -6,6 +6,7 @@ import lect
 from lect import Operation, Tensor
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.blocks import as_blocks, decode_blocks
+from lect_nn_ops.ops.elementwise import cast
 from lect_nn_ops.ops.indexing import gather
 from lect_nn_ops.ops.views import reshape
 from lect_nn_ops.rewrites.operands import producer, rebuilt
@@ -14,10 +15,12 @@ from lect_nn_ops.rewrites.operands import producer, rebuilt
 @NnDialect.rewrite(gather)
 def gather_before_decoding(op: Operation) -> Tensor | None:
     table, indices = op.operands
-    decoding, rank = producer(table, decode_blocks), len(table.type.shape)
+    conversion, rank = producer(table, cast), len(table.type.shape)
+    decoding = producer(conversion.operands[0] if conversion else table, decode_blocks)
     if decoding is None or op.attribute("axis") in (-1, rank - 1):
         return None
-    return decode_blocks(rebuilt(op, [decoding.operands[0], indices]))
+    rows = decode_blocks(rebuilt(op, [decoding.operands[0], indices]))
+    return rows.astype(table.type.element_type)
 
 
 @NnDialect.rewrite(as_blocks)

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lect import ConstantLike, ElementType, OpDefinition, Operation, Tensor, Value, sizes
+from lect_kernel.contraction import Quantized
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.blocks import decode_blocks
-from lect_nn_ops.ops.elementwise import cast, multiply, subtract
+from lect_nn_ops.ops.elementwise import add, cast, divide, multiply, subtract
 from lect_nn_ops.ops.indexing import gather
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.ops.packed import packed_gather, packed_matmul
 from lect_nn_ops.ops.views import broadcast_to, reshape, transpose
 from lect_nn_ops.rewrites.operands import orders, producer
-
-_MAX_BITS = 16
 
 
 class _Packed(NamedTuple):
@@ -77,47 +76,53 @@ def _find(matrix: Value[Any], axis: int) -> _Packed | None:
         return None
     if view := producer(matrix, transpose):
         return _find(view.operands[0], view.attribute("axes")[axis] % 2)
-    conversion = producer(matrix, cast)
-    if conversion and producer(conversion.operands[0], transpose, decode_blocks):
-        source = conversion.operands[0]
-        if producer(source, decode_blocks) or _is_exact(source, matrix.type.element_type):
-            return _find(source, axis)
     if decoding := producer(matrix, decode_blocks):
         (blocks,) = decoding.operands
         return _Packed(blocks, [Tensor(blocks)], axis) if axis == 1 else None
+    conversion = producer(matrix, cast)
+    if conversion and producer(_unviewed(conversion.operands[0]), decode_blocks):
+        # The weights of a model in f16 keep the digits that this cast would round away.
+        return _find(conversion.operands[0], axis) if matrix.type.element_type.kind == "f" else None
     grouped = view.operands[0] if (view := producer(matrix, reshape)) else matrix
-    for centred, scale in [(grouped, None), *_operands_of(grouped, multiply)]:
-        for numbers, zero in [(centred, None), *_operands_of(centred, subtract)]:
-            weights = _narrow_constant(numbers)
-            if weights and weights.type.shape == grouped.type.shape:
-                return _in_groups(Tensor(matrix), axis, weights, [scale, zero])
+    for scaled, offset in _steps(grouped, add):
+        for centred, scale in _steps(scaled, multiply, divide):
+            for numbers, zero in _steps(centred, subtract):
+                weights = _narrow_constant(numbers)
+                if weights and weights.type.shape == grouped.type.shape:
+                    if scale and producer(scaled, divide):
+                        scale = (1 / Tensor(scale).astype(np.float32)).value
+                    return _in_groups(Tensor(matrix), axis, weights, [scale, zero, offset])
     return None
 
 
-def _operands_of(value: Value[Any], definition: OpDefinition) -> list[Any]:
-    op = producer(value, definition)
-    return orders(op) if op and value.type.element_type.kind == "f" else []
+def _steps(value: Value[Any], *definitions: OpDefinition) -> list[Any]:
+    """Each way to see floats as `x op operand`, and first themselves, with no operand."""
+    op = producer(value, *definitions)
+    return [(value, None), *(orders(op) if op and value.type.element_type.kind == "f" else ())]
+
+
+def _unviewed(value: Value[Any]) -> Value[Any]:
+    while view := producer(value, transpose, reshape):
+        value = view.operands[0]
+    return value
 
 
 def _narrow_constant(value: Value[Any]) -> Value[Any] | None:
-    """The constant of few bits that has the same numbers as `value`."""
+    """The constant of few bits, or the view of one, that has the same numbers as `value`."""
     conversion = producer(value, cast)
     weights = conversion.operands[0] if conversion else value
-    element, is_constant = weights.type.element_type, weights.op and weights.op.has(ConstantLike)
-    is_narrow = element.kind in "iuf" and element.bits <= _MAX_BITS
-    return (
-        weights
-        if is_constant and is_narrow and _is_exact(weights, value.type.element_type)
-        else None
-    )
+    element, source = weights.type.element_type, _unviewed(weights).op
+    is_narrow = element.kind in "iuf" and element.bits <= Quantized.MAX_BITS
+    if is_narrow and source and source.has(ConstantLike):
+        return weights if _is_exact(element, value.type.element_type) else None
+    return None
 
 
-def _is_exact(numbers: Value[Any], wide: ElementType) -> bool:
-    """Whether a cast changes none of the numbers that the type of `numbers` has."""
-    element = numbers.type.element_type
+def _is_exact(element: ElementType, wide: ElementType) -> bool:
+    """Whether a cast changes none of the numbers of a narrow type."""
     if element is wide or (wide.dtype == np.float32 and wide.carrier is wide):
-        return bool(element is wide or element.bits <= _MAX_BITS)
-    if element.bits > 8 or element.kind not in "iuf" or wide.kind != "f":
+        return True
+    if element.bits > 8 or wide.kind != "f":
         return False
     with np.errstate(all="ignore"):
         values = np.float32(element.decode(np.arange(1 << element.bits, dtype=np.uint8)))

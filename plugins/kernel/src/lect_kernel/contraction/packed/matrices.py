@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from lect_kernel.language.functions import Array
 _MAX_GROWTH = 1.25
 _MAX_TABLE_BITS = 8
 
+CodeReader: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 Term: TypeAlias = Callable[[Sequence[Scalar]], Scalar]
 """Computes an f32 from the values of a matrix's `parameters`."""
 
@@ -34,12 +36,15 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Quantized:
-    """The weights `scale * (levels[codes] - zero) + offset`, where each term may be absent.
+    """The weights `scale * (levels[code(column, k)] - zero) + offset`. A term may be absent.
 
     `levels` is a sorted table of f32, or for codes of more than 8 bits the type that decodes them.
     """
 
-    codes: Tensor
+    MAX_BITS: ClassVar[int] = 16
+
+    shape: Sequence[Size]
+    code: CodeReader
     levels: Array | ElementType
     parameters: Sequence[Parameter] = ()
     zero: Term | None = None
@@ -47,31 +52,22 @@ class Quantized:
     offset: Term | None = None
 
     @classmethod
-    def of_elements(
-        cls, weights: Tensor, scale: Tensor | None, zero: Tensor | None, group: int
-    ) -> Quantized:
-        """`(weights - zero) * scale`, for numbers of up to 16 bits."""
-        element, raw = (
-            weights.element_type,
-            np.min_scalar_type((1 << weights.element_type.bits) - 1),
-        )
+    def of_elements(cls, weights: Tensor, group: int, **terms: Tensor | None) -> Quantized:
+        """For numbers of up to `MAX_BITS`, with the matrix of each term's groups."""
+        element = weights.element_type
+        raw = np.min_scalar_type((1 << element.bits) - 1)
 
         def code(n: Scalar, k: Scalar) -> Any:
             value = weights[n, k].carried_as(element.carrier)
             return value.view(raw) if element.carrier is element else element.encode(value)
 
-        codes = kernel.compute(weights.shape, code, raw)
-        given = {name: x for name, x in {"scale": scale, "zero": zero}.items() if x is not None}
+        given = {name: x for name, x in terms.items() if x is not None}
         parameters = [Parameter(x, group) for x in given.values()]
-        terms = {name: functools.partial(_item, at) for at, name in enumerate(given)}
+        picks = {name: operator.itemgetter(at) for at, name in enumerate(given)}
         if element.bits > _MAX_TABLE_BITS:
-            return cls(codes, element, parameters, **terms)
+            return cls(weights.shape, code, element, parameters, **picks)
         levels = np.asarray(element.decode(np.arange(1 << element.bits, dtype=raw)), np.float32)
-        return cls(*_sorted(codes, levels), parameters, **terms)
-
-    @property
-    def shape(self) -> Sequence[Size]:
-        return self.codes.shape
+        return cls(weights.shape, *_sorted(code, levels), parameters, **picks)
 
     @property
     def bits(self) -> int:
@@ -131,37 +127,34 @@ class Decoder:
             return Blocks(data, self._value)
         size, (columns, count, _) = self._value.size, data.shape
 
-        def each(group: int, emit: Callable[[ByteReader, Scalar], Scalar], dtype: Any) -> Tensor:
-            def element(n: Scalar, block: Scalar, i: Scalar) -> Scalar:
-                return emit(lambda offset: data[n, block, offset], i * group)
+        def parameter(node: Node, type: ElementType) -> Parameter:
+            def value(n: Scalar, block: Scalar, g: Scalar) -> Scalar:
+                return node.emit({}, lambda at: data[n, block, at], g * node.group)
 
-            values = kernel.compute([columns, count, size // group], element, dtype)
-            return values.reshape(columns, count * (size // group))
+            values = kernel.compute([columns, count, size // node.group], value, type)
+            return Parameter(values.reshape(columns, count * (size // node.group)), node.group)
 
         def term(node: Node) -> Term:
             return lambda values: node.emit(dict(zip(found.stored, values, strict=True)))
 
-        parameters = [
-            Parameter(each(node.group, lambda *at, n=node: n.emit({}, *at), type), node.group)
-            for node, type in found.stored.items()
-        ]
-        codes, levels = _sorted(each(1, found.code.emit, np.uint8), found.levels)
-        return Quantized(codes, levels, parameters, *[node and term(node) for node in found.terms])
+        def code(n: Scalar, k: Scalar) -> Scalar:
+            return found.code.emit(lambda at: data[n, k // size, at], k % size)
+
+        return Quantized(
+            (columns, count * size),
+            *_sorted(code, found.levels),
+            [parameter(*each) for each in found.stored.items()],
+            *[node and term(node) for node in found.terms],
+        )
 
 
-def _item(at: int, values: Sequence[Scalar]) -> Scalar:
-    return values[at]
-
-
-def _sorted(codes: Tensor, levels: Array) -> tuple[Tensor, Array]:
+def _sorted(code: CodeReader, levels: Array) -> tuple[CodeReader, Array]:
     """Renumbers the codes by their distinct levels in order, which shows if those are even."""
     bits = levels.view(np.int32)
     keys = np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)  # Ordered as the floats, with NaN and -0.
     _, first, ranks = np.unique(keys, return_index=True, return_inverse=True)
     start, mask = int(ranks[0]), len(levels) - 1
     if np.array_equal(ranks, np.arange(len(levels)) + start & mask):
-        renumbered = kernel.compute(codes.shape, lambda *i: codes[i] + start & mask)
-    else:
-        table = lect.constant(ranks.astype(np.uint8))
-        renumbered = kernel.compute(codes.shape, lambda *i: table[codes[i]])
-    return renumbered, levels[first]
+        return lambda n, k: code(n, k) + start & mask, levels[first]
+    table = lect.constant(ranks.astype(np.uint8))
+    return lambda n, k: table[code(n, k) & mask], levels[first]

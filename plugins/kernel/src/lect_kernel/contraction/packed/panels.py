@@ -118,15 +118,16 @@ class QuantizedPanels:
 
     def _pack(self) -> Tensor:
         layout, width, (columns, depth) = self.layout, self.tile.width, self.matrix.shape
-        codes, runs = kx.materialize(self.matrix.codes), self.depth // layout.run
+        runs = self.depth // layout.run
 
         def task(result: kx.Memory, panel: Scalar) -> None:
             for lane, run in grid([width, runs]):
                 words = [kernel.scalar(0, np.uint32)] * layout.words
                 column = kx.minimum(panel * width + lane, columns - 1)
                 for k in range(layout.run):
-                    row = kx.minimum(run * layout.run + k, depth - 1)
-                    code = codes[column, row].astype(np.uint32)
+                    row = run * layout.run + k
+                    row = row if depth == self.depth else kx.minimum(row, depth - 1)
+                    code = self.matrix.code(column, row).astype(np.uint32)
                     for start, bits, low in layout.fields(k):
                         (at, shift), field = divmod(start, _WORD), code >> low & _mask(bits, 1)
                         words[at] |= field << shift
@@ -136,8 +137,8 @@ class QuantizedPanels:
                     result[panel, run, at, lane] = word
 
         shape = [self.panels, runs, layout.words, width]
-        type = codes.ir_context.foundation.tensor_type(shape, np.uint32)
-        return kx.materialize(kx.launch(task, type, tasks=[self.panels], work=codes.size))
+        type = lect.Builder.current().ir_context.foundation.tensor_type(shape, np.uint32)
+        return kx.launch(task, type, tasks=[self.panels], work=columns * depth)
 
     def _in_panels(self, parameter: Parameter) -> Tensor:
         """One that all columns share has one panel of one lane."""
