@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from plans import prepared_bytes
 
 import lect
 from lect import LectError
@@ -77,14 +78,22 @@ def test_it_is_packed_saved_rounded_and_fused(width, target, tmp_path):
         executable(x + 1e-4)
 
 
-def test_it_is_an_operand_of_the_fast_matmul():
+@pytest.mark.cpu
+@pytest.mark.parametrize(("width", "scale"), [(5, None), (12, np.float32(3))])
+def test_it_is_an_operand_of_the_fast_matmul(width, scale):
     ctx, random = context(), np.random.default_rng(0)
-    x, weights = random.standard_normal((5, 40), np.float32), nearest(random.random((40, 24)), 5)
+    x = random.standard_normal((7, 256), np.float32)
+    weights = nearest(random.uniform(-1, 1, (256, 128)), width)
 
     def model(x):
-        return x @ lect.constant(weights, Fixed.get(ctx, 5)).astype(np.float32)
+        w = lect.constant(weights, Fixed.get(ctx, width)).astype(np.float32)
+        return x @ (w if scale is None else w * scale)
 
-    np.testing.assert_allclose(lect.jit(model, ctx=ctx)(x), x.astype(float) @ weights, atol=1e-5)
+    executable = lect.compile(lect.trace(model, x, ctx=ctx), "cpu")
+    np.testing.assert_allclose(executable(x), x.astype(float) @ weights * (scale or 1), atol=1e-4)
+    assert not executable.expanded_weights
+    assert sum(a.nbytes for a in executable.data.values()) <= 1.25 * weights.size * width / 8
+    assert prepared_bytes(executable), "only the tuned kernel lays its weights out"
 
 
 LEVELS = np.float32([-1, -0.4, -0.1, 0, 0.05, 0.2, 0.5, 1])

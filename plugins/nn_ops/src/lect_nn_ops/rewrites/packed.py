@@ -16,7 +16,7 @@ from lect_nn_ops.ops.indexing import gather
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.ops.packed import packed_gather, packed_matmul
 from lect_nn_ops.ops.views import broadcast_to, reshape, transpose
-from lect_nn_ops.rewrites.operands import orders, producer
+from lect_nn_ops.rewrites.operands import orders, producer, rebuilt
 
 
 class _Packed(NamedTuple):
@@ -62,11 +62,13 @@ def find_tied_embedding(op: Operation) -> Tensor | None:
 
 
 def _is_multiplied(weights: Value[Any]) -> bool:
-    views = [user.result for user in weights.users if user.definition is reshape]
     return any(
-        user.definition is packed_matmul and user.operands[1] is x and user.attribute("axis") == 1
-        for x in (weights, *views)
-        for user in x.users
+        _is_multiplied(user.result)
+        if user.definition is reshape
+        else user.definition is packed_matmul
+        and user.operands[1] is weights
+        and user.attribute("axis")
+        for user in weights.users
     )
 
 
@@ -109,6 +111,9 @@ def _unviewed(value: Value[Any]) -> Value[Any]:
 
 def _narrow_constant(value: Value[Any]) -> Value[Any] | None:
     """The constant of few bits, or the view of one, that has the same numbers as `value`."""
+    if view := producer(value, transpose, reshape):
+        narrow = _narrow_constant(viewed := view.operands[0])
+        return narrow and (value if narrow is viewed else rebuilt(view, [narrow]).value)
     conversion = producer(value, cast)
     weights = conversion.operands[0] if conversion else value
     element, source = weights.type.element_type, _unviewed(weights).op
@@ -156,4 +161,4 @@ def _in_groups(
         *[x if x is None else as_matrix(x) for x in given],
     ]
     group = max(math.prod(shape[k] for k in summed if k > last), 1)
-    return _Packed(weights, operands, axis, group)
+    return _Packed(_unviewed(weights), operands, axis, group)

@@ -200,7 +200,7 @@ class Node:
             if node.name == "table":  # A smaller table is a cheaper shuffle.
                 part = node.payload[*[i if type(i) is int else slice(None) for i in indices]]
                 rest = [i for i in indices if type(i) is not int]
-                if (key := (part.dtype, part.shape, part.tobytes())) not in constants:
+                if (key := _key(part)) not in constants:
                     constants[key] = lect.constant(part.copy())
                 return kernel.element(constants[key], rest)
             operands = [visit(x).astype(x.dtype) for x in node.operands]
@@ -223,13 +223,7 @@ class Graph:
         self._nodes: dict[Any, Node] = {}
 
     def node(self, name: str, dtype: Any, *operands: Node, payload: Any = None) -> Node:
-        is_array = isinstance(payload, (np.ndarray, np.generic))
-        key = (
-            name,
-            np.dtype(dtype),
-            operands,
-            (payload.shape, payload.tobytes()) if is_array else payload,
-        )
+        key = name, np.dtype(dtype), operands, _key(payload)
         if key not in self._nodes:
             self._nodes[key] = Node(self.size, name, np.dtype(dtype), operands, payload)
         return self._nodes[key]
@@ -246,7 +240,7 @@ class Graph:
             if negated.name == "neg" and negated.operands == (x,) and x.dtype.kind == "f":
                 signs = [self.literal(s, x.dtype) for s in (sign, -sign)]
                 return self.node("mul", x.dtype, x, self.select(condition, *signs))
-        is_alike = a.name == b.name and a.operands and a.payload is b.payload
+        is_alike = a.name == b.name and a.operands and _key(a.payload) == _key(b.payload)
         if is_alike and [x.dtype for x in a.operands] == [x.dtype for x in b.operands]:
             pairs = list(zip(a.operands, b.operands, strict=True))
             if condition.fixed is not None or sum(x is not y for x, y in pairs) == 1:
@@ -304,6 +298,11 @@ class Graph:
             return self.node("add", dtype, self.node("mul", dtype, *operands[:2]), operands[2])
         payload = op.attribute("value" if name == "literal" else "size", None)
         return self.node(name, dtype, *operands, payload=payload)
+
+
+def _key(payload: Any) -> Any:
+    is_array = isinstance(payload, (np.ndarray, np.generic))
+    return (payload.dtype, payload.shape, payload.tobytes()) if is_array else payload
 
 
 def _limits(dtype: np.dtype[Any]) -> Interval:

@@ -252,7 +252,8 @@ class BlockPanels:
 
             @functools.cache
             def read(offset: Size) -> Scalar:
-                kx.memory(self._bytes).prefetch([panel, block, offset, _PREFETCH_BYTES])
+                if kernel.scalar(offset).lanes == 1:
+                    kx.memory(self._bytes).prefetch([panel, block, offset, _PREFETCH_BYTES])
                 return self._bytes[panel, block, offset, kx.lanes(width)]
 
             for i in kx.loop(size // unrolled):
