@@ -6,11 +6,14 @@ signatures, which a release keeps in tests/project/released/.
 
 from __future__ import annotations
 
+import ast
 import enum
 import functools
 import importlib
 import inspect
+import itertools
 import sys
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
@@ -31,7 +34,7 @@ MODULES = (
 # Members that lect's own modules share, and so have no underscore. "()" is the constructor.
 INTERNAL = {
     "CudaTensor": "()",
-    "Dialect": "attachments conversions",
+    "Dialect": "attachments conversions lazy_signatures",
     "Dim": "()",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",
@@ -93,9 +96,13 @@ def _signature(function: Any) -> str:
 
 
 def _summary(subject: Any) -> str:
-    text = inspect.cleandoc(subject.__doc__ or "").partition("\n\n")[0]
+    text = _first_paragraph(subject.__doc__ or "")
     # A dataclass without a docstring is given its signature as one.
-    return "" if text.startswith(f"{getattr(subject, '__name__', '')}(") else " ".join(text.split())
+    return "" if text.startswith(f"{getattr(subject, '__name__', '')}(") else text
+
+
+def _first_paragraph(docstring: str) -> str:
+    return " ".join(inspect.cleandoc(docstring).partition("\n\n")[0].split())
 
 
 def _members(name: str, cls: type) -> Iterator[Entry]:
@@ -106,7 +113,8 @@ def _members(name: str, cls: type) -> Iterator[Entry]:
     inherited = {c for base in cls.__mro__[1:] if base in _public_classes() for c in base.__mro__}
     own = [c for c in cls.__mro__ if _is_ours(c) and c not in inherited]
     declared = {n for c in own for n, value in vars(c).items() if hasattr(value, "__get__")}
-    declared.update(inspect.get_annotations(cls))
+    # An attribute of an internal base is public only if it has a docstring.
+    declared.update(inspect.get_annotations(cls), *map(_attribute_summaries, own))
     declared -= {*_internal(cls), *(n for c in inherited for n in vars(c))}
     for member in sorted(n for n in declared if n[0] != "_" or n == "__call__"):
         found = inspect.getattr_static(cls, member, None)
@@ -116,7 +124,21 @@ def _members(name: str, cls: type) -> Iterator[Entry]:
             method = getattr(cls, member)
             yield Entry(f"{name}.{member}", _signature(method), _summary(method))
         else:
-            yield Entry(f"{name}.{member}")
+            summaries = (_attribute_summaries(c).get(member) for c in own)
+            yield Entry(f"{name}.{member}", "", next(filter(None, summaries), ""))
+
+
+@functools.cache
+def _attribute_summaries(cls: type) -> dict[str, str]:
+    """The strings that follow annotated attributes, which only the source has."""
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
+    assert isinstance(definition, ast.ClassDef)
+    summaries = {}
+    for statement, following in itertools.pairwise(definition.body):
+        match statement, following:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                summaries[name] = _first_paragraph(text)
+    return summaries
 
 
 def _internal(cls: type) -> list[str]:
@@ -184,7 +206,8 @@ def page() -> str:
         "",
         "Every public name, as `make docs` reads it from the code. A module or a method that is",
         "not here is internal. Ops are in [Ops](ops.md), and `help()` gives the annotations and",
-        "the whole of each docstring.",
+        "the whole of each docstring. `Parser`, `Printer` and `OpSyntax` have",
+        "[an example](text-format.md#a-dialects-own-spelling).",
     ]
     sections = {"Hooks": hook_entries(), **{f"`{m}`": entries(m) for m in MODULES}}
     for title, section in sections.items():

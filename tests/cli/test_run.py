@@ -84,6 +84,8 @@ def test_nan_passes_the_check_where_the_reference_has_it_too(command):
     result = json.loads(command("run roots.mlir --check --json").stdout)
     assert 0 < result["outputs"]["y"]["not_finite"] < 50
     assert result["relative_error"] < 1e-6
+    assert "nn.sqrt: gives the first NaN" in command("run roots.mlir --find-nan", 1).stderr
+    command(f"{SHAPE} --find-nan")
 
 
 def test_it_names_numpy_kernels_and_a_failed_check(command, monkeypatch):
@@ -92,7 +94,9 @@ def test_it_names_numpy_kernels_and_a_failed_check(command, monkeypatch):
     lect.save(lect.trace(lambda x: {"y": opaque(x * 2)}, X), "host.mlir")
     assert "NumPy kernels: host.opaque." in command("run host.mlir").stdout
     assert "NumPy kernels: none" in command(SHAPE).stdout
-    assert "'y' against the reference: 8 of 8" in command("run host.mlir --check", 1).stderr
+    failure = command("run host.mlir --check", 1).stderr
+    assert "'y' against the reference: 8 of 8" in failure
+    assert "host.opaque: is the first op that differs" in failure
     command("run host.mlir --check --tolerance 0.1")
 
 

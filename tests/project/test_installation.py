@@ -5,6 +5,7 @@ shows that none of them looks for a lect name on PyPI.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installation")]
 
 ROOT = Path(__file__).parents[2]
 PROJECTS = [ROOT, ROOT / "core", *(file.parent for file in ROOT.glob("plugins/*/pyproject.toml"))]
+EXAMPLES = sorted(file.parent for file in ROOT.glob("examples/lect-*/pyproject.toml"))
 PIP = [sys.executable, "-m", "pip"]
 
 
@@ -45,7 +47,7 @@ def wheels(tmp_path_factory):
     """A folder with `lect/`, the wheels built from a tree that is gone, and `others/`."""
     folder = tmp_path_factory.mktemp("wheels")
     tree = copy_of_tree(folder / "tree")
-    wanted = [tree, "hatchling", "editables", "pytest"]
+    wanted = [tree, "hatchling", "editables", "pytest", "filecheck"]
     run(*PIP, "wheel", "--no-build-isolation", "--wheel-dir", folder / "others", *wanted)
     shutil.rmtree(tree)
     (folder / "lect").mkdir()
@@ -97,24 +99,24 @@ def test_from_a_source_tree(installed):
     assert "nn.tanh" in installed.run("lect", "view", "model.onnx", "-o", "-")
 
 
-def test_an_outside_plugin(installed):
-    plugin = shutil.copytree(ROOT / "examples/lect-audio", installed.folder / "lect-audio")
-    installed.install("--no-build-isolation", plugin)
-    assert "audio.snake" in installed.run("lect", "ops")
-    assert "10 passed" in installed.run("pytest", plugin)
-
-
-def test_an_outside_weight_format(installed):
-    plugin = shutil.copytree(ROOT / "examples/lect-nf4", installed.folder / "lect-nf4")
-    installed.install("--no-build-isolation", plugin)
-    assert "3 passed" in installed.run("pytest", plugin)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_plugin(installed, example):
+    """Each is alone in the environment, so that none leans on another."""
+    plugin = shutil.copytree(example, installed.folder / example.name)
+    installed.install("--no-build-isolation", f"{plugin}[test]")
+    try:
+        shutil.rmtree(plugin / "src")
+        summary = installed.run("pytest", "-q", plugin).splitlines()[-1]
+        assert re.fullmatch(r"\d+ passed in .*", summary)
+    finally:
+        run(*installed.pip, "uninstall", "--yes", example.name)
 
 
 def test_a_new_plugin(installed):
     installed.run("lect", "new", "my-signal")
     installed.install("--no-build-isolation", "-e", "./my-signal[test]")
     assert "my_signal.softsign" in installed.run("lect", "ops")
-    assert "5 passed" in installed.run("pytest", "my-signal")
+    assert "6 passed" in installed.run("pytest", "my-signal")
 
 
 def test_from_git(tmp_path, wheels):

@@ -70,3 +70,11 @@ def test_every_released_name_takes_the_calls_that_it_took(release, signatures):
 
 def test_the_page_of_names_is_current(signatures):
     assert (ROOT / "docs/api.md").read_text("utf-8") == public_api.page() + "\n", "run `make docs`"
+
+
+def test_what_custom_syntax_needs_is_listed_and_explained():
+    summaries = {entry.name: entry.summary for entry in public_api.entries("lect")}
+    needed = {"lect.Printer.write", "lect.Parser.ir_context", "lect.Type.ir_context"}
+    needed |= {"lect.Builder.at", "lect.Parser.position", "lect.Interface.subject"}
+    needed |= {name for name in summaries if name.startswith(("lect.Parser.", "lect.Printer."))}
+    assert [name for name in needed if not summaries.get(name)] == []

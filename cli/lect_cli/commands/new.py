@@ -22,7 +22,7 @@ _TEMPLATE = Path(__file__).parents[1] / "template"
 def new(folder: Path) -> None:
     """Write the folder NAME: a plugin with a dialect of that name.
 
-    It has a type, an op, a rewrite and their tests, and installs with pip.
+    It has a type, an op, a rewrite and their tests, one of them an IR test, and installs with pip.
 
     \b
     Example:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import lect
+from lect_cli.diagnostics import SEPARATOR, mismatches, split_cases
 from lect_cli.files import check_not_an_input, write_text
 from lect_cli.inputs import Pins, pin_option
-from lect_cli.terminal import print_table, printable, progress, showing_reports
+from lect_cli.terminal import print_table, printable, progress, report, showing_reports
 
 _STREAM = Path("-")
 _TEXT_ENDING = ".mlir"
@@ -57,6 +58,15 @@ def _list_passes(context: click.Context, option: click.Parameter, wanted: bool) 
     "--explain", metavar="REWRITE", help="Report why a rewrite does not match the result."
 )
 @click.option(
+    "--split-input-file", "splits", is_flag=True, help="Take each case between // ----- alone."
+)
+@click.option(
+    "--verify-diagnostics",
+    "verifies",
+    is_flag=True,
+    help="Check errors against expected-error comments.",
+)
+@click.option(
     "--list-passes",
     is_flag=True,
     is_eager=True,
@@ -77,6 +87,8 @@ def opt(
     timing: bool,
     dump: bool,
     explain: str | None,
+    splits: bool,
+    verifies: bool,
 ) -> None:
     """Verify a program, run passes on it, and print or save it.
 
@@ -88,42 +100,90 @@ def opt(
       lect opt model.mlir -p decompose --generic | mlir-opt --allow-unregistered-dialect
       lect opt model.onnx -p canonicalize --explain audio.find_snake -o /dev/null
     """
+    if weights is None and not (output == _STREAM and sys.stdout.isatty()):
+        weights = True  # Whatever reads this text has no other way to get them.
+
+    def transform(program: lect.Program) -> lect.Program:
+        timer = lect.PassTimer()
+        with showing_reports(), progress("Running the passes"):
+            instruments = [lect.IrDump(), timer] if dump else [timer]
+            lect.apply_passes(
+                program, passes, fetch=fetch or None, target=target, instruments=instruments
+            )
+        if timing:
+            click.echo(timer, err=True)
+        if explain is not None:
+            _explain(program, explain)
+        return program
+
+    def run_case(text: str, name: str) -> str:
+        program = _parse(text.encode(), name, allow_unregistered, pins)
+        return transform(program).to_text(generic=generic, weights=weights)
+
+    if splits or verifies:
+        _run_cases(file, output, run_case, splits, verifies)
+        return
     program = _read(file, allow_unregistered, pins)
     # Text holds a program exactly, so it may be rewritten in place. An export to ONNX does not.
     in_place = file.suffix.lower() in ("", _TEXT_ENDING) and output.suffix == file.suffix
     weight_files = program.source.files[1:]
     check_not_an_input(output, weight_files if in_place else [file, *weight_files])
-    timer = lect.PassTimer()
-    with showing_reports(), progress("Running the passes"):
-        instruments = [lect.IrDump(), timer] if dump else [timer]
-        lect.apply_passes(
-            program, passes, fetch=fetch or None, target=target, instruments=instruments
-        )
-    if timing:
-        click.echo(timer, err=True)
-    if explain is not None:
-        _explain(program, explain)
-
+    transform(program)
     if output.suffix:
         is_text = output.suffix.lower() == _TEXT_ENDING
         lect.save(program, output, **({"generic": generic} if is_text or generic else {}))
-        return
-    if weights is None and not (output == _STREAM and sys.stdout.isatty()):
-        weights = True  # Whatever reads this text has no other way to get them.
-    write_text(program.to_text(generic=generic, weights=weights), output)
+    else:
+        write_text(program.to_text(generic=generic, weights=weights), output)
+
+
+def _run_cases(
+    file: Path, output: Path, run_case: Callable[[str, str], str], splits: bool, verifies: bool
+) -> None:
+    """A case that fails does not stop the others, whose results are still printed."""
+    if {file.suffix.lower(), output.suffix.lower()} - {"", _TEXT_ENDING}:
+        raise click.UsageError("--split-input-file and --verify-diagnostics are for MLIR text")
+    check_not_an_input(output, [file])  # The comments and the failing cases would be lost.
+    data, name = _read_text(file)
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    printed, has_failed = [], False
+    for case in split_cases(text) if splits else [text]:
+        error = None
+        try:
+            printed.append(run_case(case, name))
+        except lect.LectError as raised:
+            printed.append("")
+            error = raised
+        for failure in mismatches(case, name, error) if verifies else filter(None, [error]):
+            report("error", str(failure))
+            has_failed = True
+    if output == _STREAM or not has_failed:
+        write_text(f"{SEPARATOR}\n".join(printed), output)
+    if has_failed:
+        raise click.exceptions.Exit(1)
+
+
+def _read_text(file: Path) -> tuple[bytes, str]:
+    if file == _STREAM:
+        return sys.stdin.buffer.read(), "<stdin>"
+    return file.read_bytes(), str(file)
 
 
 def _read(file: Path, allow_unregistered: bool, pins: Pins) -> lect.Program:
-    options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
-    if file.suffix:
-        with progress(f"Reading {file}"):
-            return lect.load(file, shapes=pins or None, **options)
-    text, name = (
-        (sys.stdin.buffer.read(), "<stdin>") if file == _STREAM else (file.read_bytes(), file)
-    )
+    if not file.suffix:
+        return _parse(*_read_text(file), allow_unregistered, pins)
+    with progress(f"Reading {file}"):
+        return _load(file, allow_unregistered, pins)
+
+
+def _parse(text: bytes, name: str, allow_unregistered: bool, pins: Pins) -> lect.Program:
     if pins:
-        return lect.load(text, shapes=pins, **options)
-    return lect.parse(text, allow_unregistered=allow_unregistered, filename=str(name))
+        return _load(text, allow_unregistered, pins)
+    return lect.parse(text, allow_unregistered=allow_unregistered, filename=name)
+
+
+def _load(source: Path | bytes, allow_unregistered: bool, pins: Pins) -> lect.Program:
+    options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
+    return lect.load(source, shapes=pins or None, **options)
 
 
 def _explain(program: lect.Program, name: str) -> None:

@@ -26,10 +26,6 @@ from lect_cli.inputs import (
 )
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
-# As fractions of an output's largest value, by the narrowest float that may be computed in.
-_TOLERANCES = {"full": 1e-4, "f16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
-_PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
-
 
 @click.command()
 @click.argument("file", type=Path)
@@ -43,7 +39,10 @@ _PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
     metavar="FILE",
     help="Save the outputs as .npz, .npy or .safetensors.",
 )
-@click.option("--check", is_flag=True, help="Compare the outputs with the reference target's.")
+@click.option(
+    "--check", is_flag=True, help="Compare with the reference, and name the first op that differs."
+)
+@click.option("--find-nan", is_flag=True, help="Name the first op that gives a NaN or an infinity.")
 @click.option(
     "--tolerance",
     type=NumberRange(0),
@@ -62,6 +61,7 @@ def run(
     threads: int | None,
     output: Path | None,
     check: bool,
+    find_nan: bool,
     tolerance: float | None,
     as_json: bool,
 ) -> None:
@@ -73,6 +73,7 @@ def run(
     Examples:
       lect run model.onnx --shape input_ids=1x128 --check
       lect run model.mlir --input x=x.npy --output y.npz
+      lect run model.onnx --input x=x.npy --find-nan
     """
     target = lect.IrContext.instance().find_target(target).name
     with progress(f"Reading {file}"):
@@ -94,12 +95,23 @@ def run(
             raise lect.LectError(f"the output {name!r} is {executable.outputs[name]}, not a tensor")
     if output:
         write(outputs, output)
+    if find_nan:
+        with progress("Looking for NaN and infinities"), killable():
+            found = testing.first_non_finite(program, inputs, target=target, precision=precision)
+        if found:
+            raise found.op.error(found.message, lect.LectError)
     error = None
     if check or tolerance is not None:
         with progress("Checking against the reference"):
             expected = lect.compile(program, "reference").run(inputs)
-        errors = [_check(n, outputs[n], expected[n], precision, tolerance) for n in outputs]
-        error = max(errors, default=0.0)
+        options: dict[str, Any] = {"precision": precision, "tolerance": tolerance}
+        try:
+            error = testing.compare_outputs(outputs, expected, **options)
+        except testing.CheckError as failure:
+            with progress("Looking for the first op that differs"), killable():
+                found = testing.first_difference(program, inputs, target=target, **options)
+            failure.notes += str(found).splitlines() if found else []
+            raise
 
     result = {
         "target": target,
@@ -110,20 +122,6 @@ def run(
         "relative_error": error,
     }
     (print_json if as_json else _print)(result)
-
-
-def _check(
-    name: str, actual: Array, expected: Array, precision: str, tolerance: float | None
-) -> float:
-    """The relative error of an output that passes. NaN and infinities must be where expected."""
-    if tolerance is None:
-        stored = _PRECISION_OF_DTYPE.get(actual.dtype.name, "full")
-        tolerance = max(_TOLERANCES[precision], _TOLERANCES[stored])
-    finite = np.isfinite(expected)
-    largest = float(np.abs(expected[finite]).max(initial=0))
-    what = f"the output {name!r} against the reference"
-    testing.assert_close(actual, expected, rtol=0, atol=tolerance * largest, name=what)
-    return testing.relative_error(actual[finite], expected[finite])
 
 
 def _describe(array: Array) -> dict[str, Any]:

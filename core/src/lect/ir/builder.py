@@ -25,6 +25,10 @@ class Builder:
     line of Python that made them.
     """
 
+    ir_context: IrContext
+    block: Block
+    location: Location | None
+
     def __init__(
         self,
         ctx: IrContext,
@@ -47,6 +51,7 @@ class Builder:
 
     @staticmethod
     def current() -> Builder:
+        """The builder that ops go to now: that of the trace, the rewrite or the `with`."""
         builder = active_builder.get()
         if builder is None:
             raise LectError("ops can be built only while a function is traced, or in a Builder")
@@ -60,6 +65,7 @@ class Builder:
         active_builder.reset(self._entered.pop())
 
     def insert(self, op: Operation) -> Operation:
+        """Puts an op here, taking it from wherever it was."""
         return self.block.insert(op, self.before)
 
     def create(

@@ -17,6 +17,9 @@ class Interface:
     `op.has(Pure)` or `op.interface(ConstantLike)`.
     """
 
+    subject: Any
+    """The op, type or attribute that is asked about."""
+
     def __init__(self, subject: Any) -> None:
         self.subject = subject
 

@@ -30,6 +30,7 @@ class Uniqued:
     interned: ClassVar[bool] = True
     """False for large data, which is freed with its last user and is equal only to itself."""
     mnemonic: ClassVar[str]
+    """Its name in a text. By default that of the class, in snake case."""
     dialect_class: ClassVar[type[DialectBase]]
     fields: ClassVar[Mapping[str, Any]] = {}
     _sigil: ClassVar[str] = ""
@@ -37,6 +38,7 @@ class Uniqued:
 
     storage: TypeStorage
     ir_context: IrContext
+    """The context that it belongs to."""
     _text: str
 
     def __init__(self, *parameters: Any, **named: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from lect.arrays.conversion import Array
 from lect.errors import LectError
 from lect.execution.target import CompileOptions
 from lect.testing.tensors import widen
+
+# As fractions of an output's largest value, by the narrowest float that may be computed in.
+_TOLERANCES = {"full": 1e-4, "f16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
+_PRECISION_OF_DTYPE = {"float16": "f16", "bfloat16": "bf16"}
 
 
 class CheckError(LectError, AssertionError):
@@ -65,6 +70,33 @@ def assert_relative_error(
         raise CheckError(
             f"{name} is off by {error:.3g} of the largest value, more than {bound:.3g}"
         )
+
+
+def compare_outputs(
+    actual: Mapping[str, Array],
+    expected: Mapping[str, Array],
+    *,
+    precision: str = "full",
+    tolerance: float | None = None,
+) -> float:
+    """Checks a model's outputs against the reference's, and gives the largest `relative_error`.
+
+    `tolerance` is a fraction of each output's largest value; by default it follows from the dtype
+    and the precision. Integers, NaN and infinities must agree exactly.
+    """
+    __tracebackhide__ = True
+    errors = [0.0]
+    for name, wanted in expected.items():
+        stored = _PRECISION_OF_DTYPE.get(wanted.dtype.name, "full")
+        default = max(_TOLERANCES[precision], _TOLERANCES[stored])
+        wanted = widen(wanted)
+        finite = np.isfinite(wanted)
+        largest = float(np.abs(wanted[finite]).max(initial=0))
+        atol = (default if tolerance is None else tolerance) * largest
+        what = f"the output {name!r} against the reference"
+        assert_close(actual[name], wanted, rtol=0, atol=atol, name=what)
+        errors.append(relative_error(actual[name][finite], wanted[finite]))
+    return max(errors)
 
 
 def round_to_precision(array: Any, precision: str) -> Array:

@@ -1,10 +1,19 @@
-"""Runs a test once for each target or precision, if it takes a fixture of that name."""
+"""Runs a test once for each target or precision, if it takes a fixture of that name.
+
+It also collects the `.mlir` files that are IR tests.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pytest
 
 from lect.execution.target import PRECISIONS
+from lect.testing.comparison import CheckError
+from lect.testing.ir_files import check_ir_file, run_lines
 from lect.testing.targets import available_targets
 
 
@@ -34,3 +43,27 @@ def target(lect_target: str) -> str:
 def precision(request: pytest.FixtureRequest) -> str:
     """Each precision that `lect.compile` takes."""
     return str(request.param)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix == ".mlir" and run_lines(file_path):
+        return _IrFile.from_parent(parent, path=file_path)
+    return None
+
+
+class _IrFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield _IrTest.from_parent(self, name="RUN")
+
+
+class _IrTest(pytest.Item):
+    def runtest(self) -> None:
+        check_ir_file(self.path)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CheckError):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.path.name

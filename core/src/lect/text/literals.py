@@ -57,6 +57,9 @@ class _Literals(Protocol):
 
 
 class LiteralParser(Scanner):
+    ir_context: IrContext
+    """The context to make types and attributes in."""
+
     def __init__(
         self,
         text: str | bytes,
@@ -77,6 +80,7 @@ class LiteralParser(Scanner):
         self._expanded = self._growth = 0
 
     def type(self) -> Type:
+        """Reads a type of any dialect."""
         start = self.position
         short = _SHORT_TYPE.match(self.text, start)
         if short and (known := self._types.get(short[0])):
@@ -102,6 +106,7 @@ class LiteralParser(Scanner):
         return inputs, self.result_types()
 
     def attribute(self) -> Attribute:
+        """Reads an attribute of any dialect. A number takes in the `: type` that follows it."""
         if self.at("#"):
             return self._of_dialect(Attribute)
         return self.located(self.position, self.foundation.parse_attribute, self)

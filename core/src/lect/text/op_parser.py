@@ -210,6 +210,7 @@ class Parser(LiteralParser):
         return Operation(self._open_kinds[-1], operands, result_types, converted, regions)
 
     def operand(self) -> Value[Any]:
+        """Reads the use of a value, such as `%x`."""
         use = self.take(_USE, "a value")
         return self._values.use(use[0], use.start())
 

@@ -66,7 +66,10 @@ class Printer:
         self._op_names: dict[OpKind, str] = {}
         self._indent = ""
         self._pieces: list[str] = []
-        self.write = self._pieces.append
+
+    def write(self, text: str) -> None:
+        """Adds to the text. `region` writes too; the other methods give strings."""
+        self._pieces.append(text)
 
     def text(self, *, weights: bool | None = None) -> str:
         program = self._program
@@ -110,9 +113,11 @@ class Printer:
         return name or "weights"
 
     def values(self, values: Sequence[Value]) -> str:
+        """Their names, such as `%0, %arg1`."""
         return ", ".join(map(self._values.__getitem__, values))
 
     def types(self, values: Sequence[Value]) -> str:
+        """Their types, separated by commas."""
         spellings = self._spellings
         return ", ".join([spellings[value.type] for value in values])
 

@@ -33,6 +33,9 @@ class ParseError(LectError):
 class Scanner:
     """A place in a text. `position` is at the next token, and `end` is just after the last."""
 
+    position: int
+    """Where the next token starts, for `error` and `check_types`."""
+
     def __init__(self, text: str | bytes, filename: str) -> None:
         if isinstance(text, bytes):
             text = _decoded(text, filename)
@@ -51,6 +54,7 @@ class Scanner:
         self.position: int = _SPACE(self.text, end).end()  # type: ignore[union-attr]
 
     def at(self, token: str | tuple[str, ...]) -> bool:
+        """Whether `token`, or one of several, comes next. It does not pass over it."""
         return self.text.startswith(token, self.position)
 
     def accept(self, token: str) -> bool:
@@ -61,6 +65,7 @@ class Scanner:
         return False
 
     def expect(self, token: str) -> None:
+        """Passes over `token`, which must come next."""
         if not self.accept(token):
             raise self.expected(repr(token))
 
@@ -72,6 +77,7 @@ class Scanner:
         return found
 
     def take(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        """As `match`, but a miss is an error that says `what` was expected."""
         found = self.match(pattern)
         if found is None:
             raise self.expected(what)
@@ -83,6 +89,7 @@ class Scanner:
         return found[0] if found else ""
 
     def accept_word(self, word: str) -> bool:
+        """As `accept`, but not for the start of a longer word."""
         return self.at(word) and self.next_word() == word and self.accept(word)
 
     def integer(self) -> int:
@@ -90,6 +97,7 @@ class Scanner:
         return int(self.take(_INTEGER, "a number")[0])
 
     def string(self) -> str:
+        """Reads a string in double quotes, and gives it without its escapes."""
         start = self.position
         found = self.match(_STRING)
         if found is None:
@@ -151,6 +159,7 @@ class Scanner:
         return error
 
     def expected(self, what: str) -> ParseError:
+        """The error to raise where `what` should come next and does not."""
         found = _TOKEN.match(self.text, self.position)
         if found is None:
             return self.error(f"expected {what}, but the text ends", self.end)

@@ -16,6 +16,7 @@ OWN_RESOURCE = re.compile(r"lect_[0-9]+")
 
 
 def quoted(text: str) -> str:
+    """`text` in double quotes, with escapes."""
     if text.isprintable() and '"' not in text and "\\" not in text:
         return f'"{text}"'
     return f'"{"".join(map(_escaped, text))}"'
@@ -30,6 +31,7 @@ def _escaped(character: str) -> str:
 
 
 def bare_or_quoted(name: str) -> str:
+    """`name` as a bare word if it can be one, and otherwise as a string."""
     return name if BARE_NAME.fullmatch(name) else quoted(name)
 
 

@@ -20,7 +20,20 @@ NAMES = "lect.names"
 class OpSyntax(Interface):
     """Gives an op a readable form of its own, in place of the one that every op has.
 
-    `print` is handed a `lect.Printer`, and `parse` a `lect.Parser`.
+    `print` is handed a `lect.Printer`, and `parse` a `lect.Parser`. For `my.flip %x : i8`:
+
+        def print(self, printer):
+            op = self.subject
+            printer.write(f"{op.name} {printer.values(op.operands)}")
+            printer.write(f"{printer.attributes(op)} : {op.result.type}")
+            return True
+
+        @classmethod
+        def parse(cls, parser):
+            x = parser.operand()
+            attributes = parser.dictionary() if parser.at("{") else {}
+            parser.expect(":")
+            return parser.create([x], [parser.type()], attributes)
     """
 
     def properties(self) -> Mapping[str, Attribute]:
