@@ -120,7 +120,7 @@ def assert_product(actual, x, weights):
 
 def check_tied(matrix, weights, packed_bytes, rows="rows"):
     """Multiplies by `matrix()` and looks up in it, with one copy that is about its packed size."""
-    (columns, depth), ids = weights.shape, np.int64([len(weights) - 1, 0, -3])
+    depth, ids = weights.shape[1], np.int64([len(weights) - 1, 0, -3])
 
     def tied(x, ids):
         w = matrix()
