@@ -107,7 +107,7 @@ class _GuardedRunner:
             names = ", ".join(sorted({op.name for op in segment.launches[progress[0]].sources}))
             raise StrayAccessError(f"the kernel of {names} went past the {side} of a buffer")
         if frames and progress[1]:
-            raise segment.launches[progress[0]].fault(int(progress[1]))
+            raise segment.launches[progress[0]].fault(int(progress[1]), symbols)
         for output, tied in segment.ties.items():
             arrays[segment.outputs[output]] = arrays[segment.inputs[tied]]
         return [np.array(arrays[buffer]) for buffer in segment.outputs]

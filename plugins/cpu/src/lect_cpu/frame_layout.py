@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import lect
-from lect import LectError, Size, Value
+from lect import LectError, Size, Value, sizes
 from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, LaunchRow, LaunchTable, Opcode, Register, SizeProgram, runtime
 from lect_kernel.targets import ALIGNMENT, KernelCode, Segment, byte_count
@@ -26,7 +26,7 @@ def size_error(subject: object, symbols: Mapping[str, int]) -> LectError:
 
 
 class FrameLayout:
-    """The call frame is an array of 64-bit words: the fault code, the input pointers, the output
+    """The call frame is an array of 64-bit words: the fault, the input pointers, the output
     pointers, and then sizes, the addresses of other buffers, and that of the threads' workspace.
 
     The arena holds the plan's slots end to end, and then the workspace.
@@ -54,6 +54,8 @@ class FrameLayout:
         self.table = LaunchTable(rows)
         made = [value for at, value in enumerate(segment.outputs) if at not in segment.ties]
         self._shapes = {value.type: [*map(self._word, value.type.shape)] for value in made}
+        mentioned = [name for launch in segment.launches for name in launch.fault_symbols]
+        self._fault_symbols = {name: self._word(sizes.symbol(name)) for name in mentioned}
         self._statics: np.ndarray[Any, Any] | None = None
         self.symbols = [name for name in program.inputs if isinstance(name, str)]
 
@@ -92,6 +94,11 @@ class FrameLayout:
         if failed:
             raise size_error(failed, symbols)
         return frame
+
+    def fault(self, launch: int, words: Sequence[int] | np.ndarray[Any, Any]) -> LectError:
+        """The error for a frame in which the launch of that number, from 1, reported a fault."""
+        symbols = {name: int(words[word]) for name, word in self._fault_symbols.items()}
+        return self._segment.launches[launch - 1].fault(int(words[0]), symbols)
 
     def arena_bytes(self, frame: Frame) -> int:
         return int(frame.words[self.arena_word])

@@ -172,7 +172,7 @@ class _Linker(Assembler):
             self.emit(bytecode.load_address, word, tensor)
 
         def fault(words: Sequence[int]) -> LectError:
-            return node.launches[words[State.DETAIL] - 1].fault(words[frame])
+            return layout.fault(words[State.DETAIL], words[frame:])
 
         self.emit(bytecode.launch, frame, layout.table.address, len(layout.table), failure=fault)
         return outputs

@@ -93,7 +93,7 @@ class SegmentRunner:
             return Arena()
 
     def fail(self, frame: Frame, launch: int) -> NoReturn:
-        raise self.segment.launches[launch - 1].fault(int(frame.words[0]))
+        raise self.layout.fault(launch, frame.words)
 
     def call_for(self, arena: Arena, symbols: Mapping[str, int]) -> PreparedCall:
         key = tuple([symbols.get(name) for name in self.layout.symbols])

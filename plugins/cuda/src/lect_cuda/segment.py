@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _MOST_KEPT = 64
 _ALIGNMENT = 256  # What cuBLAS wants of its workspace.
-_FAULT = np.dtype(np.int32)
+_FAULT = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class SizedSegment:
     offsets: dict[Value, int]
     arena_bytes: int
     shapes: list[tuple[int, ...]]
+    symbols: Mapping[str, int]
 
 
 class _Recent(Generic[T]):
@@ -210,7 +211,7 @@ class SegmentRunner:
         self._device.copy(codes.ctypes.data, faults, codes.nbytes, stream)
         self._device.synchronize(stream)
         for at in np.flatnonzero(codes):
-            raise self.segment.launches[at].fault(int(codes[at]))
+            raise self.segment.launches[at].fault(int(codes[at]), call.symbols)
 
     def _call_for(self, symbols: Mapping[str, int]) -> SizedSegment:
         key = tuple(symbols.items())
@@ -231,7 +232,7 @@ class SegmentRunner:
             offsets.update(dict.fromkeys(slot, end))
             end += _aligned(max(sizes.evaluate(byte_count(b.type), symbols) for b in slot))
         shapes = [tuple(sizes.evaluate(n, symbols) for n in b.type.shape) for b in segment.outputs]
-        return SizedSegment(launchers, faults_offset, offsets, end, shapes)
+        return SizedSegment(launchers, faults_offset, offsets, end, shapes, dict(symbols))
 
 
 def _use_on(stream: Stream, inputs: Sequence[CudaTensor], outputs: Sequence[CudaTensor]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ import numpy as np
 import lect
 from lect import ElementType, LectError, Size, sizes
 from lect_kernel.language import ops
+from lect_kernel.language.bounds import check_of, index_message
 from lect_kernel.language.functions import FUNCTIONS, Array, convert, fills_dtype, identity_of
 from lect_kernel.language.indices import bound_index, loop_index
-
-OUT_OF_RANGE = "an index is out of range"
 
 _ELEMENTS_AT_ONCE = 1 << 22  # A reduction is taken in pieces, to bound its memory.
 _ON_ARRAYS = {
@@ -26,6 +25,25 @@ _ON_ARRAYS = {
     "min": np.minimum,
     "max": np.maximum,
 }
+
+
+@dataclass(frozen=True, eq=False)
+class _BadIndex:
+    """The values of one index of a checked load, of which some are out of range."""
+
+    load: lect.Operation
+    axis: int
+    positions: Array
+    extent: int
+
+    def error(self, is_used: Any) -> LectError:
+        positions, is_used = np.broadcast_arrays(self.positions, is_used)
+        index = positions[is_used].flat[0]
+        return LectError(index_message(check_of(self.load, self.axis), index, self.extent))
+
+
+_Poison = dict[_BadIndex, Any]
+"""Which elements of a value come from each bad index."""
 
 
 def evaluate(
@@ -94,13 +112,13 @@ def _run(
     symbols: Mapping[Any, Any],
     domain: tuple[int, ...],
 ) -> list[Array]:
-    poison: dict[lect.Value, Any] = {}  # Where a value comes from a checked load out of range.
+    poison: dict[lect.Value, _Poison] = {}
     for op in block:
         operands = [values[operand] for operand in op.operands]
-        bad = [poison.get(operand, False) for operand in op.operands]
+        bad = [poison.get(operand, {}) for operand in op.operands]
         if op.has(lect.Terminator):
-            if any(map(np.any, bad)):
-                raise LectError(OUT_OF_RANGE)
+            for index, is_used in _merged(bad).items():
+                raise index.error(is_used)
             return operands
         if op.definition is ops.carried:  # The scan has set its value.
             continue
@@ -109,11 +127,13 @@ def _run(
             result, outside = _load(op, operands, symbols)
             bad.append(outside)
         elif op.definition is ops.select:
-            result, bad = np.where(*operands), [bad[0], np.where(operands[0], bad[1], bad[2])]
+            sides = {i: (bad[1].get(i, False), bad[2].get(i, False)) for i in bad[1] | bad[2]}
+            bad[1:] = [{index: np.where(operands[0], *marks) for index, marks in sides.items()}]
+            result = np.where(*operands)
         elif op.definition is ops.reduce:
             result = _reduce(op, values, symbols, domain)
             outer = op.regions[0].captures()
-            bad = [poison.get(value, False) for value in outer]
+            bad = [poison.get(value, {}) for value in outer]
         elif op.definition is ops.literal:
             result = op.attribute("value")
         elif op.definition is ops.index:
@@ -125,9 +145,15 @@ def _run(
         else:
             result = FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].meaning(*operands)
         values[op.result] = np.asarray(result, dtype)
-        if marks := [mark for mark in bad if np.any(mark)]:
-            poison[op.result] = functools.reduce(np.logical_or, marks)
+        poison[op.result] = _merged(bad)
     raise AssertionError("a verified formula ends in a terminator")
+
+
+def _merged(parts: Sequence[_Poison]) -> _Poison:
+    merged: _Poison = {}
+    for index, mark in (item for part in parts for item in part.items() if np.any(item[1])):
+        merged[index] = mark | merged.get(index, False)
+    return merged
 
 
 def index_values(size: Size, symbols: Mapping[Any, Any]) -> Any:
@@ -139,14 +165,15 @@ def index_values(size: Size, symbols: Mapping[Any, Any]) -> Any:
 def _load(op: lect.Operation, operands: list[Array], symbols: Mapping[Any, Any]) -> tuple[Any, Any]:
     array, computed = operands[0], iter(operands[1:])
     element = op.operands[0].type.element_type
-    inside, positions = np.True_, []
-    for size, extent in zip(op.attribute("indices"), array.shape, strict=True):
+    outside, positions = {}, []
+    for axis, (size, extent) in enumerate(zip(op.attribute("indices"), array.shape, strict=True)):
         position = np.asarray(next(computed) if size is None else index_values(size, symbols))
         within = (position >= 0) & (position < extent)
-        inside = inside & within
+        if op.attribute("checked"):
+            outside[_BadIndex(op, axis, position, extent)] = ~within
         positions.append(np.where(within, position, 0))
     picked = array[tuple(positions)] if array.size else np.zeros((), array.dtype)
-    return carried(np.asarray(picked), element), op.attribute("checked") and ~inside
+    return carried(np.asarray(picked), element), outside
 
 
 def _reduce(

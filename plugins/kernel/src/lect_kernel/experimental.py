@@ -9,6 +9,7 @@ from lect_kernel.language.control import BranchLike, LoopLike, SizesLike
 from lect_kernel.language.functions import identity_of
 from lect_kernel.language.loops import (
     Variable,
+    check_index,
     fault,
     first_lanes,
     intrinsic,
@@ -42,6 +43,7 @@ __all__ = [
     "as_size",
     "call",
     "can_inline",
+    "check_index",
     "entropy",
     "fault",
     "first_lanes",

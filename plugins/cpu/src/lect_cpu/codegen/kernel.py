@@ -17,7 +17,7 @@ from lect_cpu.codegen import arithmetic
 from lect_cpu.codegen.addressing import Addressing, Flat
 from lect_cpu.codegen.tables import LARGEST_TABLE
 from lect_cpu.codegen.values import VectorBuilder, lanes_of, llvm_type, scalar_type, with_lanes
-from lect_cpu.ir_builder import I8, I32, I64, POINTER, QuickBuilder
+from lect_cpu.ir_builder import I8, I32, I64, POINTER, QuickBuilder, uniform
 from lect_cpu.processor import Processor
 from lect_kernel.targets import ALIGNMENT, KernelCode, byte_count, indices, ops
 
@@ -232,10 +232,14 @@ class _Body:
         self._builder.call_named("getentropy", I32, place, I64(8))
         return self._builder.load(place, typ=I64)
 
-    def _fault(self, op: Operation, condition: ir.Value) -> None:
+    def _fault(self, op: Operation, condition: ir.Value, detail: ir.Value | None = None) -> None:
+        builder, word = self._builder, I64(op.attribute("code"))
         with self._only_if(condition) as branch:
             branch.set_weights([1, 10_000])
-            self._builder.store(I64(op.attribute("code")), self._words)
+            if detail is not None and lanes_of(detail) > 1:
+                failing = builder.select(condition, detail, uniform(detail.type, -(2**63)))
+                detail = builder.overloaded("vector.reduce.smax", failing, result=I64)
+            builder.store(word if detail is None else builder.or_(detail, word), self._words)
 
     def _fold(self, op: Operation, vector: ir.Value) -> ir.Value:
         name, kind, pick = op.attribute("function"), op.result.type.kind, self._builder.pick

@@ -1,7 +1,7 @@
 """One kernel as CUDA C.
 
 Its parameters all have 64 bits: the buffers, the sizes, the number of tasks, the workspace, and
-the word that takes the code of a fault.
+the word that reports a fault.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class _KernelWriter:
             parameters.append(f"{access}{type_name(_dtype(buffer))} {pointer}{self._names[buffer]}")
         # Sizes are numbered, as their own names are the user's and may be any text.
         parameters += [f"i64 size{at}" for at in range(len(code.symbols))]
-        parameters += ["i64 tasks", "u8 *workspace", "i32 *fault"]
+        parameters += ["i64 tasks", "u8 *workspace", "i64 *fault"]
         out.line(f'extern "C" __global__ void __launch_bounds__({BLOCK}) {name}(')
         with out.scope("    " + ",\n    ".join(parameters) + ")"):
             out.line(f"typedef {'i64' if is_wide else 'i32'} Index;")
@@ -240,8 +240,11 @@ class _KernelWriter:
         """The cycle counter: an argument from the host would be frozen into a graph."""
         self._define(op.result, "u64(clock64())")
 
-    def _fault(self, op: Operation, condition: Value) -> None:
-        self.out.line(f"if ({self._any(condition)}) *fault = {op.attribute('code')};")
+    def _fault(self, op: Operation, condition: Value, detail: Value | None = None) -> None:
+        word = f"{op.attribute('code')} | {0 if detail is None else self._lane(detail)}"
+        self.out.line(
+            _for_lanes(_lanes(condition), f"if ({self._lane(condition)}) *fault = {word};")
+        )
 
     def _fold(self, op: Operation, vector: Value) -> None:
         function, dtype = op.attribute("function"), _dtype(op.result)

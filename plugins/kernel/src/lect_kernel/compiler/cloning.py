@@ -168,9 +168,9 @@ class KernelCloner:
     def on_prefetch(self, op: Operation, memory: Any) -> None:
         memory.prefetch(self.indices(op), op.attribute("level"))
 
-    def on_fault(self, op: Operation, condition: Scalar) -> None:
+    def on_fault(self, op: Operation, condition: Scalar, detail: Scalar | None = None) -> None:
         failed = condition if self.tail is None else condition & self.tail
-        loops.fault(failed, op.attribute("code"))
+        loops.emit_fault(failed, detail, op.attribute("code"), op.attribute("check"))
 
     def on_fold(self, op: Operation, vector: Scalar) -> Scalar:
         return fold(op.attribute("function"), _as_traced(vector, op.operands[0]))

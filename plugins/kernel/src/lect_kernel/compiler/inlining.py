@@ -130,5 +130,6 @@ class _Inliner(CheckingCloner):
         found = tensor.read(indices, both(self._mask if varies else None, inside))
         return found if found.size is not None else scalar(found, found.element.carrier)
 
-    def fault(self, condition: Scalar) -> None:
-        loops.fault(condition if self._mask is None else condition & self._mask)
+    def fault(self, condition: Scalar, detail: Scalar, check: ops.BoundsCheck) -> None:
+        failed = condition if self._mask is None else condition & self._mask
+        loops.emit_fault(failed, detail, check=check)

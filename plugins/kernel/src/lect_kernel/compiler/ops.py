@@ -17,11 +17,12 @@ from typing import Any
 
 import lect
 from lect import LectError, Region, Size, Tensor, Value
-from lect_kernel.language.ops import KernelDialect, Unchecked
+from lect_kernel.language.ops import BoundsCheck, KernelDialect, Unchecked
 
 __all__ = [
     "PACKED",
     "EndsSegment",
+    "Fault",
     "KernelDialect",
     "Origin",
     "destination",
@@ -43,6 +44,14 @@ class Origin(lect.Attribute):
     position: int
 
 
+@KernelDialect.attribute
+class Fault(lect.Attribute):
+    """The op that a fault code blames, and the bounds check that failed, if it is known."""
+
+    origin: Origin
+    check: BoundsCheck | None = None
+
+
 class _Invocation(lect.CallLike):
     @property
     def callee(self) -> str:
@@ -55,13 +64,13 @@ def invoke(
     callee: str,
     origins: Sequence[Origin],
     assists: Sequence[Origin] | None = None,
-    faults: Sequence[Origin] | None = None,
+    faults: Sequence[Fault] | None = None,
     tied: bool | None = None,
     mutable: bool | None = None,
 ) -> list[Value]:
     """Runs a kernel, which sees the caller's sizes, to compute `origins` wholly or in part.
 
-    `assists` are those of them whose loops another kernel has. Fault code n blames `faults[n - 1]`.
+    `assists` are those of them whose loops another kernel has. Fault code n is `faults[n - 1]`.
     A `tied` one updates its last operand. A `mutable` result will be updated, so is never static.
     """
     return []

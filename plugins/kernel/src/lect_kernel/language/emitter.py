@@ -10,6 +10,7 @@ from typing import Any, Self
 import lect
 from lect import ElementType, LectError, Size, Value, sizes
 from lect.sizes import Index
+from lect_kernel.language.bounds import access_location
 from lect_kernel.language.indices import lane_index, loop_index
 from lect_kernel.language.ops import LanesType
 
@@ -33,6 +34,9 @@ class Emitter:
         """What has been computed in the scopes that are open, so that it is computed once."""
         self.record: tuple[ElementType, lect.Dim] | None = None
         """The type of the records that a formula moves, and the index of their bytes."""
+        self.is_source = checks_indices
+        """Whether an author's code is being traced, and not the compiler's."""
+        self._names: dict[Value, str] = {}
         self._builder = lect.Builder(ctx, self.block, location=_NOWHERE)
         self._lanes: dict[Index, int] = {}
         self._symbols = 0
@@ -113,6 +117,15 @@ class Emitter:
                 for name, value in attributes.items()
             }
         return self._builder.create(op, operands, types, attributes, regions)
+
+    def locate(self, access: lect.Operation) -> None:
+        """Gives a load, a read or a write the line that it was written on, for index errors."""
+        if self.is_source and not access.location:
+            access.location = self.location_of(access.operands[0])
+
+    def location_of(self, memory: Value) -> lect.Location:
+        outer = next((tensor for tensor, own in self.captured.items() if own is memory), memory)
+        return access_location(outer, self._names)
 
     def _array(self, items: tuple[Size | None, ...]) -> lect.Attribute:
         """Indices and lanes recur, and finding an array in the context looks up each item first."""

@@ -9,6 +9,7 @@ from typing import Any
 import lect
 from lect import LectError, Size
 from lect_kernel.language import ops
+from lect_kernel.language.bounds import refuse_certain_errors
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import check_order
 from lect_kernel.language.indices import loop_index
@@ -35,6 +36,7 @@ def _compute(shape: Sequence[Size], formula: Callable[..., Any], dtype: Any) -> 
             result = result.astype(element)
         emitter.give(result.value)
     region = lect.Region([emitter.block])
+    refuse_certain_errors(emitter.block, shape)
     if emitter.record:
         record, byte = emitter.record
         if element is not record or byte.index != loop_index(len(shape)):

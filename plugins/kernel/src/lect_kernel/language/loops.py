@@ -10,10 +10,11 @@ import numpy as np
 import lect
 from lect import Size, sizes
 from lect_kernel.language import ops
+from lect_kernel.language.bounds import CODE_BITS, LARGEST_INDEX, bounds_check
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.indices import TASK
 from lect_kernel.language.memory import Memory
-from lect_kernel.language.scalar import Scalar, as_size, index, promote, scalar
+from lect_kernel.language.scalar import Scalar, apply, as_size, index, is_within, promote, scalar
 
 
 @overload
@@ -43,7 +44,7 @@ def trace_tasks(
 ) -> tuple[list[lect.Value], Size, lect.Region]:
     """What a loop kernel reads, the number of its tasks, and its body."""
     emitter = Emitter(lect.Builder.current().ir_context)
-    count = sizes.product(tasks)
+    emitter.is_source, count = True, sizes.product(tasks)
     with emitter:
         outputs = [Memory(lect.Value(type, emitter.block)) for type in results]
         body(*outputs, *map(index, unflatten(sizes.symbol(TASK, count), tasks)))
@@ -152,6 +153,29 @@ def intrinsic(name: str, *operands: Any, dtype: Any = None, lanes: int = 1) -> A
 
 def fault(condition: Any, code: int = 1) -> None:
     """Fails the call with "an index is out of range", once this kernel ends, if any lane holds."""
-    test = scalar(condition, np.bool_)
-    if test.literal is None or test.literal:
-        test.emitter.emit(ops.fault, [test.value], (), {"code": code})
+    emit_fault(scalar(condition, np.bool_), None, code=code)
+
+
+def check_index(position: Any, tensor: lect.Tensor, axis: int) -> Scalar:
+    """Whether an index is in range of an axis. If not, the call fails once this kernel ends."""
+    inside = is_within(position, tensor.shape[axis])
+    check = bounds_check(tensor.type, axis, Emitter.current().location_of(tensor.value))
+    emit_fault(~inside, fault_detail(position), check=check)
+    return inside
+
+
+def fault_detail(position: Any) -> Scalar:
+    """An index, in its place in the word that reports a fault."""
+    wide = scalar(position, np.int64)
+    limited = apply("max", apply("min", wide, LARGEST_INDEX), -LARGEST_INDEX)
+    return apply("mul", limited, 1 << CODE_BITS)
+
+
+def emit_fault(
+    condition: Scalar, detail: Scalar | None, code: int = 1, check: ops.BoundsCheck | None = None
+) -> None:
+    if condition.literal is None or condition.literal:
+        if detail is not None and detail.lanes > condition.lanes:
+            condition = shuffle([condition], [0] * detail.lanes)
+        operands = [condition.value] if detail is None else [condition.value, detail.value]
+        condition.emitter.emit(ops.fault, operands, (), {"code": code, "check": check})

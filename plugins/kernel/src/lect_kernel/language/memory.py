@@ -13,7 +13,7 @@ from lect_kernel.language.scalar import Scalar, as_size, scalar
 
 
 class Memory:
-    """A tensor to read or write by index. Nothing checks the indices.
+    """A tensor to read or write by index. The indices are checked only with `check_bounds`.
 
     With `lanes(n)` in an index an access is a vector's, and `mask` picks the lanes that take part.
     """
@@ -30,6 +30,7 @@ class Memory:
             mask = fold("max", mask)
         operands, type = [self.value, *_mask_operand(mask)], emitter.type(self.element, lanes)
         op = emitter.emit(ops.read, operands, [type], {"indices": indices})
+        emitter.locate(op)
         return Scalar(op.result, self.element)
 
     def read_bits(self, key: Sequence[Any], mask: Scalar | None = None) -> Scalar:
@@ -45,7 +46,7 @@ class Memory:
         if common_lanes([lanes, stored.lanes, mask.lanes if mask is not None else 1]) != lanes:
             raise LectError("a vector can be written only at indices that have its lanes")
         operands = [self.value, stored.value, *_mask_operand(mask)]
-        emitter.emit(ops.write, operands, (), {"indices": indices})
+        emitter.locate(emitter.emit(ops.write, operands, (), {"indices": indices}))
 
     def prefetch(self, key: Sequence[Any], level: int = 1) -> None:
         """Asks for an element in the cache of that level. It may lie past the end."""

@@ -36,6 +36,16 @@ class LanesType(lect.Type):
     element: ElementType
 
 
+@KernelDialect.attribute
+class BoundsCheck(lect.Attribute):
+    """What an index error says: the index was for `axis` of `operand`, at `line` of the source."""
+
+    operand: str
+    axis: int
+    extent: Size
+    line: str
+
+
 def unpack(type: lect.Type) -> tuple[ElementType, int]:
     """The element type and the number of lanes of a scalar or vector."""
     if isinstance(type, LanesType):
@@ -190,16 +200,22 @@ compute.verifier(_is_a_formula)
 scan.verifier(_is_a_formula)
 
 
-# The ops of loop kernels. Nothing checks their indices.
+# The ops of loop kernels, whose indices are checked only on request.
 
 
 @KernelDialect.op(traits=[lect.Pure, Unchecked, lect.IsolatedFromAbove, lect.NoTerminator])
 def launch(
-    *operands: Tensor, tasks: Size, work: Size, tied: bool | None = None, body: Region
+    *operands: Tensor,
+    tasks: Size,
+    work: Size,
+    tied: bool | None = None,
+    checked: bool | None = None,
+    body: Region,
 ) -> list[Value]:
     """Runs `body`, whose arguments are the operands and the results, for each task.
 
     If `tied`, its one result starts as the last operand, which has no argument of its own.
+    If `checked`, `fuse` gives each read and write a bounds check.
     """
     return []
 
@@ -282,8 +298,13 @@ def entropy() -> Value:
 
 
 @KernelDialect.op
-def fault(condition: Value, *, code: int) -> None:
-    """Makes the call fail after this kernel, if `condition` holds in any lane."""
+def fault(
+    condition: Value, detail: Value | None = None, *, code: int, check: BoundsCheck | None = None
+) -> None:
+    """Makes the call fail after this kernel, if `condition` holds in any lane.
+
+    The kernel reports the int64 `code | detail` of one such lane. `fuse` moves `check` to the caller.
+    """
 
 
 @KernelDialect.op(traits=[lect.Pure])

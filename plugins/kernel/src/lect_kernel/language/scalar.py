@@ -335,6 +335,7 @@ def element_of(tensor: lect.Tensor, key: Sequence[Any], checked: bool = True) ->
         source, offsets = emitter.capture(tensor), tuple([as_size(part) for part in key])
         result = emitter.type(tensor.element_type, emitter.lanes_of(*offsets))
         read = emitter.emit(ops.read, [source], [result], {"indices": offsets})
+        emitter.locate(read)
         return Scalar(read.result, tensor.element_type)
     indices: list[Size | None] = []
     computed = []
@@ -353,6 +354,8 @@ def element_of(tensor: lect.Tensor, key: Sequence[Any], checked: bool = True) ->
     value = emitter.pure(
         ops.load, operands, element.carrier, indices=tuple(indices), checked=checked
     )
+    assert value.op is not None
+    emitter.locate(value.op)
     return Scalar(value, element)
 
 

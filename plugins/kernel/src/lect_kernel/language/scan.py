@@ -13,6 +13,7 @@ import numpy as np
 import lect
 from lect import ElementType, LectError, Size
 from lect_kernel.language import ops
+from lect_kernel.language.bounds import refuse_certain_errors
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.formulas import element, element_indices
 from lect_kernel.language.scalar import Scalar, index, promote, scalar, size_of
@@ -71,6 +72,7 @@ def scan(
     recurrence = _Recurrence(shape, axis, formulas, step, is_tuple)
     elements = recurrence.elements(dtypes)
     emitter = recurrence.trace(elements)
+    refuse_certain_errors(emitter.block, shape)
     results = ops.scan(
         *emitter.captured,
         shape=shape,

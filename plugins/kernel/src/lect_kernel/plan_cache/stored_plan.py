@@ -18,7 +18,7 @@ from lect_kernel.compiler.ops import Origin
 from lect_kernel.plan_cache.entries import Entry, EntryWriter
 from lect_kernel.plan_cache.programs import DeferredProgram, ProgramText
 
-_ORIGINS = "origins", "assists", "faults"
+_ORIGINS = "origins", "assists"
 
 
 def write_plan(key: Sequence[str], plan: Plan, original: ProgramText) -> None:

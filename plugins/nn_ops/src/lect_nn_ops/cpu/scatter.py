@@ -31,24 +31,22 @@ COMBINE: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def checked(index: Scalar, extent: Size) -> Iterator[Size]:
+def checked(index: Scalar, x: Tensor, axis: int) -> Iterator[Size]:
     """Runs its body with an index from data, if that is in range; else the call fails."""
-    position = scalar(wrapped(index, extent), np.uint64)
-    inside = position < scalar(extent, np.uint64)
-    kx.fault(~inside)
-    for _ in kx.when(inside):
-        yield kx.as_size(position, extent)
+    position = scalar(wrapped(index, x.shape[axis]), np.int64)
+    for _ in kx.when(kx.check_index(position, x, axis)):
+        yield kx.as_size(position, x.shape[axis])
 
 
 def checked_row(
-    indices: Tensor, row: Sequence[Any], shape: Sequence[Size], found: Sequence[Size] = ()
+    indices: Tensor, row: Sequence[Any], x: Tensor, found: Sequence[Size] = ()
 ) -> Iterator[Sequence[Size]]:
-    """`checked` for `indices[row]`, which has an index for each axis of `shape`."""
-    if len(found) == len(shape):
+    """`checked` for `indices[row]`, which has an index for each of the first axes of x."""
+    if len(found) == indices.shape[-1]:
         yield found
         return
-    for position in checked(kx.memory(indices)[*row, len(found)], shape[len(found)]):
-        yield from checked_row(indices, row, shape, [*found, position])
+    for position in checked(kx.memory(indices)[*row, len(found)], x, len(found)):
+        yield from checked_row(indices, row, x, [*found, position])
 
 
 def rounding_once(scatter: Callable[[Tensor], Tensor], x: Tensor, reduction: str) -> Tensor:
@@ -73,7 +71,7 @@ def scatter_elements(
         for k in kx.loop(indices.shape[axis]):
             for column in kx.loop(kx.minimum(extents[last] - start, _COLUMNS_A_TASK)):
                 at = replaced(replaced(block, last, start + column), axis, k)[: x.ndim]
-                for position in checked(kx.memory(indices)[*at], x.shape[axis]):
+                for position in checked(kx.memory(indices)[*at], x, axis):
                     place = replaced(at, axis, position)
                     result[*place] = COMBINE[reduction](result[*place], kx.memory(updates)[*at])
 
@@ -93,7 +91,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
         start = block * _COLUMNS_A_TASK
         count = kx.minimum(width - start, _COLUMNS_A_TASK)
         for row in grid(rows):
-            for found in checked_row(indices, row, x.shape[:depth]):
+            for found in checked_row(indices, row, x):
                 for i, mask in kx.vectors(count, 1 if width == 1 else _LANES):
                     place = [*found, *kernel.unflatten(start + i, x.shape[depth:])]
                     new = kx.memory(flat).read([*row, start + i], mask)

@@ -64,7 +64,7 @@ def scatter_elements(
         for _ in kx.when(is_covered):
             for k in kx.loop(indices.shape[axis]):
                 at = (*before, k, *after)
-                for place in checked(kx.memory(indices)[at], x.shape[axis]):
+                for place in checked(kx.memory(indices)[at], x, axis):
                     yield place, kx.memory(updates)[at]
 
     return _scattered(x, range(axis, axis + 1), reduction, of_line)
@@ -78,7 +78,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
 
     def of_line(_: Scalar, column: Scalar) -> Iterator[tuple[Size, Any]]:
         for k in kx.loop(count):
-            for found in checked_row(tuples, [k], x.shape[:depth]):
+            for found in checked_row(tuples, [k], x):
                 yield sizes.flat_index(found, x.shape[:depth]), kx.memory(rows)[k, column]
 
     return _scattered(x, range(depth), reduction, of_line)

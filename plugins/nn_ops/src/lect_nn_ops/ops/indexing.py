@@ -23,7 +23,8 @@ def wrapped(position: kernel.Scalar, extent: Size) -> Any:
     if position.element.kind == "u":
         return position
     wide = position.astype(np.int64)
-    return kx.where(wide < 0, wide + extent, wide)
+    moved = wide + extent  # One that stays out of range is reported as it was given.
+    return kx.where(moved.view(np.uint64) < kernel.scalar(extent, np.uint64), moved, wide)
 
 
 @NnDialect.op

@@ -14,9 +14,10 @@ from lect_nn_ops.reference.numbers import Array, converted, kernels, largest, sm
 _OUT_OF_RANGE = "an index is out of range"
 
 
-def _checked(indices: Array, extent: int) -> Array:
-    if np.any(indices >= extent) or np.any(indices < -extent):
-        raise LectError(_OUT_OF_RANGE)
+def _checked(indices: Array, x: Array, axis: int) -> Array:
+    extent, axis = x.shape[axis], axis % x.ndim
+    for index in indices[(indices >= extent) | (indices < -extent)]:
+        raise LectError(f"{_OUT_OF_RANGE}: {index} on axis {axis} of 'x' (extent {extent})")
     return indices.astype(np.intp)
 
 
@@ -32,7 +33,7 @@ def _slice(x: Array, *, starts: Sequence[int], shape: Sequence[int], steps: Sequ
             picks = start + step * np.arange(count)
             if picks.min() < 0:
                 raise LectError(_OUT_OF_RANGE)
-            x = x.take(_checked(picks, x.shape[axis]), axis)
+            x = x.take(_checked(picks, x, axis), axis)
     return x
 
 
@@ -63,13 +64,13 @@ def _gather(x: Array, indices: Array, *, axis: int) -> Any:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if 0 in shape:
         return np.empty(shape, x.dtype)
-    return x.take(_checked(indices, x.shape[axis]), axis)
+    return x.take(_checked(indices, x, axis), axis)
 
 
 def _element_places(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
-    return tuple(map(_checked, places, x.shape))
+    return tuple(_checked(place, x, at) for at, place in enumerate(places))
 
 
 def _gather_elements(x: Array, indices: Array, *, axis: int) -> Any:
@@ -82,7 +83,7 @@ def _row_places(x: Array, indices: Array, batch_dims: int) -> tuple[Array, ...]:
     """Indices into `x[None]`, whose extra axis gives rows of no entries their shape."""
     rows = indices.shape[:-1]
     places = [*np.indices(rows, sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0)]
-    return np.zeros(rows, np.intp), *map(_checked, places, x.shape)
+    return np.zeros(rows, np.intp), *[_checked(place, x, at) for at, place in enumerate(places)]
 
 
 def _gather_nd(x: Array, indices: Array, *, batch_dims: int) -> Any:

@@ -16,8 +16,8 @@ from lect_kernel.compiler.bufferize.parameters import Parameters
 from lect_kernel.compiler.functions import Functions, constant_of, returned
 from lect_kernel.compiler.ops import EndsSegment, Origin, host
 from lect_kernel.compiler.storage import byte_count
-from lect_kernel.evaluation import OUT_OF_RANGE
 from lect_kernel.language import ops
+from lect_kernel.language.bounds import CODE_BITS, fault_message
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class KernelLaunch:
     _plan: Plan
 
     def origins(self, attribute: str = "origins") -> Sequence[Origin]:
-        """Its `origins`, `assists` or `faults`."""
+        """Its `origins` or its `assists`."""
         return self._plan.origins(self.op, attribute)
 
     @property
@@ -129,9 +129,17 @@ class KernelLaunch:
         """The ops of the source program that it computes."""
         return list(map(self._plan.source_of, self.origins()))
 
-    def fault(self, code: int) -> LectError:
-        source = self._plan.source_of(self.origins("faults")[code - 1])
-        return source.error(OUT_OF_RANGE, LectError)
+    @property
+    def fault_symbols(self) -> list[str]:
+        """The sizes that its errors may mention."""
+        checks = [fault.check for fault in self.op.attribute("faults", ()) if fault.check]
+        return sorted(sizes.symbols(*[check.extent for check in checks]))
+
+    def fault(self, word: int, symbols: Mapping[str, int]) -> LectError:
+        """The error for the word that a `kernel.fault` reported."""
+        fault = self.op.attribute("faults")[word % (1 << CODE_BITS) - 1]
+        message = fault_message(fault.check, word, symbols)
+        return self._plan.source_of(fault.origin).error(message, LectError)
 
 
 class Segment:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import lect
 from lect import LectError, Region, Tensor, Value
 from lect_kernel.compiler.control import PlanDialect
-from lect_kernel.compiler.ops import Origin
+from lect_kernel.compiler.ops import Fault, Origin
 from lect_kernel.language.ops import Unchecked
 
 __all__ = ["PlanDialect", "allocate", "launch", "segment", "setup"]
@@ -58,7 +58,7 @@ def launch(
     inputs: int,
     origins: Sequence[Origin],
     assists: Sequence[Origin] | None = None,
-    faults: Sequence[Origin] | None = None,
+    faults: Sequence[Fault] | None = None,
     tied: bool | None = None,
 ) -> None:
     """A `kernel.invoke` that reads the first `inputs` of its buffers, and writes the others.

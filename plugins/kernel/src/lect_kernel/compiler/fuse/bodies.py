@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import lect
 from lect import Operation, Size, Value, sizes
-from lect_kernel.compiler.checking import CheckingCloner
+from lect_kernel.compiler.checking import CheckingCloner, GuardingCloner
 from lect_kernel.compiler.cloning import KernelCloner, Readable, both
 from lect_kernel.compiler.functions import constant_of
 from lect_kernel.compiler.fuse.dataflow import Dataflow, is_packed
@@ -85,11 +85,18 @@ class FusionSignature:
             self.inputs.append(offset.operand)
 
 
+class Blame(NamedTuple):
+    """What a fault code stands for: the op at `position` in the signature, and the index."""
+
+    position: int
+    check: ops.BoundsCheck | None
+
+
 class Body(NamedTuple):
-    """Fault code n in `block` blames the op at position `faults[n - 1]` in the signature."""
+    """Fault code n in `block` is `faults[n - 1]`."""
 
     block: lect.Block
-    faults: list[int]
+    faults: list[Blame]
 
 
 def write_stage(signature: FusionSignature) -> Body:
@@ -119,7 +126,8 @@ def write_launch(signature: FusionSignature) -> Body:
             results = [_Epilogue(elements, results[0])]
         operands = [elements.memories.get(v) or _View(elements, v) for v in launch.operands]
         values = dict(zip(block.arguments, [*operands, *results], strict=True))
-        _LaunchCloner(elements, launch, values).run(block)
+        is_checked = signature.flow.kernels[launch].attribute("checked")
+        (_CheckedLaunchCloner if is_checked else _LaunchCloner)(elements, launch, values).run(block)
     return Body(emitter.block, elements.faults)
 
 
@@ -144,7 +152,7 @@ class _Elements:
             for site, offset in signature.offsets.items()
         }
         self.generation = 0
-        self.faults: list[int] = []
+        self.faults: list[Blame] = []
 
     def of(self, value: Value[Any], indices: Sequence[Size], mask: Scalar | None) -> Scalar:
         if value in self.given:
@@ -173,10 +181,12 @@ class _Elements:
         result: Scalar = inliner.run(self.flow.formulas[op].block)
         return result
 
-    def fault(self, condition: Scalar, op: Operation) -> None:
-        if (position := self.signature.ops.index(op)) not in self.faults:
-            self.faults.append(position)
-        loops.fault(condition, 1 + self.faults.index(position))
+    def fault(
+        self, op: Operation, condition: Scalar, detail: Scalar | None, check: ops.BoundsCheck | None
+    ) -> None:
+        if (blame := Blame(self.signature.ops.index(op), check)) not in self.faults:
+            self.faults.append(blame)
+        loops.emit_fault(condition, detail, 1 + self.faults.index(blame))
 
 
 class _LaunchCloner(KernelCloner):
@@ -184,8 +194,15 @@ class _LaunchCloner(KernelCloner):
         super().__init__(values, {})
         self._elements, self._launch = elements, launch
 
-    def on_fault(self, op: Operation, condition: Scalar) -> None:
-        self._elements.fault(condition, self._launch)
+    def on_fault(self, op: Operation, condition: Scalar, detail: Scalar | None = None) -> None:
+        self.fault(condition, detail, op.attribute("check"))
+
+    def fault(self, condition: Scalar, detail: Scalar | None, check: Any) -> None:
+        self._elements.fault(self._launch, condition, detail, check)
+
+
+class _CheckedLaunchCloner(_LaunchCloner, GuardingCloner):
+    pass
 
 
 class _FormulaInliner(CheckingCloner):
@@ -219,8 +236,9 @@ class _FormulaInliner(CheckingCloner):
         attributes = {"result": op.attribute("result")}
         return Scalar(emitter.emit(ops.carried, (), [op.result.type], attributes, [region]).result)
 
-    def fault(self, condition: Scalar) -> None:
-        self._elements.fault(condition if self._mask is None else condition & self._mask, self._op)
+    def fault(self, condition: Scalar, detail: Scalar, check: ops.BoundsCheck) -> None:
+        failed = condition if self._mask is None else condition & self._mask
+        self._elements.fault(self._op, failed, detail, check)
 
 
 @dataclass(frozen=True)

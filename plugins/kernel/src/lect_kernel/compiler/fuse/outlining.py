@@ -12,15 +12,15 @@ from lect import Operation, Value
 from lect_builtin import SymbolRefAttr
 from lect_kernel.compiler import ops
 from lect_kernel.compiler.functions import Functions, builder, kernel_name, types_of
-from lect_kernel.compiler.fuse.bodies import FusionSignature, write_launch
+from lect_kernel.compiler.fuse.bodies import Blame, FusionSignature, write_launch
 from lect_kernel.compiler.fuse.dataflow import Dataflow, is_packed
 from lect_kernel.compiler.fuse.grouping import StageGroup
 from lect_kernel.compiler.fuse.ordering import fused_order
 from lect_kernel.compiler.statics import StaticValues
 from lect_kernel.language.ops import fault
 
-_Filler = Callable[[lect.Block], tuple[Sequence[Value], list[int]]]
-"""Fills a function's block. Gives its results, and the fused op that each fault code blames."""
+_Filler = Callable[[lect.Block], tuple[Sequence[Value], list[Blame]]]
+"""Fills a function's block. Gives its results, and what each fault code stands for."""
 
 
 def fuse(program: lect.Program, on_scheduled: Callable[[Operation], None] | None = None) -> None:
@@ -31,7 +31,7 @@ def fuse(program: lect.Program, on_scheduled: Callable[[Operation], None] | None
         for op in block:
             statics.visit(op)
     functions.remove(lowered)
-    outlined: dict[Hashable, tuple[SymbolRefAttr, list[int]]] = {}
+    outlined: dict[Hashable, tuple[SymbolRefAttr, list[Blame]]] = {}
     for block in callers:
         _Outliner(block, Dataflow(block, lowered, statics), functions, outlined, on_scheduled).run()
 
@@ -42,7 +42,7 @@ class _Outliner:
         block: lect.Block,
         flow: Dataflow,
         functions: Functions,
-        outlined: dict[Hashable, tuple[SymbolRefAttr, list[int]]],
+        outlined: dict[Hashable, tuple[SymbolRefAttr, list[Blame]]],
         on_scheduled: Callable[[Operation], None] | None,
     ) -> None:
         self._on_scheduled = on_scheduled
@@ -79,7 +79,7 @@ class _Outliner:
         root, results = signature.cluster.root, signature.cluster.results
         call = self._flow.kernels[root]
 
-        def fill(block: lect.Block) -> tuple[Sequence[Value], list[int]]:
+        def fill(block: lect.Block) -> tuple[Sequence[Value], list[Blame]]:
             op = Operation(call.kind, block.arguments, types_of(results), call.attributes)
             return block.insert(op).results, []
 
@@ -89,10 +89,11 @@ class _Outliner:
         cluster = signature.cluster
         launch = self._flow.kernels[cluster.launch or cluster.root]
 
-        def fill(block: lect.Block) -> tuple[Sequence[Value], list[int]]:
+        def fill(block: lect.Block) -> tuple[Sequence[Value], list[Blame]]:
             body, create = write_launch(signature), builder(launch.ir_context, block).create
             types, regions = types_of(cluster.results), [lect.Region([body.block])]
-            op = create(ops.parallel, block.arguments, types, launch.attributes, regions)
+            attributes = {**launch.attributes, "checked": None}
+            op = create(ops.parallel, block.arguments, types, attributes, regions)
             return op.results, body.faults
 
         updated = self._flow.destinations.get(cluster.root)
@@ -136,14 +137,16 @@ class _Outliner:
             if self._on_scheduled and (op := given[0].op) and op.definition is ops.parallel:
                 self._on_scheduled(self._functions[callee.to_python()])
         callee, faults = self._outlined[key]
+        ctx = self._functions.ir_context
+        blamed = [ops.Fault.get(ctx, _origin(fused[at]), check) for at, check in faults]
         attributes = {
             "callee": callee,
             "origins": origins,
             "assists": [o for o in origins if o in self._looping and o not in looping] or None,
-            "faults": [_origin(fused[position]) for position in faults] or None,
+            "faults": blamed or None,
             "tied": fused[0] in self._flow.destinations or None,
         }
-        at_end = lect.Builder(self._functions.ir_context, self._block, location=fused[0].location)
+        at_end = lect.Builder(ctx, self._block, location=fused[0].location)
         invocation = at_end.create(ops.invoke, inputs, types_of(results), attributes)
         self._replacements += zip(results, invocation.results, strict=True)
 
@@ -154,11 +157,11 @@ class _Outliner:
 
 def _fill_stages(
     group: StageGroup, inputs: Sequence[Value], stored: Sequence[Value], block: lect.Block
-) -> tuple[Sequence[Value], list[int]]:
+) -> tuple[Sequence[Value], list[Blame]]:
     values = dict(zip(inputs, block.arguments, strict=True))
     ctx = stored[0].type.ir_context
     create = builder(ctx, block).create
-    faults: list[int] = []
+    faults: list[Blame] = []
     first_op = 0
     for stage, rows, steps in zip(group.stages, group.rows, group.steps, strict=True):
         attributes = {
@@ -176,7 +179,7 @@ def _fill_stages(
         for inner in op.walk() if faults else ():
             if inner.definition is fault:
                 inner.set_attribute("code", len(faults) + inner.attribute("code"))
-        faults += [first_op + position for position in stage.body.faults]
+        faults += [Blame(first_op + at, check) for at, check in stage.body.faults]
         first_op += len(stage.signature.ops)
     return [values[value] for value in stored], faults
 
