@@ -27,15 +27,26 @@ from lect_cli.main import main as command
 
 MODULES = (
     *("lect", "lect.sizes", "lect.files", "lect.testing", "lect.expr", "lect.host"),
-    *("lect_builtin", "lect_kernel", "lect_nn_ops", "lect_integer", "lect_gguf"),
+    *("lect_builtin", "lect_kernel", "lect_kernel.loops", "lect_kernel.targets"),
+    *("lect_nn_ops", "lect_integer", "lect_gguf"),
     *("lect_onnx", "lect_onnx.backend", "lect_cuda", "lect_torch"),
 )
+
+# The modules of which only some names are promised.
+ONLY = {
+    "lect_kernel.targets": "FUNCTIONS HostBackend HostKernel KernelCode KernelLaunch Machine TASK "
+    "TASK_RANGE bound_index byte_count lane_count unpack",
+}
 
 # Members that lect's own modules share, and so have no underscore. "()" is the constructor.
 INTERNAL = {
     "CudaTensor": "()",
     "Dialect": "attachments conversions lazy_signatures",
     "Dim": "()",
+    "HostBackend": "copy link load prepare profile resized schedule stack to_device to_host",
+    "KernelCode": "() ops routine scratch_bytes symbols text used_sizes",
+    "KernelLaunch": "() fault fault_symbols inputs op origins outputs",
+    "Memory": "() read_bits",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",
     "OpDefinition": "() build instance normal_keywords verify",
@@ -151,7 +162,8 @@ def _is_ours(cls: type) -> bool:
 
 def _exports(module: str) -> dict[str, Any]:
     imported = importlib.import_module(module)
-    return {name: getattr(imported, name) for name in sorted(imported.__all__)}
+    names = ONLY[module].split() if module in ONLY else imported.__all__
+    return {name: getattr(imported, name) for name in sorted(names)}
 
 
 @functools.cache

@@ -47,7 +47,7 @@ def wheels(tmp_path_factory):
     """A folder with `lect/`, the wheels built from a tree that is gone, and `others/`."""
     folder = tmp_path_factory.mktemp("wheels")
     tree = copy_of_tree(folder / "tree")
-    wanted = [tree, "hatchling", "editables", "pytest", "filecheck"]
+    wanted = [tree, "hatchling", "editables", "pytest", "filecheck", "ziglang"]
     run(*PIP, "wheel", "--no-build-isolation", "--wheel-dir", folder / "others", *wanted)
     shutil.rmtree(tree)
     (folder / "lect").mkdir()

@@ -143,6 +143,7 @@ def _by_kernel(
         rows.append(
             {
                 "kernel": steps[0].kernel,
+                "target": steps[0].target,
                 "ops": [op.name for op in steps[0].ops],
                 "nodes": list(dict.fromkeys(filter(None, map(name_of, sources)))),
                 **dataclasses.asdict(total),
@@ -158,7 +159,11 @@ def _by_kernel(
 def _print(result: Mapping[str, Any], top: int) -> None:
     if kernels := result["kernels"]:
         header = ["time", "share", "runs", "rate", "of peak", "ops", "source nodes"]
-        print_table(header, map(_row, kernels[:top]), numbers=5)
+        rows = [_row(kernel) for kernel in kernels[:top]]
+        if len({kernel["target"] for kernel in kernels}) > 1:
+            header.append("target")
+            rows = [[*row, kernel["target"]] for row, kernel in zip(rows, kernels, strict=False)]
+        print_table(header, rows, numbers=5)
         if rest := kernels[top:]:
             taken = duration(sum(kernel["seconds"] for kernel in rest))
             click.echo(f"{len(rest)} more take {taken}; --top and --json show them.")

@@ -67,3 +67,10 @@ def _convert(program: Any) -> bool:
     from lect.conversion.driver import convert
 
     return convert(program)
+
+
+@services.interpret.provide
+def _interpret(program: Any, target: str) -> Any:
+    from lect.execution.reference import ReferenceExecutable
+
+    return ReferenceExecutable(program, target)

@@ -51,3 +51,8 @@ def lect_foundation() -> type:  # type: ignore[empty-body]
 @hookspec
 def lect_array_functions() -> Mapping[Any, Callable[..., Any]]:  # type: ignore[empty-body]
     """What NumPy's ufuncs and functions, and `operator.getitem`, do on traced tensors."""
+
+
+@hookspec
+def lect_conformance() -> Mapping[str, Callable[..., None]]:  # type: ignore[empty-body]
+    """Checks that every target must pass, by name. Each takes a target's name and a context."""

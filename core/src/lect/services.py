@@ -36,3 +36,6 @@ compute_eagerly: Service[[Any, Sequence[Any], Sequence[int], Mapping[str, Any]],
 
 convert: Service[[Any], bool] = Service()
 """Applies the dialects' conversions to a program."""
+
+interpret: Service[[Any, str], Any] = Service()
+"""An executable that runs a program op by op, with the kernels of the target of that name."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from lect.arrays.float_mode import in_default_float_mode
+from lect.compilation.fallback import compile_with_fallback
 from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.target import CompileOptions, Target
@@ -16,6 +18,7 @@ from lect.ir.op_interfaces import ConstantLike
 from lect.passes.instruments import PassTimer
 from lect.passes.manager import apply_passes
 from lect.passes.standard import Convert
+from lect.plugins import PluginWarning
 from lect.program import Program
 
 
@@ -29,16 +32,18 @@ def compile(
     threads: int | None = None,
     *,
     state: Mapping[str, str] | None = None,
+    check_bounds: bool = False,
     **extra: Any,
 ) -> Executable:
     """Compiles a program, which is left as it is. One executable serves every dynamic size.
 
     `state` takes the place of `program.state`: it says which output a session feeds to which input.
+    With `check_bounds`, an index of a loop kernel that is out of range is an error.
     """
     if not isinstance(program, Program):
         raise LectError(f"compile takes a Program, not {type(program).__name__}; see lect.trace")
     chosen: Target = program.ir_context.find_target(target)
-    options = CompileOptions(precision, threads, extra)
+    options = CompileOptions(precision, threads, extra, check_bounds)
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
@@ -68,11 +73,34 @@ def compile(
             release_pages(array)  # A pass that reads a few bytes maps megabytes around them.
         return working
 
-    executable = chosen.compile_original(program, options, optimize)
+    def for_fallback(part: Program, other: Target) -> Executable:
+        known = {name: value for name, value in extra.items() if name in other.extra_options}
+        return compile(part, other.name, precision, threads, check_bounds=check_bounds, **known)
+
+    if chosen.fallback:
+        executable = compile_with_fallback(optimize(), chosen, options, for_fallback)
+    else:
+        executable = chosen.compile_original(program, options, optimize)
+        if working and executable.target not in (None, chosen.name):
+            _warn_of_ignored_kernels(working, chosen.name, executable.target)
     working = working or executable.program
     for array in mapped:
         check_unchanged(array)  # Another process may have written to the file meanwhile.
         release_pages(array)
     # The arguments as given, so that a default is that of the machine that unpickles it.
-    executable._recipe = functools.partial(compile, working, target, precision, threads, **extra)
+    executable._recipe = functools.partial(
+        compile, working, target, precision, threads, check_bounds=check_bounds, **extra
+    )
     return executable
+
+
+def _warn_of_ignored_kernels(program: Program, target: str, delegate: str | None) -> None:
+    given = program.ir_context.plugins.results("lect_kernels", target=target)
+    own = {kernel.op_name for kernels in given.values() for kernel in kernels}
+    if ignored := sorted(own & {op.name for op in program.walk()}):
+        warnings.warn(
+            f"the target {target!r} hands its programs to {delegate!r}, which does not use its "
+            f"kernels for {', '.join(ignored)}. Give it `fallback = {delegate!r}` and no `compile`",
+            PluginWarning,
+            stacklevel=2,
+        )

@@ -50,7 +50,7 @@ class TypeConversion(Conversion):
                     f"{self} gave {part!r:.60} for {type}, where a type of its context, or a "
                     "tuple of those, was expected"
                 )
-        return found  # type: ignore[no-any-return]
+        return found
 
 
 class OpConversion(Conversion):

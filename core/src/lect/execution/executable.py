@@ -38,6 +38,8 @@ class Executable(ABC):
 
     host_ops: tuple[str, ...] = ()
     threads: int = 1
+    target: str | None = None
+    """The target whose kernels it runs, if it tells."""
 
     def __init__(self, program: Program) -> None:
         self.program = program

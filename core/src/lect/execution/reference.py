@@ -14,7 +14,7 @@ from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.host import HostRegion, is_held_in_carrier, run_on_host
 from lect.execution.kernels import Kernel
-from lect.execution.target import CompileOptions, Target
+from lect.execution.target import Target
 from lect.ir.op_interfaces import AssertionLike, CallLike, ConstantLike
 from lect.ir.operation import Block, Operation, Region, Value
 from lect.ir.type_interfaces import ShapedType
@@ -27,15 +27,12 @@ class ReferenceTarget(Target):
     name = "reference"
     optimizes = False
 
-    def compile(self, program: Program, options: CompileOptions) -> Executable:
-        return ReferenceExecutable(program)
-
 
 class ReferenceExecutable(Executable):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, target: str = ReferenceTarget.name) -> None:
         self._block = _only_block(program.main.subject.regions[0])
         super().__init__(program)
-        self._interpreter = Interpreter(program)
+        self.target, self._interpreter = target, Interpreter(program, target)
 
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:
         arrays, symbols = self.accept(inputs)
@@ -58,9 +55,10 @@ class _Method(NamedTuple):
 
 
 class Interpreter:
-    """Runs ops as they stand: each by its NumPy kernel, or else by its body."""
+    """Runs ops as they stand: by a kernel of `target` or the reference, or else by their body."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, target: str = ReferenceTarget.name) -> None:
+        self._own_kernels = program.ir_context.kernels(target)
         self._functions = program.functions
         self._kernels = program.ir_context.kernels(ReferenceTarget.name)
         self._methods: dict[Operation, _Method] = {}
@@ -152,7 +150,9 @@ class Interpreter:
             raise LectError(f"the calls of @{callee} are nested too deeply") from None
 
     def _method(self, op: Operation) -> _Method:
-        kernel = self._kernels.select(op)
+        kernel = self._own_kernels.select(op)
+        if kernel is None and self._own_kernels is not self._kernels:
+            kernel = self._kernels.select(op)
         if op.definition is None:
             return _Method(None, None, [])
         instance = op.definition.instance(op)

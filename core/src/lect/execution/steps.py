@@ -24,6 +24,8 @@ class Step:
     """A name that steps with the same code share. None if the step is not a kernel."""
     listings: Callable[[], Mapping[str, str]] = dict
     """Gives the generated code, by the name of each language that it passes through."""
+    target: str | None = None
+    """The target that runs it."""
 
 
 @dataclass

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lect import services
 from lect.errors import LectError
 
 if TYPE_CHECKING:
     from lect.execution.executable import Executable
+    from lect.ir.operation import Operation
     from lect.program import Program
 
 PRECISIONS = ("full", "bf16", "f16", "int8")
@@ -25,6 +27,7 @@ class CompileOptions:
     precision: str = "full"
     threads: int | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    check_bounds: bool = False
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
@@ -39,6 +42,8 @@ class Target(ABC):
     name: str
     families: tuple[str, ...] = ()
     """The names under which it takes kernels and rewrites, most special first, after its own."""
+    fallback: str | None = None
+    """The target that runs the ops which this one does not take."""
     priority: int = 0
     extra_options: tuple[str, ...] = ()
     optimizes: bool = True
@@ -51,6 +56,10 @@ class Target(ABC):
 
     def is_available(self) -> bool:
         return True
+
+    def takes(self, op: Operation) -> bool:
+        """Asked if there is a `fallback`. By default, whether one of its kernels suits the op."""
+        return op.ir_context.kernels(self.name).choose(op) is not None
 
     def lowering_passes(self) -> Sequence[type[Any]]:
         """The classes of the passes that `compile` runs, so that pipelines can name them too."""
@@ -76,6 +85,10 @@ class Target(ABC):
         """Compiles `optimize()`. A target with a cache looks up the caller's `program` first."""
         return self.compile(optimize(), options)
 
-    @abstractmethod
     def compile(self, program: Program, options: CompileOptions) -> Executable:
-        """Compiles a verified program, which is the target's to change."""
+        """Compiles a verified program, which is the target's to change.
+
+        By default each op is run by itself: by the target's kernel, or else as the reference would.
+        """
+        executable: Executable = services.interpret(program, self.name)
+        return executable

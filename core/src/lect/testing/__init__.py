@@ -15,7 +15,13 @@ from lect.testing.debugging import Finding, first_difference, first_non_finite
 from lect.testing.formats import check_format
 from lect.testing.ops import check_op
 from lect.testing.programs import check_text, run_and_check, run_and_check_shapes
-from lect.testing.targets import available_targets, copy_from_target, copy_to_target
+from lect.testing.targets import (
+    available_targets,
+    check_target,
+    conformance_checks,
+    copy_from_target,
+    copy_to_target,
+)
 from lect.testing.tensors import random_tensor
 
 __all__ = [
@@ -26,8 +32,10 @@ __all__ = [
     "available_targets",
     "check_format",
     "check_op",
+    "check_target",
     "check_text",
     "compare_outputs",
+    "conformance_checks",
     "copy_from_target",
     "copy_to_target",
     "first_difference",

@@ -104,7 +104,7 @@ def reference_outputs(reference: Callable[..., Any], arguments: Sequence[Any]) -
 def _parts(result: Any) -> Sequence[Any]:
     """A result of a type that converts to several is a tuple of arrays."""
     is_several = isinstance(result, tuple) and all(hasattr(part, "dtype") for part in result)
-    return result if is_several else [result]  # type: ignore[no-any-return]
+    return result if is_several else [result]
 
 
 def _prepare(

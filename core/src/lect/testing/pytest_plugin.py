@@ -1,4 +1,4 @@
-"""Runs a test once for each target or precision, if it takes a fixture of that name.
+"""Runs a test once for each `target`, `precision` or `conformance_check`, if it takes that.
 
 It also collects the `.mlir` files that are IR tests.
 """
@@ -14,7 +14,7 @@ import pytest
 from lect.execution.target import PRECISIONS
 from lect.testing.comparison import CheckError
 from lect.testing.ir_files import check_ir_file, run_lines
-from lect.testing.targets import available_targets
+from lect.testing.targets import available_targets, conformance_checks
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,6 +31,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "lect_target" in metafunc.fixturenames:
         names = metafunc.config.getoption("lect_target") or available_targets()
         metafunc.parametrize("lect_target", names)
+    if "conformance_check" in metafunc.fixturenames:
+        checks = conformance_checks()
+        metafunc.parametrize("conformance_check", checks.values(), ids=checks)
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
-"""The targets to test on, and copies to and from their tensors."""
+"""The targets to test on, their conformance suite, and copies to and from their tensors."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lect.errors import InputError
 from lect.execution.executable import Executable
 from lect.ir.context import IrContext, context_or_default
 from lect.program import Program
+from lect.testing.comparison import CheckError
 
 
 def available_targets(ctx: IrContext | None = None) -> list[str]:
@@ -23,10 +25,10 @@ def available_targets(ctx: IrContext | None = None) -> list[str]:
 
 
 def compile_for_check(program: Program, target: str | None, precision: str = "full") -> Executable:
-    """The kit checks results, so an op with only a NumPy kernel may run on the host."""
+    """Loop kernels get bounds checks, and an op with only a NumPy kernel may run on the host."""
     known = program.ir_context.find_target(target).extra_options
     extra: dict[str, Any] = {"allow_host_steps": True} if "allow_host_steps" in known else {}
-    return compile(program, target, precision, **extra)
+    return compile(program, target, precision, check_bounds=True, **extra)
 
 
 def copy_to_target(
@@ -59,3 +61,27 @@ def copy_from_target(
 def _check_count(count: int, shape: Sequence[int]) -> None:
     if count != math.prod(shape) or min(shape, default=0) < 0:
         raise InputError(f"cannot copy {count} elements to a tensor of shape {list(shape)}")
+
+
+def conformance_checks(ctx: IrContext | None = None) -> dict[str, Callable[[str], None]]:
+    """What the plugins ask of every target, by name. Each check takes the name of a target."""
+    ctx = context_or_default(ctx)
+    checks = ctx.plugins.mapping("lect_conformance")
+    return {name: functools.partial(check, ctx=ctx) for name, check in checks.items()}
+
+
+def check_target(target: str, *, ctx: IrContext | None = None) -> None:
+    """Runs the conformance suite on a target. The error lists each check that fails."""
+    __tracebackhide__ = True
+    context_or_default(ctx).find_target(target)
+    checks, failures = conformance_checks(ctx), {}
+    for name, check in checks.items():
+        try:
+            check(target)
+        except Exception as error:
+            failures[name] = error
+    if failures:
+        raise CheckError(
+            f"the target {target!r} fails {len(failures)} of {len(checks)} conformance checks",
+            notes=[f"{name}: {error}" for name, error in failures.items()],
+        ) from next(iter(failures.values()))

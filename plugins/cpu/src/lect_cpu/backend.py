@@ -14,7 +14,6 @@ from lect_cpu.codegen import generate
 from lect_cpu.linking import link
 from lect_cpu.processor import Processor, default_threads
 from lect_cpu.runtime import runtime
-from lect_cpu.schedule import schedule
 from lect_cpu.segment import SegmentRunner
 from lect_cpu.subplan import BytecodeRunner
 from lect_cpu.version import GENERATOR_VERSION
@@ -31,6 +30,7 @@ from lect_kernel.targets import (
     Stage,
     SubplanRunner,
     cached,
+    default_schedule,
     fetch,
 )
 
@@ -39,9 +39,10 @@ _LITTLE_WORK = 100_000
 
 
 class CpuBackend(Backend):
-    name = "cpu"
-
-    def __init__(self, options: lect.CompileOptions, processor: Processor | None = None) -> None:
+    def __init__(
+        self, options: lect.CompileOptions, processor: Processor | None = None, name: str = "cpu"
+    ) -> None:
+        self.name = name
         self.processor = processor = processor or Processor.current()
         self.threads = options.threads or default_threads()
         self.machine = Machine(
@@ -51,13 +52,14 @@ class CpuBackend(Backend):
             processor.l2_bytes,
             processor.features,
             options.precision,
+            check_bounds=options.check_bounds,
         )
         self._fingerprint = jit.fingerprint(processor)
         self._queue: WorkQueue | None = None
         self._objects: dict[tuple[str, bool], Callable[[], bytes]] = {}
 
     def schedule(self, stages: Sequence[Stage], memories: dict[lect.Value, Any]) -> Grid:
-        return schedule(stages, memories, self.machine)
+        return default_schedule(stages, memories, self.machine)
 
     def source(self, code: KernelCode) -> str:
         """The kernel as LLVM IR."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import lect
+import lect_kernel
 
 if TYPE_CHECKING:
     from lect_cpu.backend import CpuBackend
@@ -15,21 +16,15 @@ LECT_CACHEABLE = True
 LECT_REQUIRES = ["kernel"]
 
 
-class CpuTarget(lect.Target):
+class CpuTarget(lect_kernel.KernelTarget):
     name = "cpu"
     families = ("cpu", "simd", "generic")
     priority = 100
-    detaches_weights = True
-
-    def lowering_passes(self) -> Sequence[type[lect.Pass]]:
-        from lect_kernel.targets import LOWERING_PASSES
-
-        return LOWERING_PASSES
 
     def backend(self, options: lect.CompileOptions) -> CpuBackend:
         from lect_cpu.backend import CpuBackend
 
-        return CpuBackend(options)
+        return CpuBackend(options, name=self.name)
 
     def compile_original(
         self,

@@ -38,7 +38,14 @@ class CudaBackend(kt.Backend):
             self.device = device
         # As one thread sees it. The caches are those of an A100.
         self.machine = Machine(
-            PACKET_BYTES, 32, 128 << 10, 40 << 20, frozenset(), options.precision, BLOCK
+            PACKET_BYTES,
+            32,
+            128 << 10,
+            40 << 20,
+            frozenset(),
+            options.precision,
+            BLOCK,
+            options.check_bounds,
         )
         by_default = os.environ.get("LECT_ALLOW_HOST_STEPS") == "1"
         if not options.extra.get("allow_host_steps", by_default):

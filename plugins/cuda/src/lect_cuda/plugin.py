@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import lect
+import lect_kernel
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     import numpy as np
 
     from lect_cuda.backend import CudaBackend
@@ -18,11 +17,10 @@ LECT_CACHEABLE = True
 LECT_REQUIRES = ["kernel"]
 
 
-class CudaTarget(lect.Target):
+class CudaTarget(lect_kernel.KernelTarget):
     name = "cuda"
     families = ("cuda", "gpu", "generic")
     priority = 50
-    detaches_weights = True
     extra_options = ("allow_host_steps",)
 
     def is_available(self) -> bool:
@@ -50,11 +48,6 @@ class CudaTarget(lect.Target):
         from lect_cuda.tensor import to_device
 
         return to_device(tensor).numpy()
-
-    def lowering_passes(self) -> Sequence[type[lect.Pass]]:
-        from lect_kernel.targets import LOWERING_PASSES
-
-        return LOWERING_PASSES
 
     def backend(self, options: lect.CompileOptions) -> CudaBackend:
         """For the passes, which need no GPU."""

@@ -1,4 +1,4 @@
-"""What the author of a loop kernel needs. Only the names that the manual lists are promised."""
+"""All of `lect_kernel.loops`, and more for loop kernels that is not promised to stay."""
 
 from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.inlining import can_inline, inline_element, reads_pointwise

@@ -5,8 +5,10 @@ from lect_kernel.language.formulas import compute, element, max, min, padded, pr
 from lect_kernel.language.loops import unflatten
 from lect_kernel.language.scalar import Scalar, scalar
 from lect_kernel.language.scan import scan
+from lect_kernel.target import KernelTarget
 
 __all__ = [
+    "KernelTarget",
     "Scalar",
     "compute",
     "element",

@@ -49,3 +49,10 @@ def lect_kernels(target: str) -> list[lect.Kernel]:
         return []
     kernels: list[lect.Kernel] = importlib.import_module(_KERNEL_PACKAGES[target]).KERNELS
     return kernels
+
+
+@lect.hookimpl
+def lect_conformance() -> dict[str, Callable[..., None]]:
+    from lect_nn_ops.conformance import CHECKS
+
+    return CHECKS

@@ -99,4 +99,3 @@ class Bufferize(_TargetPass):
 
 
 LOWERING_PASSES = Lower, Fuse, Schedule, Bufferize
-"""What a target gives as its `lowering_passes`. They call its method `backend(options)`."""

@@ -11,7 +11,7 @@ TASK = Index("task", 0)
 """The number of the task that runs a loop kernel's body."""
 
 TASK_RANGE = Index("task", 1), Index("task", 2)
-"""On a CPU, the start and the end of the consecutive tasks that this thread is running."""
+"""Under the default schedule, the start and end of the consecutive tasks that a thread runs."""
 
 
 def loop_index(number: int) -> Index:

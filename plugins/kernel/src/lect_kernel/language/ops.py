@@ -303,7 +303,8 @@ def fault(
 ) -> None:
     """Makes the call fail after this kernel, if `condition` holds in any lane.
 
-    The kernel reports the int64 `code | detail` of one such lane. `fuse` moves `check` to the caller.
+    The kernel reports the int64 `code | detail` of one such lane. `fuse` moves `check` to the
+    caller.
     """
 
 

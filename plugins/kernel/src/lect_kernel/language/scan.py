@@ -22,7 +22,7 @@ _Initial = complex | np.generic | np.ndarray[Any, Any] | lect.Dim | lect.Tensor 
 
 
 @overload
-def scan(  # type: ignore[overload-overlap]
+def scan(
     shape: Sequence[Size],
     step: Callable[..., Any],
     *,
@@ -163,7 +163,7 @@ class _Recurrence:
             initials = [self._initial(k, at) for k in range(len(dtypes))]
             types = settled([fixed.get(k) or _common_element(v) for k, v in enumerate(initials)])
             # With no typed operand, `0.9 * h` is an f64. Start over from the floats that are read.
-            read = [value.type.element_type for value in emitter.captured]
+            read = [lect.Tensor(value).element_type for value in emitter.captured]
             floats = [type for type in read if type.kind in "fc"] or [emitter.element(np.float32)]
             narrowest = min(floats, key=lambda type: (type.kind == "c", type.bits))
             for k, (value, type) in enumerate(zip(initials, types, strict=True)):
@@ -183,7 +183,7 @@ class _Recurrence:
             wanted = f"a tuple of {len(carried)}" if self.is_tuple else "one value"
             found = "one value" if count is None else f"a tuple of {count}"
             raise LectError(f"the step of a scan must give {wanted}, as `initial` is, not {found}")
-        return given if self.is_tuple else [given]  # type: ignore[no-any-return]
+        return given if self.is_tuple else [given]
 
 
 def _emitter() -> Emitter:
@@ -203,5 +203,5 @@ def _common_element(*values: Any) -> ElementType | None:
 def _converted(value: Any, type: ElementType) -> Scalar:
     if isinstance(value, int | float | complex) and not isinstance(value, np.generic):
         return scalar(value, type)
-    value = scalar(value)
-    return value if value.element is type else value.astype(type)
+    typed = scalar(value)
+    return typed if typed.element is type else typed.astype(type)

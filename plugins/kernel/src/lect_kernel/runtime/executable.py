@@ -27,7 +27,7 @@ class PlanExecutable(lect.Executable):
         super().__init__(plan.program)  # The source may be unparsed.
         self.layout = StateLayout(plan, backend)
         self.inputs, self.outputs = self.layout.inputs, self.layout.outputs
-        self.program, self.backend = plan.source, backend
+        self.program, self.backend, self.target = plan.source, backend, backend.name
         check_setups(plan)
         self._check_support()
         self.host_ops = tuple({op.attribute("origin").op: None for op in plan.host_ops})
@@ -114,7 +114,7 @@ class PlanExecutable(lect.Executable):
 
     @functools.cached_property
     def _inspection(self) -> Inspection:
-        return Inspection(self.plan, self._main, self.backend.listings)
+        return Inspection(self.plan, self._main, self.backend)
 
     @property
     def steps(self) -> Sequence[lect.Step]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import lect
 from lect import Operation, Size, Value, sizes
+from lect_kernel.compiler.backend import Backend
 from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan, Segment
 from lect_kernel.compiler.bufferize.bodies import Body
 from lect_kernel.compiler.compression import Sources, stored_bytes
@@ -38,10 +39,8 @@ class Stopwatch:
 
 
 class Inspection:
-    def __init__(
-        self, plan: Plan, main: Body, listings: Callable[[KernelLaunch], Mapping[str, str]]
-    ) -> None:
-        self._plan, self._listings = plan, listings
+    def __init__(self, plan: Plan, main: Body, backend: Backend) -> None:
+        self._plan, self._backend = plan, backend
         source = plan.source.main.block
         self._values: dict[Value, Value[Any]] = {
             **dict(zip(main.outputs, returned(source), strict=True)),
@@ -69,7 +68,8 @@ class Inspection:
                 regions = self._regions.setdefault(node.source, inner_regions(node.source))
                 yield from self._describe(inner, next(regions, None))
                 read += inner.outputs
-            yield node.op, [lect.Step((node.source,), self._of(read), self._of(node.outputs))]
+            values = self._of(read), self._of(node.outputs)
+            yield node.op, [lect.Step((node.source,), *values, target=self._backend.name)]
 
     def _of_launch(self, launch: KernelLaunch) -> lect.Step:
         step = lect.Step(
@@ -77,7 +77,8 @@ class Inspection:
             self._of(launch.inputs),
             self._of(launch.outputs),
             launch.code.name,
-            functools.partial(self._listings, launch),
+            functools.partial(self._backend.listings, launch),
+            self._backend.name,
         )
         self._launches[step] = launch
         return step

@@ -45,7 +45,8 @@ def packed_gather(
 ) -> Tensor:
     matrix = PackedMatrix.of(weights, *terms, axis=axis, group=group)
     if _is_left_to_bf16(matrix, context.machine):
-        return matrix.weights[indices].astype(np.float32)
+        rows: Tensor = matrix.weights[indices]
+        return rows.astype(np.float32)
     return contraction.packed_rows(context.machine, matrix.checked(indices), _described(matrix))
 
 

@@ -39,7 +39,7 @@ class _Block:
         self._at = [*self._batch, self._shared_head * op.group]
         # An odd stride puts the rows of a tile in different banks.
         self._queries = kx.scratch([height, op.depth | 1], op.dtype, shared=True)  # type: ignore[operator]
-        self._tile = kx.scratch([_KEYS, max(op.depth, op.width) | 1], op.dtype, shared=True)  # type: ignore[operator,type-var]
+        self._tile = kx.scratch([_KEYS, max(op.depth, op.width) | 1], op.dtype, shared=True)  # type: ignore[operator]
         self._weights = kx.scratch([height, _KEYS + 1], op.dtype, shared=True)
 
     def attend(self, result: kx.Memory) -> None:

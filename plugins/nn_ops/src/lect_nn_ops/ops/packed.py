@@ -72,7 +72,7 @@ class PackedMatrix(NamedTuple):
                 ]
                 return kernel.element(x, at).astype(np.float32)
 
-            value = self.weights[n, k].astype(np.float32)
+            value = kernel.element(self.weights, [n, k]).astype(np.float32)
             value = value if self.zero is None else value - served(self.zero)
             value = value if self.scale is None else value * served(self.scale)
             return value if self.offset is None else value + served(self.offset)

@@ -145,7 +145,7 @@ def _in_groups(
         return None
     summed, others = range(cut), range(cut, len(shape))
     summed, others = (others, summed) if axis else (summed, others)
-    given = [x and Tensor(_narrow_constant(x) or x) for x in parameters]
+    given = [None if x is None else Tensor(_narrow_constant(x) or x) for x in parameters]
     extents = [(1,) * (len(shape) - x.ndim) + x.shape for x in given if x is not None]
     last = max((k for k in summed if any(own[k] != 1 for own in extents)), default=-1)
 

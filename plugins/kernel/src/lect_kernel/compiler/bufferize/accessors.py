@@ -75,8 +75,14 @@ class KernelCode:
 
     @cached_property
     def parameters(self) -> Sequence[Size]:
-        """What to take in place of `symbols`, for code that is shared by kernels of one `name`."""
+        """The free sizes, and quotients of them, that the code of one `name` takes as arguments."""
         return self._parameters.sizes
+
+    @property
+    def arguments(self) -> list[Value[Any] | Size]:
+        """The buffers, the result of each `kernel.scratch`, and then the `parameters`."""
+        scratch = [op.result for op in self.ops if op.definition is ops.scratch]
+        return [*self.block.arguments, *scratch, *self.parameters]
 
     @cached_property
     def _parameters(self) -> Parameters:
@@ -98,7 +104,7 @@ class KernelCode:
         pieces: list[str] = []
         if self.block.parent:
             printer = lect.Printer(lect.Program(self.function), generic=True, locations=False)
-            printer.write = pieces.append
+            printer.write = pieces.append  # type: ignore[method-assign,assignment]
             printer.region(self.block.parent)
         return "".join(pieces)
 

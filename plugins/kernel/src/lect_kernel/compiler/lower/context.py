@@ -12,16 +12,20 @@ from lect import LectError, Value
 
 @dataclass(frozen=True)
 class Machine:
-    """`features` are the target's own names for its instructions; `precision` is the caller's."""
+    """`features` are the target's own names for its instructions.
+
+    `precision` and `check_bounds` are what the caller of `lect.compile` chose.
+    """
 
     vector_bytes: int
     vector_registers: int
     l1_bytes: int
     l2_bytes: int
-    features: frozenset[str]
-    precision: str
+    features: frozenset[str] = frozenset()
+    precision: str = "full"
     block: int = 1
     """How many tasks run together, and so share memory and barriers."""
+    check_bounds: bool = False
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ class _Lowering:
             block = lect.Block(types_of(op.operands))
             copy = builder(self.ir_context, block).clone(op)
             copy.set_operands(block.arguments)
+            if op.definition is ops.launch and self.machine.check_bounds:
+                copy.set_attribute("checked", True)
             name = kernel_name([self.origin(source)])
             self._kernels[op] = self.functions.add(name, block, copy.results)
         return self._kernels[op]

@@ -207,9 +207,8 @@ class Node:
             if node.name == "select":
                 return kx.where(*operands)
             if node.name in ("cast", "bitcast"):
-                return (Scalar.astype if node.name == "cast" else Scalar.view)(
-                    *operands, node.dtype
-                )
+                convert = Scalar.astype if node.name == "cast" else Scalar.view
+                return convert(operands[0], node.dtype)
             return kx.apply(node.name, *operands)
 
         return visit(self)
@@ -258,11 +257,8 @@ class Graph:
 
         program = lect.trace(values, ctx.foundation.tensor_type([length], np.uint8), ctx=ctx)
         lect.apply_passes(program, ["fold"])
-        formula, (data,) = (
-            program.main.block.terminator.operands[0].op,
-            program.main.block.arguments,
-        )
-        if formula.definition is not ops.compute:
+        ((data,), (result,)) = program.inputs.values(), program.outputs.values()
+        if (formula := result.op) is None or formula.definition is not ops.compute:
             return None
         block = formula.regions[0].block
         tensors: dict[Any, Any] = {}
@@ -277,6 +273,7 @@ class Graph:
                 return None
             if op is not block.terminator:
                 nodes[op.result] = self._convert(op, nodes, tensors)
+        assert block.terminator is not None
         return nodes[block.terminator.operands[0]]
 
     def _convert(

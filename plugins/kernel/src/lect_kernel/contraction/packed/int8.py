@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,7 +100,7 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
 
     def as_bytes(four: Scalar) -> Scalar:
         if table is not None:
-            return table[four.view(np.uint8)].view(np.uint32)
+            return kernel.element(table, [four.view(np.uint8)]).view(np.uint32)
         return four ^ 0x80808080 if plan.is_flipped else four
 
     def unpacked(block: CacheBlock) -> Iterator[_Group]:
@@ -110,8 +111,8 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
                 zero, scale, offset = panels.affine(panel, first + run * RUN + k)
                 scale = kernel.scalar(1, np.float32) if scale is None else scale
                 if has_offset and (zero is not None or plan.bias):
-                    lowest = np.float32(plan.bias * plan.unit)
-                    lowest = -scale * (lowest if zero is None else zero + lowest)
+                    shift = np.float32(plan.bias * plan.unit)
+                    lowest = -scale * (shift if zero is None else zero + shift)
                     offset = lowest if offset is None else offset + lowest
 
                 def level_bytes(step: int, k: int = k, word: Any = word) -> Scalar:
@@ -134,7 +135,7 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
         def cached() -> Iterator[_Group]:
             for g in kx.loop(block.steps // span_steps):
                 offset = terms[g, 1, lane] if has_offset else None
-                yield g, terms[g, 0, lane], offset, lambda step, g=g: words[g, step, lane]
+                yield g, terms[g, 0, lane], offset, partial(lambda g, at: words[g, at, lane], g)
 
         def microkernel(_: Scalar, __: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
             totals = [kx.Variable(0, np.float32, width) for _ in rows]
@@ -143,7 +144,7 @@ def multiply(plan: Plan, panels: QuantizedPanels, lhs: Tensor, columns: Size) ->
                 products = tile.contract(
                     rows,
                     [range(span_steps)],
-                    lambda row, step, g=g: lhs(row, g * span_steps + step),
+                    partial(lambda first, row, step: lhs(row, first + step), g * span_steps),
                     level_bytes,
                     initial=[sums[row, group] if bias else 0 for row in rows],
                 )

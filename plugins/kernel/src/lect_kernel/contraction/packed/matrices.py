@@ -63,7 +63,7 @@ class Quantized:
 
         given = {name: x for name, x in terms.items() if x is not None}
         parameters = [Parameter(x, group) for x in given.values()]
-        picks = {name: operator.itemgetter(at) for at, name in enumerate(given)}
+        picks: dict[str, Any] = {name: operator.itemgetter(at) for at, name in enumerate(given)}
         if element.bits > _MAX_TABLE_BITS:
             return cls(weights.shape, code, element, parameters, **picks)
         levels = np.asarray(element.decode(np.arange(1 << element.bits, dtype=raw)), np.float32)
@@ -111,7 +111,7 @@ class Decoder:
         graph = Graph(size)
         value = graph.trace(ctx, length, decode)
         self._value = value if value and value.reads_in_range() else None
-        found = self._value and find_structure(ctx, graph, self._value)
+        found = find_structure(ctx, graph, self._value) if self._value else None
         is_compact = found and found.bits_per_value * size <= _MAX_GROWTH * 8 * length
         self.structure = found if is_compact else None
 
@@ -140,11 +140,10 @@ class Decoder:
         def code(n: Scalar, k: Scalar) -> Scalar:
             return found.code.emit(lambda at: data[n, k // size, at], k % size)
 
+        parameters = [parameter(*each) for each in found.stored.items()]
+        zero, scale, offset = (term(node) if node else None for node in found.terms)
         return Quantized(
-            (columns, count * size),
-            *_sorted(code, found.levels),
-            [parameter(*each) for each in found.stored.items()],
-            *[node and term(node) for node in found.terms],
+            (columns, count * size), *_sorted(code, found.levels), parameters, zero, scale, offset
         )
 
 

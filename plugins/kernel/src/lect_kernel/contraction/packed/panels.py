@@ -85,7 +85,7 @@ class Layout:
 
     def extract(self, word: Callable[[Any], Scalar], k: Any, codes: int = 1) -> Scalar:
         """Code `k` of a run as a u32, or so many `codes` from it on as the bytes of one."""
-        parts = []
+        parts: list[Scalar] = []
         for start, width, low in self.fields(k):
             first, last, shift = start // _WORD, (start + width - 1) // _WORD, start % _WORD
             bits = word(first) >> shift
@@ -161,7 +161,7 @@ class QuantizedPanels:
             at = [
                 panel,
                 row // parameter.group,
-                kx.lanes(stored.shape[2]) if lane is None else lane,
+                kx.lanes(int(stored.shape[2])) if lane is None else lane,
             ]
             at = [0 if extent == 1 else i for i, extent in zip(at, stored.shape, strict=True)]
             value = kernel.element(stored, at)
@@ -214,7 +214,7 @@ class QuantizedPanels:
         # With 512 bits a look-up in two registers is one instruction, which also masks the code.
         is_shuffled = self.tile.machine.vector_bytes == 64 and len(levels) <= 32 and not in_formula
         if spacing is None or is_shuffled:
-            return self._table[code]
+            return kernel.element(self._table, [code])
         steps = code.view(np.int32).astype(np.float32)
         steps = steps + levels[0] / spacing if levels[0] else steps
         return steps if spacing == 1 else steps * spacing
@@ -237,7 +237,8 @@ class BlockPanels:
         (columns, count, length), self.depth = matrix.data.shape, matrix.shape[1]
 
         def byte(panel: Scalar, block: Scalar, offset: Scalar, lane: Scalar) -> Scalar:
-            return matrix.data[kx.minimum(panel * tile.width + lane, columns - 1), block, offset]
+            column = kx.minimum(panel * tile.width + lane, columns - 1)
+            return kernel.element(matrix.data, [column, block, offset])
 
         shape = [ceil_div(columns, tile.width), count, length, tile.width]
         self._bytes = kx.materialize(kernel.compute(shape, byte))
@@ -254,7 +255,7 @@ class BlockPanels:
             def read(offset: Size) -> Scalar:
                 if kernel.scalar(offset).lanes == 1:
                     kx.memory(self._bytes).prefetch([panel, block, offset, _PREFETCH_BYTES])
-                return self._bytes[panel, block, offset, kx.lanes(width)]
+                return kernel.element(self._bytes, [panel, block, offset, kx.lanes(width)])
 
             for i in kx.loop(size // unrolled):
                 for k in range(unrolled):

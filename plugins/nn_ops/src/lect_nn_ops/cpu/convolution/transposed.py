@@ -72,7 +72,7 @@ def convolve_any(x: Tensor, w: Tensor, bias: Tensor | None = None, **attributes:
         for i, mask in kx.vectors(outputs, _LANES):
             value = kx.memory(sums).read([image, *at, i], mask)
             result.write([image, *at, i], value, mask)
-            saw_nan.value |= kx.fold("max", np.isnan(value))
+            saw_nan.value |= kx.fold("max", value != value)
         for _ in kx.when(saw_nan.value):
             for output in kx.loop(outputs):
                 result[image, *at, output] = exactly(image, at, output)

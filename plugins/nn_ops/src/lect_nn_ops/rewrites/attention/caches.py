@@ -23,8 +23,10 @@ def read_cache_as_stored(op: Operation) -> Tensor | None:
     key, value = stored = [_stored(x, query) for x in shared]
     if stored == shared:
         return None
-    keywords = attention.keywords(op) | {"score": op.regions[0] if op.regions else None}
-    return attention(query, key, value, mask, captures, **keywords)  # type: ignore[no-any-return]
+    score = op.regions[0] if op.regions else None
+    keywords: dict[str, Any] = {**attention.keywords(op), "score": score}
+    result: Tensor = attention(query, key, value, mask, captures, **keywords)
+    return result
 
 
 def _stored(x: Value[Any], query: Value[Any]) -> Value:

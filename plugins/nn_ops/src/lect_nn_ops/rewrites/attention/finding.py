@@ -176,6 +176,7 @@ def _keys(transposed: Value[Any]) -> tuple[Tensor, float]:
     if swap and inner and swap.attribute("axes") == (0, 2, 1):
         keys = Tensor(inner.operands[0])
         matrix = inner.result.type.shape[1:]
-        if keys.shape[-2:] == matrix and transposed.type.shape == (*keys.shape[:-2], *matrix[::-1]):
+        shape = Tensor(transposed).shape
+        if keys.shape[-2:] == matrix and shape == (*keys.shape[:-2], *matrix[::-1]):
             return keys, scale
     return Tensor(transposed).mT, scale

@@ -10,7 +10,8 @@ import lect_kernel as kernel
 from lect import Size, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_kernel import targets as kt
+from lect_kernel.compiler.schedule.stage_loops import RowBuffer
+from lect_kernel.compiler.storage import Stored
 
 _STEPS_AHEAD = 64  # A tile has more rows than the processor follows by itself.
 
@@ -22,19 +23,19 @@ class Tile:
     """
 
     def __init__(
-        self, memory: kt.Stored, side: int, offset: Callable[[Size, Size], Size], is_reverse: bool
+        self, memory: Stored, side: int, offset: Callable[[Size, Size], Size], is_reverse: bool
     ) -> None:
         self._ahead = -_STEPS_AHEAD if is_reverse else _STEPS_AHEAD
         self.memory, self._side, self._offset = memory, side, offset
         self._flat = memory.flattened()
         self._by_row, self._by_step = (
-            kt.Stored.scratch([side, side], memory.element.carrier) for _ in range(2)
+            Stored.scratch([side, side], memory.element.carrier) for _ in range(2)
         )
         self._lane = kx.as_size(kx.lanes(side))
 
-    def column(self, step: Size, rank: int) -> kt.RowBuffer:
+    def column(self, step: Size, rank: int) -> RowBuffer:
         """One step of all the rows, as a tensor of that rank whose indices are ignored."""
-        return kt.RowBuffer(self._by_step, tuple(range(rank)), (step, self._lane))
+        return RowBuffer(self._by_step, tuple(range(rank)), (step, self._lane))
 
     def load(self, rows: Size, first: Size, steps: Size, is_safe: bool) -> None:
         """Spare rows repeat the last. Unless it `is_safe`, a read may lie outside the tensor."""
@@ -66,7 +67,7 @@ class Tile:
         for _ in kx.when(~is_whole):
             yield kx.first_lanes(steps, self._side)
 
-    def _transpose(self, source: kt.Stored, destination: kt.Stored) -> None:
+    def _transpose(self, source: Stored, destination: Stored) -> None:
         """Each round interleaves row k with row k + half, and log2(side) of them transpose."""
         side, half = self._side, self._side // 2
         picks = [lane + other for lane in range(side) for other in (0, side)]

@@ -15,12 +15,13 @@ from typing import Any
 
 import lect_kernel as kernel
 from lect import Operation, Size, Value, sizes
-from lect_cpu.schedule.tiles import Tile
-from lect_cpu.schedule.vector_loops import VectorLoops, along, cost_of, lanes_for
 from lect_kernel import experimental as kx
-from lect_kernel import targets as kt
-from lect_kernel.contraction import ceil_div
-from lect_kernel.targets import indices
+from lect_kernel.compiler.schedule.scan_loops import STEP, ScanLoops, Transfer
+from lect_kernel.compiler.schedule.stage import Stage
+from lect_kernel.contraction.indexing import ceil_div
+from lect_kernel.language import indices
+from lect_kernel.vectorize.tiles import Tile
+from lect_kernel.vectorize.vector_loops import VectorLoops, along, cost_of, lanes_for
 
 _BAND_ELEMENTS = 256  # Of state, in a task whose vectors span rows.
 _MOST_JOINED = 8  # Such tasks run as one where a thread has them all, which streams twice as fast.
@@ -40,11 +41,11 @@ class _Band:
     slots: int
 
 
-class ScanTask(kt.ScanLoops):
+class ScanTask(ScanLoops):
     """A vector spans `_lanes` rows. If that is 1, it may still run within a row."""
 
     def __init__(
-        self, stages: Sequence[kt.Stage], memories: Mapping[Value, Any], machine: kx.Machine
+        self, stages: Sequence[Stage], memories: Mapping[Value, Any], machine: kx.Machine
     ) -> None:
         super().__init__(stages, memories)
         self._machine = machine
@@ -52,7 +53,7 @@ class ScanTask(kt.ScanLoops):
         rows = [sizes.product(stage.shape_within_row) for stage in self.each_step]
         self._row = max(1, *map(kx.typical, rows))
         widest = max(r.type.element_type.carrier.dtype.itemsize for s in stages for r in s.results)
-        self._tiled: list[kt.Transfer] = []
+        self._tiled: list[Transfer] = []
         if set(rows) == {1} and kx.typical(self._length) >= _FEWEST_LANES:
             self._tiled = [t for t in self.transfers if self._runs_along_steps(t)]
         self._work = sum(kx.typical(cost_of(stage.block)) for stage in self.each_step)
@@ -71,12 +72,12 @@ class ScanTask(kt.ScanLoops):
         is_long = kx.typical(self._length) >= _BAND_ELEMENTS
         return is_long and footprint > self._machine.l2_bytes and self._work <= moved
 
-    def _runs_along_steps(self, transfer: kt.Transfer) -> bool:
-        stride, rest = sizes.split(transfer.offset, kt.STEP) or (0, 0)
+    def _runs_along_steps(self, transfer: Transfer) -> bool:
+        stride, rest = sizes.split(transfer.offset, STEP) or (0, 0)
         is_direct = sizes.indices(rest).issubset(self.nest.indices)
         return stride in (1, -1) and is_direct and self._is_scattered(transfer)
 
-    def _is_scattered(self, transfer: kt.Transfer) -> bool:
+    def _is_scattered(self, transfer: Transfer) -> bool:
         return self.nest.stride(transfer.offset) not in (-1, 0, 1)
 
     def _prefers_lanes_across_rows(self) -> bool:
@@ -176,7 +177,7 @@ class ScanTask(kt.ScanLoops):
 
     def _run(
         self,
-        stages: Sequence[kt.Stage],
+        stages: Sequence[Stage],
         band: _Band,
         step: Size = 0,
         fetched: Mapping[Operation, kernel.Scalar] | None = None,
@@ -198,8 +199,8 @@ class ScanTask(kt.ScanLoops):
             return [(slot, None) for slot in range(band.slots)]
         return along(band.count, self._lanes, is_whole=self._length % self._lanes == 0)
 
-    def _offset(self, transfer: kt.Transfer, band: _Band, slot: Size, step: Size) -> Size:
-        known = self.nest.at(self._at(band, slot)) | {kt.STEP: step}
+    def _offset(self, transfer: Transfer, band: _Band, slot: Size, step: Size) -> Size:
+        known = self.nest.at(self._at(band, slot)) | {STEP: step}
         return sizes.substitute(transfer.offset, known)
 
     def _at(self, band: _Band, slot: Size) -> list[Size]:

@@ -12,8 +12,12 @@ from lect import Operation, Size, Value, sizes
 from lect.sizes import Index
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
-from lect_kernel import targets as kt
-from lect_kernel.targets import Nest, Stage, ops
+from lect_kernel.compiler.schedule.nests import Nest, extent_indices, nested_reductions
+from lect_kernel.compiler.schedule.stage import Stage
+from lect_kernel.compiler.schedule.stage_loops import StageCloner, StageLoops
+from lect_kernel.language import indices, ops
+from lect_kernel.language.emitter import Emitter
+from lect_kernel.language.functions import FUNCTIONS
 
 _BAND = 16  # A cache line of f32.
 _LONG_COLUMN = 256  # From here on, the cache no longer keeps a line of each row that it crosses.
@@ -32,7 +36,7 @@ def cost_of(block: lect.Block) -> Size:
             is_ragged = bool(sizes.indices(extent))
             total += (kx.typical(extent) if is_ragged else extent) * cost_of(op.regions[0].block)
         elif op.definition in ops.FUNCTION_NAMES:
-            total += kt.FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
+            total += FUNCTIONS[ops.FUNCTION_NAMES[op.definition]].cost
         elif op.definition is ops.read:
             total += 2
     return total
@@ -42,7 +46,7 @@ def lanes_for(extent: Size, most: int) -> int:
     return min(most, 1 << max(extent - 1, 0).bit_length()) if isinstance(extent, int) else most
 
 
-class VectorLoops(kt.StageLoops):
+class VectorLoops(StageLoops):
     """The loops of one stage. Vectors run along its last loop, or else along its reductions."""
 
     def __init__(self, stage: Stage, memories: Mapping[Value, Any], machine: kx.Machine) -> None:
@@ -69,13 +73,13 @@ class VectorLoops(kt.StageLoops):
 
     def _prefers_vertical(self) -> bool:
         last = self.nest.loops[-1]
-        ragged = [self.nest.indices.get(name, 0) for name in kt.extent_indices(self.stage.block)]
+        ragged = [self.nest.indices.get(name, 0) for name in extent_indices(self.stage.block)]
         if last in sizes.indices(*ragged):
             return False
         vertical = horizontal = 0.0
         for op in self.stage.block:
             if op.definition is ops.reduce:
-                nest, offsets = self.reduction_nest(kt.nested_reductions(op))
+                nest, offsets = self.reduction_nest(nested_reductions(op))
                 vertical += _read_cost(self.nest, offsets, self.lanes // 2)
                 horizontal += _read_cost(nest, offsets, self.lanes // 2) * 1.25
         return vertical <= horizontal
@@ -94,7 +98,7 @@ class VectorLoops(kt.StageLoops):
         extents = self.nest.extents
         if not self.is_vertical:
             tasks = sizes.product(extents)
-            task = sizes.symbol(kt.indices.TASK, tasks)
+            task = sizes.symbol(indices.TASK, tasks)
             self._emit_element(self.nest.at(kernel.unflatten(task, extents)), None)
             return tasks
         *outer, length = extents
@@ -107,7 +111,7 @@ class VectorLoops(kt.StageLoops):
         steps.append(max(1, _TASK_ELEMENTS // math.prod(steps) // cost // lanes) * lanes)
         grid = [(n + step - 1) // step for n, step in zip(extents, steps, strict=True)]
         tasks = sizes.product(grid)
-        parts = kernel.unflatten(sizes.symbol(kt.indices.TASK, tasks), grid)
+        parts = kernel.unflatten(sizes.symbol(indices.TASK, tasks), grid)
         starts = [part * step for part, step in zip(parts, steps, strict=True)]
 
         def count(loop: int) -> Size:
@@ -170,7 +174,7 @@ def _iterate(extents: Sequence[Size], lanes: int) -> Iterator[tuple[list[Size], 
                 yield [kx.as_size(outer), *inner], mask
 
 
-class _Reducing(kt.StageCloner):
+class _Reducing(StageCloner):
     """Clones a stage, with loops and accumulators for its reductions."""
 
     def __init__(
@@ -178,7 +182,7 @@ class _Reducing(kt.StageCloner):
     ) -> None:
         super().__init__(loops, indices, tail)
         self._loops = loops
-        self._lanes = kt.Emitter.current().lanes_of(*indices.values())
+        self._lanes = Emitter.current().lanes_of(*indices.values())
 
     def on_read(self, op: Operation, memory: Any, mask: Scalar | None = None) -> Scalar:
         if (value := self._loops.fetched.get(op)) is None:
@@ -186,7 +190,7 @@ class _Reducing(kt.StageCloner):
         return value if mask is None else kx.where(mask, value, kernel.scalar(0, value.element))
 
     def on_reduce(self, op: Operation) -> Scalar:
-        chain = kt.nested_reductions(op)
+        chain = nested_reductions(op)
         nest, _ = self._loops.reduction_nest(chain)
         extents = [self.size(extent) for extent in nest.extents]
         term, function = chain[-1].regions[0].block, op.attribute("function")
