@@ -8,6 +8,7 @@ from cpu.guard_pages import guard_pages
 from plans import only_segment, prepared_bytes
 
 import lect
+from intrinsics import emulated
 import lect_integer as integer
 from lect import LectError
 from lect.testing import assert_relative_error
@@ -59,17 +60,6 @@ PROCESSORS = {
     "sse2": (with_features("sse2"), "pmaddwd", "%xmm"),
     "neon": (with_features("neon"), "smull", ".4s"),
 }
-
-
-def emulated(name, *operands, dtype, lanes):
-    """What the manuals say that each instruction does, with the operands' bits alone."""
-    *sums, a, b = operands
-    is_mixed = "vpdpbusd" in name or "ub" in name
-    signed = np.int8 if is_mixed or "sdot" in name else np.int16
-    a, b = a.view(np.uint8 if is_mixed else signed), b.view(signed)
-    products, depth = a.astype(np.int32) * b.astype(np.int32), a.lanes // lanes
-    total = sum([*sums, *(kx.shuffle([products], range(k, a.lanes, depth)) for k in range(depth))])
-    return np.clip(total, -32768, 32767).astype(dtype) if dtype is np.int16 else total
 
 
 @pytest.fixture(params=["host", *[pytest.param(name, marks=slow) for name in PROCESSORS]])

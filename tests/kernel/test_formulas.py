@@ -109,9 +109,12 @@ def test_an_index_from_data_is_checked(run, key):
 @pytest.mark.cpu
 def test_an_index_that_would_wrap_around_is_refused(size, index):
     x = lect.IrContext.instance().foundation.tensor_type([size], "float32")
-    program = lect.trace(lambda x: kernel.compute(x.shape, lambda i: x[index(i)]), x)
+
+    def function(x):  # Whether the element is used depends on the data, so tracing cannot tell.
+        return kernel.compute(x.shape, lambda i: np.where(x[i] != 7, x[index(i)], 0))
+
     with pytest.raises(lect.LectError, match="an index would not fit in 64 bits"):
-        lect.compile(program, "cpu")(X)
+        lect.compile(lect.trace(function, x), "cpu")(X)
 
 
 def test_nothing_is_in_range_of_an_empty_tensor(run):

@@ -24,7 +24,9 @@ def damped(x: Tensor, *, rate: float, start: int) -> Tensor:
 
 @Steps.op
 def shifted(x: Tensor, *, by: int, pads: bool) -> Tensor:
-    return kernel.compute(x.shape, lambda i, j: (kernel.padded(x) if pads else x)[i, j - by])
+    if pads:
+        return kernel.compute(x.shape, lambda i, j: kernel.padded(x)[i, j - by])
+    return kernel.compute(x.shape, lambda i, j: np.where(x[i, j] != 7, x[i, j - by], 0))
 
 
 def unrolled(step, steps=STEPS):

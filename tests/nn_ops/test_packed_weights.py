@@ -9,6 +9,7 @@ from cpu.guard_pages import guard_pages
 from plans import only_segment
 
 import lect
+from intrinsics import emulated
 import lect_gguf as gguf
 import lect_integer as integer
 import lect_kernel as kernel
@@ -235,25 +236,15 @@ def processor(level, *features):
 VNNI, ARM = processor("avx512", "avx512vnni"), processor("neon", "dotprod")
 
 
-def arm_intrinsic(name, *operands, dtype, lanes):
-    """What Arm's manual says that the two instructions do."""
-    if "vcvthf2fp" in name:
-        return f32(operands[0].view(np.float16))
-    sums, a, b = operands
-    products = a.view(np.int8).astype(np.int32) * b.view(np.int8).astype(np.int32)
-    return sums + sum(kx.shuffle([products], range(k, 16, 4)) for k in range(4))
-
-
 def compiled_for(processor, program, precision, monkeypatch):
-    """With caches so small that each sum takes several blocks. Arm's loops run on the host."""
+    """With caches so small that each sum takes several blocks. Instructions that this processor lacks
+    are emulated."""
     processor = dataclasses.replace(processor, l2_bytes=8192)
     backend = CpuBackend(lect.CompileOptions(precision), processor)
-    if processor.architecture != Processor.host().architecture and "neon" in processor.features:
-        monkeypatch.setattr(kx, "intrinsic", arm_intrinsic)
+    if not processor.features <= Processor.host().features:
+        monkeypatch.setattr(kx, "intrinsic", emulated)
         machine, backend = backend.machine, CpuBackend(lect.CompileOptions(precision))
         backend.machine = machine
-    elif not processor.features <= Processor.host().features:
-        pytest.skip("this processor lacks those instructions")
     lect.apply_passes(program, "canonicalize,optimize", target="cpu")
     return PlanExecutable(program, backend)
 

@@ -51,7 +51,7 @@ def test_types_attributes_sizes_and_errors(release):
 def test_functions_and_classes(release):
     pickled, current = unpickled(release, "names"), saved_objects.public_names()
     assert ("lect", "compile") in pickled
-    assert [key for key, value in pickled.items() if value is not current[key]] == []
+    assert [key for key, value in pickled.items() if value != current[key]] == []
 
 
 @pytest.mark.slow

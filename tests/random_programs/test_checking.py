@@ -61,10 +61,11 @@ def test_a_seed_always_gives_the_same_case():
 
 @pytest.mark.slow
 def test_the_programs_are_varied_and_few_elements_are_left_free():
-    cases, tally = [generate(seed) for seed in range(200)], Tally()
-    for case in cases:
-        check(case, "reference", tally=tally)
-    assert tally.free < 0.1 * (tally.exact + tally.bounded)
+    cases, shares = [generate(seed) for seed in range(200)], []
+    for case in cases:  # Each counts alike, as a few have most of the elements.
+        check(case, "reference", tally=(tally := Tally()))
+        shares.append(tally.free / max(tally.free + tally.exact + tally.bounded, 1))
+    assert np.mean(shares) < 0.09
     assert len({op.name for case in cases for op in case.program}) > 80
     arrays = [x for case in cases for run in case.runs for x in run]
     assert len({x.dtype for x in arrays}) == 13

@@ -94,11 +94,15 @@ class PluginSet:
         return self._call(hook, arguments, lambda result: _checked(hook, result))
 
     def mapping(
-        self, hook: str, read: Callable[[Any, Any], tuple[Any, Any]] = lambda *item: item
+        self,
+        hook: str,
+        read: Callable[[Any, Any], tuple[Any, Any]] = lambda *item: item,
+        default: Mapping[Any, Any] | None = None,
     ) -> ChainMap[Any, Any]:
         """The mappings that plugins give for a hook: the others' first, then its declarer's own.
 
         `read(key, value)` gives an item in its normal form, or raises to leave its plugin out.
+        `default` is all that there is in a context where no plugin declares the hook.
         """
 
         def items(result: Any) -> dict[Any, Any]:
@@ -106,6 +110,8 @@ class PluginSet:
                 raise LectError(f"{hook} must give a mapping, not {result!r:.60}")
             return dict(read(*item) for item in result.items())
 
+        if default is not None and hook not in self._declarers:
+            return ChainMap(items(default))
         results = self._call(hook, {}, items)
         own = results.pop(self._declarers[hook], {}) if hook in self._declarers else {}
         providers: dict[Any, Plugin] = {}

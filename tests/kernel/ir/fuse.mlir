@@ -89,7 +89,7 @@ func.func @main(%x: tensor<4x8xf32>, %i: tensor<2xi64>) -> tensor<2x8xf32> {
   %1 = nn.exp(%0) : tensor<2x8xf32>
   return %1 : tensor<2x8xf32>
 }
-// CHECK: callee = @gather_exp, faults = [#kernel.origin<"nn.gather", 2>]
+// CHECK: callee = @gather_exp, faults = [#kernel.fault<#kernel.origin<"nn.gather", 2>, #kernel.bounds_check<"'x'", 0, 4,
 // CHECK: kernel.fault({{.*}}) {code = 1}
 
 // -----

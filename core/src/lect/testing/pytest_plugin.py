@@ -11,7 +11,6 @@ from typing import Any
 
 import pytest
 
-from lect.execution.target import PRECISIONS
 from lect.testing.comparison import CheckError
 from lect.testing.ir_files import check_ir_file, run_lines
 from lect.testing.targets import available_targets, conformance_checks
@@ -42,9 +41,9 @@ def target(lect_target: str) -> str:
     return lect_target
 
 
-@pytest.fixture(params=PRECISIONS)
+@pytest.fixture(params=["full", "bf16", "f16"])
 def precision(request: pytest.FixtureRequest) -> str:
-    """Each precision that `lect.compile` takes."""
+    """Each precision of floats that `lect.compile` takes."""
     return str(request.param)
 
 

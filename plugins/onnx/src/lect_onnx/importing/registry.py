@@ -124,7 +124,7 @@ class Converters:
     def __init__(self, ctx: lect.IrContext) -> None:
         # Each op's converters in the order to try them: other plugins' first, the newest first.
         self._versions: dict[tuple[str, str], list[tuple[int, Converter]]] = {}
-        for layer in ctx.plugins.mapping("lect_onnx_converters", _read_entry).maps:
+        for layer in ctx.plugins.mapping("lect_onnx_converters", _read_entry, own_converters()).maps:
             for key in sorted(layer, reverse=True):
                 self._versions.setdefault(key[:2], []).append((key[2], layer[key]))
 

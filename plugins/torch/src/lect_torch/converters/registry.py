@@ -64,7 +64,7 @@ def converter_for(op: Any) -> Callable[..., Any] | None:
 
 @functools.lru_cache(maxsize=1)
 def _converters(ctx: lect.IrContext) -> ChainMap[str, Callable[..., Any]]:
-    return ctx.plugins.mapping("lect_torch_converters", _read_entry)
+    return ctx.plugins.mapping("lect_torch_converters", _read_entry, OWN_CONVERTERS)
 
 
 def _read_entry(op: Any, function: Any) -> tuple[str, Callable[..., Any]]:
