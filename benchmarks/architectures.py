@@ -33,7 +33,10 @@ def efficientnet_b0():
     config = transformers.EfficientNetConfig(
         num_labels=1000, width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280
     )
-    return Transformers(transformers.EfficientNetForImageClassification(config))
+    model = transformers.EfficientNetForImageClassification(config)
+    # Its own pool has a window of 1,280 that overhangs the image, which OpenVINO refuses.
+    model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
+    return Transformers(model)
 
 
 def resnet50():

@@ -25,7 +25,17 @@ from timing import Row, thread_counts
 FOLDER = Path(__file__).parent
 FIGURES, PAGE = FOLDER / "figures.json", FOLDER.parent / "docs/performance.md"
 CHART = FOLDER.parent / "docs/images/performance.svg"
-PEERS = ("numpy", "onnxruntime", "torch", "numba", "llama_cpp_python", "xdsl", "MNN", "llvmlite")
+PEERS = (
+    "numpy",
+    "onnxruntime",
+    "openvino",
+    "torch",
+    "numba",
+    "llama_cpp_python",
+    "xdsl",
+    "MNN",
+    "llvmlite",
+)
 
 # The page says what each benchmark measures, and ends that with a mark for its table.
 TABLE = re.compile(r"^(<!-- rows of (\w+) -->\n)(?:\|.*\n)*(?:\n<sub>.*\n)?", re.MULTILINE)

@@ -21,8 +21,6 @@ from suite import MODELS, Model, selection
 from timing import Row, thread_counts
 
 REPEATS = 3
-# Its run needs a size that is 1 only at run time to broadcast, which lect does not do.
-ONLY_COMPILED = {"detr"}
 
 LECT_CONTEXT = "import lect; lect.IrContext.instance()"
 XDSL_CONTEXT = """
@@ -35,7 +33,7 @@ context.load_dialect(func.Func)
 LECT_MODEL = """
 import lect
 executable = lect.compile(lect.load(path, shapes=shapes))
-results = list(executable.run(feed).values()) if feed else []
+results = list(executable.run(feed).values())
 """
 ONNXRUNTIME_MODEL = """
 import onnxruntime
@@ -45,7 +43,7 @@ options.intra_op_num_threads, options.log_severity_level = threads, 3
 for name, size in sizes.items():
     options.add_free_dimension_override_by_name(name, size)
 session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-results = session.run(None, feed) if feed else []
+results = session.run(None, feed)
 """
 TIMED = """
 import json, sys, time, numpy
@@ -92,7 +90,7 @@ def context() -> Row:
 
 def first_result(model: Model, exporter: str, fixed: bool) -> list[Row]:
     """The rows for an empty cache, which is timed once, and for a warm one."""
-    feed, threads = {} if model.name in ONLY_COMPILED else model.inputs(), thread_counts()[-1]
+    feed, threads = model.inputs(), thread_counts()[-1]
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(
             folder,
@@ -110,7 +108,6 @@ def first_result(model: Model, exporter: str, fixed: bool) -> list[Row]:
         workspace.check(expected)
     theirs, warm = map(statistics.median, zip(*turns, strict=True))
     work = f"{model.title} ({exporter}), {'fixed' if fixed else 'free'} sizes"
-    work += "" if feed else ", not run"
     return [
         Row(f"{work}, {cache} cache", "ONNX Runtime", ours, theirs, threads)
         for cache, ours in (("empty", empty), ("warm", warm))
@@ -125,7 +122,7 @@ def rows() -> Iterator[Row]:
 
 
 def main() -> None:
-    models, exporters = selection(__doc__)
+    models, exporters, _ = selection(__doc__)
     print(context(), flush=True)
     for exporter in exporters:
         times = []

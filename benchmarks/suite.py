@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from timing import thread_counts
 
 EXPORTERS = ("torchscript", "dynamo")
 # Raise this with any change to a model, so that files exported before it are not used.
@@ -144,21 +145,23 @@ MODELS = {
 }
 
 
-def selection(description: str | None) -> tuple[list[Model], list[str]]:
-    """The models and exporters that the command line names, or all of them."""
+def selection(description: str | None) -> tuple[list[Model], list[str], list[int]]:
+    """The models, exporters and thread counts that the command line names, or all of them."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--exporter", choices=EXPORTERS, action="append")
+    parser.add_argument("--threads", type=int, action="append")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.models if name not in MODELS]:
         parser.error(f"there is no model {unknown[0]!r}; they are {', '.join(MODELS)}")
-    return [MODELS[name] for name in arguments.models or MODELS], arguments.exporter or [*EXPORTERS]
+    models = [MODELS[name] for name in arguments.models or MODELS]
+    return models, arguments.exporter or [*EXPORTERS], arguments.threads or thread_counts()
 
 
 if __name__ == "__main__":
-    models, exporters = selection(__doc__)
+    models, exporters, _ = selection(__doc__)
     for exporter in exporters:
         for model in models:
             print(model.path(exporter), flush=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -86,6 +87,19 @@ def onnxruntime_session(model: str | bytes, threads: int, *, as_oracle: bool = F
     if as_oracle:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def openvino_request(model: Any, feed: Mapping[str, Any], threads: int) -> Any:
+    """OpenVINO in f32, for the shapes of `feed`, which is how it runs fastest."""
+    sys.modules["openvino_telemetry"] = None  # Its import then fails, and it sends nothing.
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: array.shape for name, array in feed.items()})
+    options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    options |= {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+    return core.compile_model(network, "CPU", options).create_infer_request()
 
 
 def thread_counts() -> list[int]:

@@ -46,6 +46,7 @@ INTERNAL = {
     "HostBackend": "copy link load prepare profile resized schedule stack to_device to_host",
     "KernelCode": "() ops routine scratch_bytes symbols text used_sizes",
     "KernelLaunch": "() fault fault_symbols inputs op origins outputs",
+    "NodeInfo": "() assumptions",
     "Memory": "() read_bits",
     "HostRegion": "() run",
     "IrContext": "array_functions attached_model op_kind",

@@ -16,5 +16,3 @@ def emulated(name, *operands, dtype, lanes):
     products, depth = a.astype(np.int32) * b.astype(np.int32), a.lanes // lanes
     total = sum([*sums, *(kx.shuffle([products], range(k, a.lanes, depth)) for k in range(depth))])
     return np.clip(total, -32768, 32767).astype(dtype) if dtype is np.int16 else total
-
-

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
+from intrinsics import emulated
 from plans import only_segment, prepared_bytes
 
 import lect
-from intrinsics import emulated
 import lect_integer as integer
 from lect import LectError
 from lect.testing import assert_relative_error

@@ -61,6 +61,7 @@ def test_the_operator(groups, members, input_gap, output_gap, dtype, target):
     "groups",
     [6, *(pytest.param(g, marks=pytest.mark.slow) for g in (2, 3, 4, 5, 8, 12, 16))],
 )
+@pytest.mark.cpu
 def test_every_width_of_vector(groups, level, monkeypatch):
     monkeypatch.setenv("LECT_CPU", level)
     for dtype, members in itertools.product(["uint8", "uint16", "uint32"], [3, 13, 70]):
@@ -124,6 +125,7 @@ def test_bad_parameters(arguments):
     assert refusal.value.status == "invalid_parameter"
 
 
+@pytest.mark.cpu
 def test_a_refused_setup_leaves_the_last_one():
     source, output, spare = np.arange(10, dtype=np.uint8), *np.zeros((2, 30), np.uint8)
     with ChannelShuffle(2, 2, 6, 6) as op:
@@ -147,6 +149,7 @@ def test_a_refused_setup_leaves_the_last_one():
     assert not spare.any()
 
 
+@pytest.mark.cpu
 def test_calls_out_of_order():
     op, buffers = ChannelShuffle(2, 2), np.zeros((2, 4), np.uint8)
 

@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cpu.guard_pages import guard_pages
+from intrinsics import emulated
 from plans import only_segment
 
 import lect
-from intrinsics import emulated
 import lect_gguf as gguf
 import lect_integer as integer
 import lect_kernel as kernel
@@ -237,8 +237,7 @@ VNNI, ARM = processor("avx512", "avx512vnni"), processor("neon", "dotprod")
 
 
 def compiled_for(processor, program, precision, monkeypatch):
-    """With caches so small that each sum takes several blocks. Instructions that this processor lacks
-    are emulated."""
+    """With caches so small that each sum takes several blocks, and emulated instructions."""
     processor = dataclasses.replace(processor, l2_bytes=8192)
     backend = CpuBackend(lect.CompileOptions(precision), processor)
     if not processor.features <= Processor.host().features:

@@ -163,6 +163,7 @@ CASES = [
     (nn.reshape, [floats()], {"shape": [1, 1]}),
     (nn.transpose, [X], {"axes": [2, 0, 1]}),
     (nn.broadcast_to, [floats(4, 1)], {"shape": [2, 4, 3]}),
+    (nn.expand, [floats(4, 1)], {"shape": [2, 4, 3]}),
     (nn.slice_, [X], {"starts": [2, 1, 0], "shape": [3, 2, 2], "steps": [-1, 0, 3]}),
     (nn.concat, [X, floats(3, 2, 5), X], {"axis": 1}),
     (nn.pad, [X, floats()], {"pads": [1, -1, 7, 0, 2, -6]}),

@@ -62,7 +62,8 @@ def run(case, target="cpu"):
 
 def _arrays(values):
     decode = onnx.numpy_helper.to_array
-    return [decode(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+    convert = {onnx.TensorProto: decode, list: _arrays}
+    return [convert.get(type(value), np.asarray)(value) for value in values]
 
 
 def op_of(case):

@@ -162,9 +162,9 @@ def test_an_intermediate_value_can_be_fetched():
 
 
 def test_inputs_that_are_not_tensors_are_refused():
-    with pytest.raises(lect_onnx.UnsupportedError, match="the input 's': the type sequence"):
+    with pytest.raises(lect_onnx.UnsupportedError, match="the input 's': the type optional"):
         lect_onnx.from_model(
-            parse("g (seq(float[2]) s) => (float y) { y = Constant<value_float = 1.0>() }")
+            parse("g (optional(float[2]) s) => (float y) { y = Constant<value_float = 1.0>() }")
         )
     with pytest.raises(lect_onnx.UnsupportedError, match="the input 'x': its rank is not stated"):
         lect_onnx.from_model(parse("g (float[] x) => (float[] y) { y = Neg(x) }"))

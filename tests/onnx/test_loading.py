@@ -59,7 +59,7 @@ def test_a_string_names_a_free_size(source):
         ({"x": (1, 3)}, r"'x' has the shape \[n, 3, h\] of rank 3, but \[1, 3\] has rank 2"),
         ({"x": (1, 4, 8)}, "axis 1 of the input 'x' is 3, and cannot be 4"),
         ({"x": (1, "c", 8)}, "axis 1 of the input 'x' is 3, and cannot be c"),
-        ({"x": (1, 3, 8), "y": (2, 1)}, "'n' cannot be both 1 on axis 0 of 'x' and 2 on axis 0"),
+        ({"x": (1, 3, 8), "y": (2, 1)}, "'n' cannot be both 1 on axis 0 of 'x' and 2|cannot join"),
         *[({"y": (bad, 1)}, "cannot hold") for bad in (-1, 1.0, True, "", "7", "?1", 2**70)],
         ({"y": "nk"}, "must be a tuple or a list"),
         ([(1, 3, 8)], "must map input names to shapes"),

@@ -12,7 +12,7 @@ from lect.ir.cloning import Cloner, symbols_in, with_symbols
 from lect.ir.operation import Operation
 from lect.ir.scopes import bind_symbols, defined_symbols, mentioned_symbols
 from lect.ir.type_interfaces import ShapedType
-from lect.program import Program
+from lect.program import LIKELY_SIZES, Program
 from lect.sizes import Dim, Size
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
@@ -94,6 +94,21 @@ def pin_program(program: Program, shapes: Shapes) -> None:
     if taken := symbols_in(tuple(after)) & (mentioned - symbols_in(tuple(types.values()))):
         raise LectError(f"the program already has another size called {min(taken)!r}")
 
+    _specialize(program, values)
+
+
+def assume_likely_sizes(program: Program) -> None:
+    """Specialises `main` as `expect_sizes` said. The attribute stays if that changed anything."""
+    likely: dict[str, Size] = program.main.subject.attribute(LIKELY_SIZES, {})
+    free = symbols_in(tuple(value.type for value in program.inputs.values()))
+    kept = {n: size for n, size in likely.items() if {n, *sizes.symbols(size)} <= free}
+    program.expect_sizes(kept)
+    if kept:
+        _specialize(program, dict(kept))
+
+
+def _specialize(program: Program, values: dict[str, Size]) -> None:
+    main = program.main
     names, module = main.output_names, program.module.regions[0].block
     module.insert(_Specializer(values).op(main.subject), main.subject)
     main.subject.erase()

@@ -19,12 +19,14 @@ from lect.ir.state import ATTRIBUTE, checked_state
 from lect.ir.storage import DialectBase
 from lect.ir.types import Type
 from lect.ir.verifier import verify
+from lect.sizes import Size
 from lect.text.op_parser import Parser
 from lect.text.printer import Printer
 from lect.text.scanner import ParseError
 from lect.text.source import Array, Source
 
 ENTRY = "main"
+LIKELY_SIZES = "lect.likely_sizes"
 
 
 class Program:
@@ -81,6 +83,14 @@ class Program:
     @state.setter
     def state(self, state: Mapping[str, str]) -> None:
         self.main.subject.set_attribute(ATTRIBUTE, checked_state(self.main, state) or None)
+
+    def expect_sizes(self, likely: Mapping[str, Size]) -> None:
+        """Says what some sizes of the inputs are in most calls, as numbers or in terms of others.
+
+        `lect.compile` specialises the program to them, and compiles it for all sizes only when a
+        call first needs that.
+        """
+        self.main.subject.set_attribute(LIKELY_SIZES, dict(likely) or None)
 
     def builder(self) -> Builder:
         """A builder for ops that go at the end of `main`."""

@@ -164,4 +164,14 @@ def _wrong_shape(
 ) -> InputError:
     known = [f"{n} is {symbols[n]}" for n in sorted(sizes.symbols(*type.shape)) if n in symbols]
     where = f", where {' and '.join(known)}" if known else ""
-    return InputError(f"the {what} must have shape {list(type.shape)}{where}, not {list(shape)}")
+    pairs = zip(type.shape, shape, strict=False)
+    clashes = [
+        n
+        for n, extent in pairs
+        if isinstance(n, Dim) and symbols.get(n.name or "", extent) != extent
+    ]
+    hint = "if a file has one name for two sizes, lect.load(path, shapes=...) can tell them apart"
+    return InputError(
+        f"the {what} must have shape {list(type.shape)}{where}, not {list(shape)}",
+        notes=[hint] if clashes and what.startswith("input") else [],
+    )

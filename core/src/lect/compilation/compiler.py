@@ -9,6 +9,7 @@ from typing import Any
 
 from lect.arrays.float_mode import in_default_float_mode
 from lect.compilation.fallback import compile_with_fallback
+from lect.compilation.speculation import SpeculativeExecutable
 from lect.errors import LectError
 from lect.execution.executable import Executable
 from lect.execution.target import CompileOptions, Target
@@ -18,6 +19,7 @@ from lect.ir.op_interfaces import ConstantLike
 from lect.passes.instruments import PassTimer
 from lect.passes.manager import apply_passes
 from lect.passes.standard import Convert
+from lect.pinning import assume_likely_sizes
 from lect.plugins import PluginWarning
 from lect.program import Program
 
@@ -59,6 +61,7 @@ def compile(
         nonlocal working
         working = program.clone()
         if chosen.optimizes:
+            assume_likely_sizes(working)
             known = program.ir_context.passes
             lossy = sorted(name for name in known if precision in known[name].precisions)
             passes = ["convert", "inline", *lossy, "canonicalize", "optimize"]
@@ -73,17 +76,20 @@ def compile(
             release_pages(array)  # A pass that reads a few bytes maps megabytes around them.
         return working
 
-    def for_fallback(part: Program, other: Target) -> Executable:
+    def for_target(part: Program, other: Target = chosen) -> Executable:
         known = {name: value for name, value in extra.items() if name in other.extra_options}
         return compile(part, other.name, precision, threads, check_bounds=check_bounds, **known)
 
     if chosen.fallback:
-        executable = compile_with_fallback(optimize(), chosen, options, for_fallback)
+        executable = compile_with_fallback(optimize(), chosen, options, for_target)
     else:
         executable = chosen.compile_original(program, options, optimize)
         if working and executable.target not in (None, chosen.name):
             _warn_of_ignored_kernels(working, chosen.name, executable.target)
     working = working or executable.program
+    if chosen.optimizes and executable._has_likely_sizes:
+        working = program.clone()
+        executable = SpeculativeExecutable(executable, working, for_target)
     for array in mapped:
         check_unchanged(array)  # Another process may have written to the file meanwhile.
         release_pages(array)

@@ -15,7 +15,7 @@ from lect.execution.target import CompileOptions, Target
 from lect.ir.cloning import Cloner
 from lect.ir.op_interfaces import ConstantLike
 from lect.ir.operation import Operation, Value
-from lect.program import ENTRY, Program
+from lect.program import ENTRY, LIKELY_SIZES, Program
 
 Compiler: TypeAlias = Callable[[Program, Target], Executable]
 
@@ -54,6 +54,7 @@ class PartitionedExecutable(Executable):
             self._join(joined, values, part, executable, target)
         joined.set_outputs([values[value] for value in self._outputs], [*whole.outputs])
         joined.state = whole.state
+        joined.expect_sizes(whole.main.subject.attribute(LIKELY_SIZES, {}))
         super().__init__(joined)
         self.threads = max(executable.threads for _, executable in self._parts)
         self.host_ops = tuple({op: None for _, each in self._parts for op in each.host_ops})

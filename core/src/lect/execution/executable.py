@@ -15,7 +15,7 @@ from lect.execution.session import Session, SessionState
 from lect.execution.steps import ExpandedWeights, Step, StepCost
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
-from lect.program import Program
+from lect.program import LIKELY_SIZES, Program
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class Executable(ABC):
         self.inputs: dict[str, Type] = {name: v.type for name, v in program.inputs.items()}
         self.outputs: dict[str, Type] = {name: v.type for name, v in program.outputs.items()}
         self.state = program.state
+        self._has_likely_sizes = LIKELY_SIZES in program.main.subject.attributes
 
     @abstractmethod
     def execute(self, inputs: Sequence[Any]) -> Sequence[Any]:

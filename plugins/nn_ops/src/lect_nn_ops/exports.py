@@ -36,7 +36,7 @@ from lect_nn_ops.ops.convolution import conv, conv_transpose
 from lect_nn_ops.ops.detection import non_max_suppression, roi_align
 from lect_nn_ops.ops.determinant import det
 from lect_nn_ops.ops.dynamic import define_sizes, nonzero, unique
-from lect_nn_ops.ops.einsum import einsum
+from lect_nn_ops.ops.einsum import einsum, einsum_labels
 from lect_nn_ops.ops.elementwise import (
     absolute,
     acos,
@@ -136,7 +136,16 @@ from lect_nn_ops.ops.scatter import scatter_elements, scatter_nd, update_slice
 from lect_nn_ops.ops.signal import dft, stft
 from lect_nn_ops.ops.sorting import argsort, sort, top_k
 from lect_nn_ops.ops.sums import add_n, cumprod, cumsum, elementwise_add
-from lect_nn_ops.ops.views import broadcast_to, identity, reshape, slice_, split, tile, transpose
+from lect_nn_ops.ops.views import (
+    broadcast_to,
+    expand,
+    identity,
+    reshape,
+    slice_,
+    split,
+    tile,
+    transpose,
+)
 from lect_nn_ops.rewrites.channels_last import HasChannelsLast
 
 __all__ = [
@@ -196,6 +205,7 @@ __all__ = [
     "dft",
     "divide",
     "einsum",
+    "einsum_labels",
     "elementwise",
     "elementwise_add",
     "elementwise_add_grad",
@@ -205,6 +215,7 @@ __all__ = [
     "exp",
     "exp2",
     "exp_or_zero",
+    "expand",
     "expm1",
     "floor",
     "floor_divide",

@@ -9,7 +9,7 @@ import numpy as np
 
 import lect
 import lect_kernel as kernel
-from lect import LectError, Size, Tensor
+from lect import LectError, Size, Tensor, sizes
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> tuple[Size, ...]:
@@ -40,6 +40,17 @@ def require_broadcast(shape: Sequence[Size], to: Sequence[Size]) -> None:
     for extent, wanted in zip(shape[::-1], to[::-1], strict=False):
         if extent != 1:
             lect.require_equal(extent, wanted, message)
+
+
+def is_one(size: Size) -> Size:
+    """1 if the size is 1, and else 0."""
+    return sizes.maximum(sizes.minimum(size, 2 - size), 0)
+
+
+def require_one_or(size: Size, other: Size, message: str) -> None:
+    if size not in (1, other):
+        distances = [sizes.maximum(size - allowed, allowed - size) for allowed in (1, other)]
+        lect.require(-sizes.minimum(*distances), message)
 
 
 def require_rank(x: Tensor, least: int) -> None:

@@ -16,6 +16,7 @@ from onnx.backend import base
 import lect
 from lect_onnx import UnsupportedError, from_model
 from lect_onnx.files.tensors import numpy_dtype
+from lect_onnx.importing.sequences import SHAPES, pack, unpack
 
 __all__ = [
     "Backend",
@@ -31,20 +32,34 @@ __all__ = [
 class PreparedModel(base.BackendRep):
     def __init__(self, executable: lect.Executable) -> None:
         self.executable = executable
-        self._outputs = base.namedtupledict("Outputs", list(executable.outputs))
-        types = cast(list[lect.ShapedType], list(executable.outputs.values()))
-        self._dtypes = [numpy_dtype(type.element_type) for type in types]
+        self._inputs, outputs = _own_names(executable.inputs), _own_names(executable.outputs)
+        self._outputs = base.namedtupledict("Outputs", outputs)
+        types = cast(dict[str, lect.ShapedType], executable.outputs)
+        self._dtypes = {name: numpy_dtype(types[name].element_type) for name in outputs}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list of arrays, a dict of them or a single one. Outputs go by index or name."""
-        if isinstance(inputs, Mapping):
-            named = {name: _in_bytes(value) for name, value in inputs.items()}
-            results = list(self.executable.run(named).values())
-        else:
-            arrays = inputs if isinstance(inputs, (list, tuple)) else [inputs]
-            results = list(self.executable.execute([_in_bytes(array) for array in arrays]))
-        pairs = zip(results, self._dtypes, strict=True)
-        return self._outputs(*[result.astype(dtype, copy=False) for result, dtype in pairs])
+        if not isinstance(inputs, Mapping):
+            inputs = inputs if isinstance(inputs, (list, tuple)) else [inputs]
+            if len(inputs) != len(self._inputs):
+                raise lect.InputError(f"expected {len(self._inputs)} inputs, but got {len(inputs)}")
+            inputs = dict(zip(self._inputs, inputs, strict=True))
+        named, types = {}, cast(dict[str, lect.ShapedType], self.executable.inputs)
+        for name, value in inputs.items():
+            if rows := types.get(name + SHAPES):
+                dtype, rank = types[name].element_type.dtype, int(rows.shape[1])
+                value, named[name + SHAPES] = pack([*map(np.asarray, value)], dtype, rank)
+            named[name] = _in_bytes(value)
+        results, outputs = self.executable.run(named), []
+        for name, dtype in self._dtypes.items():
+            array, shapes = results[name].astype(dtype, copy=False), results.get(name + SHAPES)
+            outputs.append(array if shapes is None else unpack(array, shapes))
+        return self._outputs(*outputs)
+
+
+def _own_names(names: Mapping[str, Any]) -> list[str]:
+    """Without those that hold the shapes of a sequence's items."""
+    return [n for n in names if not (n.endswith(SHAPES) and n.removesuffix(SHAPES) in names)]
 
 
 class Backend(base.Backend):

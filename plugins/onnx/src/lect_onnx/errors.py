@@ -10,6 +10,10 @@ class UnsupportedError(lect.LectError):
     """A model uses an op, an attribute or a type that lect does not have."""
 
 
+class UnknownRankError(UnsupportedError):
+    """A rank follows only from the shapes of a call."""
+
+
 @contextlib.contextmanager
 def about(subject: str) -> Iterator[None]:
     """Puts the subject in front of the message of any error."""

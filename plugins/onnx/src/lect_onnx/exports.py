@@ -4,5 +4,15 @@ from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.model import from_model
 from lect_onnx.importing.registry import NodeInfo
 from lect_onnx.importing.value import OnnxValue
+from lect_onnx.session import InferenceSession, ModelMetadata, NodeArg, SessionOptions
 
-__all__ = ["NodeInfo", "OnnxValue", "UnsupportedError", "from_model"]
+__all__ = [
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "NodeInfo",
+    "OnnxValue",
+    "SessionOptions",
+    "UnsupportedError",
+    "from_model",
+]

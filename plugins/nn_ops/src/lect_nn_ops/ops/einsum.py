@@ -54,7 +54,7 @@ class _Term:
 def einsum(*operands: Tensor, equation: str) -> Tensor:
     """`np.einsum`. The operands are contracted in pairs, in the order that costs least."""
     common_element(*operands, kinds="iufc")
-    inputs, output = _parse(equation, [x.ndim for x in operands])
+    inputs, output = einsum_labels(equation, [x.ndim for x in operands])
     terms = [_diagonal(x, inputs[at], at) for at, x in enumerate(operands)]
     extents: dict[str, Size] = {}
     for term in terms:
@@ -74,8 +74,8 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     return terms[0].summed_to(output).grouped(*[[label] for label in output])  # type: ignore[no-any-return]
 
 
-def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
-    """The labels of each operand, and of the result."""
+def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
+    """The labels of each operand's axes, and of the result's. An ellipsis gives numbers."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     if left.count(",") + 1 != len(ranks):
         raise LectError(f"{equation!r} is not an equation for {len(ranks)} operands")

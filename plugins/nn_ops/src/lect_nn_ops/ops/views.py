@@ -13,10 +13,12 @@ from lect import LectError, Size, Tensor, sizes
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.shapes import (
     broadcast_element,
+    is_one,
     normalize_axes,
     normalize_axis,
     replaced,
     require_broadcast,
+    require_one_or,
 )
 
 _FAR = 1 << 62  # From here on, a number is how exporters say "to the end".
@@ -65,6 +67,26 @@ def broadcast_to(x: Tensor, *, shape: Sequence[Size]) -> Tensor:
     """x, repeated along new leading axes and along those of size 1."""
     require_broadcast(x.shape, shape)
     return kernel.compute(shape, lambda *i: broadcast_element(x, i))
+
+
+@NnDialect.op
+def expand(x: Tensor, *, shape: Sequence[Size]) -> Tensor:
+    """As `broadcast_to`, but a free size of x may also turn out to be 1 in a call."""
+    message = f"cannot broadcast {list(x.shape)} to {list(shape)}"
+    lect.require(len(shape) - x.ndim, message)
+    pairs = list(zip(x.shape, shape[len(shape) - x.ndim :], strict=True))
+    for extent, wanted in pairs:
+        require_one_or(extent, wanted, message)
+
+    def element(*indices: Any) -> kernel.Scalar:
+        own = zip(indices[len(shape) - x.ndim :], pairs, strict=True)
+        at = [
+            i if n == m else 0 if sizes.nonnegative(1 - n) else i * (1 - is_one(n))
+            for i, (n, m) in own
+        ]
+        return kernel.element(x, at)
+
+    return kernel.compute(shape, element)
 
 
 @NnDialect.op

@@ -133,6 +133,7 @@ KERNELS = kernels(
         "reshape": _reshape,
         "transpose": lambda x, *, axes: x.transpose(axes),
         "broadcast_to": np.broadcast_to,
+        "expand": np.broadcast_to,
         "slice": _slice,
         "concat": lambda *parts, axis: np.concatenate(parts, axis),
         "pad": _pad,

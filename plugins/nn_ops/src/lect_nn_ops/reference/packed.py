@@ -18,7 +18,8 @@ def _matrix(weights: Tensor, *terms: Tensor | None, axis: int, group: int) -> An
     """In f32, as `[columns, depth]`."""
     if isinstance(weights.element_type, BlockType):
         return decode_blocks(weights)
-    matrix, *given = (x if x is None else x.astype(np.float32) for x in (weights, *terms))
+    matrix: Any = weights.astype(np.float32)
+    given = [x if x is None else x.astype(np.float32) for x in terms]
     scale, zero, offset = (
         x
         if x is None or x.shape[axis] == 1

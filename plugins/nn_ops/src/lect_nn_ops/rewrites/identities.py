@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from lect import Operation, Value
+from lect import Operation, Tensor, Value
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops import elementwise, views
 from lect_nn_ops.ops.indexing import concat
@@ -33,6 +33,14 @@ _RETYPING = (views.identity, views.reshape, views.broadcast_to, views.tile, conc
 def remove_copy(op: Operation) -> Value | None:
     x, *others = op.operands
     return x if x.type is op.result.type and not others else None
+
+
+@NnDialect.rewrite(views.expand, phase=_PHASES)
+def settle_expansion(op: Operation) -> Tensor | None:
+    """Once sizes are pinned, it may be known which of them broadcast."""
+    (x,), shape = op.operands, op.result.type.shape
+    is_settled = all(n in (1, m) for n, m in zip(x.type.shape[::-1], shape[::-1], strict=False))
+    return views.broadcast_to(x, shape=shape) if is_settled else None
 
 
 @NnDialect.rewrite(views.transpose, phase=_PHASES)

@@ -11,7 +11,7 @@ from lect import LectError, Size, Tensor
 from lect_onnx.importing.registry import converter
 
 
-def _by_head(x: Tensor, heads: int | None) -> Tensor:
+def by_head(x: Tensor, heads: int | None) -> Tensor:
     """[batch, heads, positions, width], from that or from [batch, positions, heads * width]."""
     if x.ndim == 4:
         return x
@@ -20,7 +20,7 @@ def _by_head(x: Tensor, heads: int | None) -> Tensor:
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).transpose(0, 2, 1, 3)
 
 
-def _by_position(x: Tensor) -> Tensor:
+def by_position(x: Tensor) -> Tensor:
     batch, heads, positions, width = x.shape
     return x.transpose(0, 2, 1, 3).reshape(batch, positions, heads * width)
 
@@ -46,9 +46,9 @@ def attention(
     softmax_precision: int | None = None,
 ) -> Any:
     q, k, v = (
-        _by_head(query, q_num_heads),
-        _by_head(key, kv_num_heads),
-        _by_head(value, kv_num_heads),
+        by_head(query, q_num_heads),
+        by_head(key, kv_num_heads),
+        by_head(value, kv_num_heads),
     )
     element, (_, heads, queries, width) = q.element_type, q.shape
     if (past_key is None) != (past_value is None) or not (past_key is None or lengths is None):
@@ -109,7 +109,7 @@ def attention(
         score=None if is_plain else lect.trace_region(lambda s: masked(s, *limits), product),
         zeros_for="hidden",
     )
-    y = (_by_position(y) if query.ndim == 3 else y).astype(element)
+    y = (by_position(y) if query.ndim == 3 else y).astype(element)
     return y, k, v, stages[qk_matmul_output_mode].astype(element)
 
 
@@ -134,7 +134,7 @@ def rotary_embedding(
     num_heads: int | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
-    heads = _by_head(x, num_heads)
+    heads = by_head(x, num_heads)
     width = rotary_embedding_dim or heads.shape[3]
     half = lect.require_equal(width // 2, cos.shape[-1], f"the caches must be {width // 2} wide")
     if positions is not None:
@@ -147,4 +147,4 @@ def rotary_embedding(
     y = turned.reshape(*heads.shape[:3], width)
     if width != heads.shape[3]:
         y = nn.concat(y, heads[..., width:], axis=3)
-    return _by_position(y) if x.ndim == 3 else y
+    return by_position(y) if x.ndim == 3 else y

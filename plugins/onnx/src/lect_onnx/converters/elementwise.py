@@ -75,44 +75,46 @@ def unary(x: Tensor, *, node: NodeInfo) -> Any:
 
 @converter(*_BINARY)
 def binary(a: Tensor, b: Tensor, *, node: NodeInfo) -> Tensor:
-    return _BINARY[node.op_type](*broadcastable(a, b))
+    return _BINARY[node.op_type](*broadcastable(node, a, b))
 
 
 @converter(*_VARIADIC)
 def variadic(*operands: Tensor, node: NodeInfo) -> Tensor:
-    return functools.reduce(_VARIADIC[node.op_type], broadcastable(*operands))
+    return functools.reduce(_VARIADIC[node.op_type], broadcastable(node, *operands))
 
 
 @converter("Sum", "Mean")
 def sum_(*operands: Tensor, node: NodeInfo) -> Tensor:
     element = operands[0].element_type
     if node.op_type == "Sum" and len(operands) <= 2:
-        return functools.reduce(nn.add, broadcastable(*operands))
-    total = functools.reduce(nn.add, map(widened, broadcastable(*operands)))
+        return functools.reduce(nn.add, broadcastable(node, *operands))
+    total = functools.reduce(nn.add, map(widened, broadcastable(node, *operands)))
     return (total if node.op_type == "Sum" else nn.divide(total, len(operands))).astype(element)
 
 
 @converter("Div")
-def divide(a: Tensor, b: Tensor) -> Tensor:
-    return (nn.trunc_divide if a.element_type.kind in "iu" else nn.divide)(*broadcastable(a, b))
+def divide(a: Tensor, b: Tensor, *, node: NodeInfo) -> Tensor:
+    return (nn.trunc_divide if a.element_type.kind in "iu" else nn.divide)(
+        *broadcastable(node, a, b)
+    )
 
 
 @converter("Mod")
-def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    return (nn.fmod if fmod else nn.remainder)(*broadcastable(a, b))
+def mod(a: Tensor, b: Tensor, *, fmod: int = 0, node: NodeInfo) -> Tensor:
+    return (nn.fmod if fmod else nn.remainder)(*broadcastable(node, a, b))
 
 
 @converter("Pow")
-def power(base: Tensor, exponent: OnnxValue) -> Tensor:
+def power(base: Tensor, exponent: OnnxValue, *, node: NodeInfo) -> Tensor:
     element, foundation = base.element_type, base.element_type.ir_context.foundation
     if element.kind != "f":
         dtype: Any = np.float64 if exponent.element.kind == "f" else np.int64
     elif _is_exact_in(exponent, element):
-        return nn.power(*broadcastable(base, exponent.cast(element)))
+        return nn.power(*broadcastable(node, base, exponent.cast(element)))
     else:  # The exponent must not be rounded: -1 to the power 2049 is not -1 to the power 2048.
         dtype = np.promote_types(element.carrier.dtype, exponent.element.carrier.dtype)
     wide = foundation.element_type(dtype)
-    return nn.power(*broadcastable(base.astype(wide), exponent.cast(wide))).astype(element)
+    return nn.power(*broadcastable(node, base.astype(wide), exponent.cast(wide))).astype(element)
 
 
 def _is_exact_in(operand: OnnxValue, element: lect.ElementType) -> bool:
@@ -126,10 +128,12 @@ def _is_exact_in(operand: OnnxValue, element: lect.ElementType) -> bool:
 
 
 @converter("BitShift")
-def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
+def bit_shift(x: Tensor, amount: Tensor, *, direction: str, node: NodeInfo) -> Tensor:
     if direction not in ("LEFT", "RIGHT"):
         raise LectError(f"there is no direction {direction!r}")
-    return (nn.left_shift if direction == "LEFT" else nn.right_shift)(*broadcastable(x, amount))
+    return (nn.left_shift if direction == "LEFT" else nn.right_shift)(
+        *broadcastable(node, x, amount)
+    )
 
 
 @converter("IsInf")
@@ -143,8 +147,8 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 
 
 @converter("Where")
-def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return nn.select(*broadcastable(condition, a, b))
+def where(condition: Tensor, a: Tensor, b: Tensor, *, node: NodeInfo) -> Tensor:
+    return nn.select(*broadcastable(node, condition, a, b))
 
 
 @converter("Clip")

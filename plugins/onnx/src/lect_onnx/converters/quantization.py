@@ -16,6 +16,7 @@ import lect
 import lect_nn_ops as nn
 from lect import ElementType, LectError, Tensor
 from lect_onnx.converters.axes import normalized
+from lect_onnx.converters.broadcasting import broadcastable
 from lect_onnx.converters.casts import cast_to, widened
 from lect_onnx.converters.convolution import conv
 from lect_onnx.converters.linear import matmul
@@ -124,6 +125,14 @@ def dequantize_linear(
     return (_centred(q, zero_point).astype(np.float32) * scale.astype(np.float32)).astype(real)
 
 
+@converter("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor, *, node: NodeInfo) -> tuple[Tensor, Tensor, Tensor]:
+    low, high = nn.minimum(nn.reduce_min(x), 0.0), nn.maximum(nn.reduce_max(x), 0.0)
+    scale = nn.select(low == high, 1, (high - low) / 255)
+    zero_point = nn.rint(nn.minimum(nn.maximum(0 - low / scale, 0.0), 255.0)).astype(np.uint8)
+    return quantize_linear(x, scale, zero_point, node=node), scale, zero_point
+
+
 def _by_row(parameter: Tensor | None) -> Any:
     """A vector for the LHS of a matmul has an element for each row."""
     return parameter[:, None] if _is_vector(parameter) else _by_column(parameter)  # type: ignore[index]
@@ -138,14 +147,17 @@ def _is_vector(parameter: Tensor | None) -> bool:
 
 
 @converter("MatMulInteger")
-def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Any:
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None, *, node: NodeInfo
+) -> Any:
+    a, b = broadcastable(node, a, b, skipped=2)
     a_zero, b_zero = _by_row(a_zero), _by_column(b_zero)
     integer_matmul = _integer_op("matmul", a.element_type)
     if integer_matmul and b.element_type.kind != "f" and min(a.ndim, b.ndim) > 1:
         return integer_matmul(a, b, a_zero, b_zero)
     left, right = _centred(a, a_zero), _centred(b, b_zero)
     common = np.int32 if left.dtype == right.dtype == np.int32 else np.float32
-    return matmul(left.astype(common), right.astype(common))
+    return matmul(left.astype(common), right.astype(common), node=node)
 
 
 def _requantized(total: Tensor, scales: Sequence[Tensor], zero_point: Tensor) -> Any:
@@ -165,9 +177,11 @@ def qlinear_matmul(
     b_zero: Tensor,
     y_scale: Tensor,
     y_zero: Tensor,
+    *,
+    node: NodeInfo,
 ) -> Any:
     scales = _by_row(a_scale), _by_column(b_scale), _by_row(y_scale)
-    return _requantized(matmul_integer(a, b, a_zero, b_zero), scales, _by_row(y_zero))
+    return _requantized(matmul_integer(a, b, a_zero, b_zero, node=node), scales, _by_row(y_zero))
 
 
 @converter("ConvInteger")

@@ -9,10 +9,10 @@ import numpy as np
 
 import lect
 import lect_nn_ops as nn
-from lect import LectError, Size, Tensor, sizes
+from lect import LectError, Tensor
 from lect_onnx.converters.axes import axis_mask, count_before, length_of, normalized, without_axes
-from lect_onnx.converters.broadcasting import broadcast_dynamic, require_one_or
-from lect_onnx.importing.registry import converter
+from lect_onnx.converters.broadcasting import expanded, joint_shape, require_one_or
+from lect_onnx.importing.registry import NodeInfo, converter
 from lect_onnx.importing.value import OnnxValue, sizes_of, sizes_tensor
 
 
@@ -50,13 +50,9 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 
 @converter("Squeeze")
-def squeeze(x: Tensor, axes: OnnxValue | None) -> Tensor:
+def squeeze(x: Tensor, axes: OnnxValue | None, *, node: NodeInfo) -> Tensor:
     if axes is None:
-        for extent in x.shape:
-            if extent != 1:
-                message = f"Squeeze without axes needs the size {extent} not to be 1"
-                lect.require(sizes.maximum(extent - 2, -extent), message)
-        return x.reshape([extent for extent in x.shape if extent != 1])
+        return x.reshape([n for n in x.shape if not node.assumptions.is_equal(n, 1)])
     if (known := axes.integers()) is None:
         return x.reshape(without_axes(x.shape, axes))
     dropped = {normalized(axis, x.ndim) for axis in known}
@@ -84,20 +80,13 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
 
 
 @converter("Expand")
-def expand(x: Tensor, shape: OnnxValue) -> Tensor:
-    rank = max(x.ndim, length_of(shape))
-    x = broadcast_dynamic(x, shape.sizes())
-    own = (1,) * (rank - x.ndim) + x.shape
-    wanted = (1,) * (rank - length_of(shape)) + shape.sizes()
-    result = [_joint(a, b) for a, b in zip(own, wanted, strict=True)]
+def expand(x: Tensor, shape: OnnxValue, *, node: NodeInfo) -> Tensor:
+    length_of(shape)
+    result = joint_shape(node, x.shape, shape.sizes())
+    for wanted, extent in zip(shape.sizes()[::-1], result[::-1], strict=False):
+        require_one_or(wanted, extent)
+    x = expanded(x, result)
     return x if tuple(result) == x.shape else nn.broadcast_to(x, shape=result)
-
-
-def _joint(extent: Size, wanted: Size) -> Size:
-    if extent == 1:
-        return wanted
-    require_one_or(wanted, extent)
-    return extent
 
 
 @converter("Tile")

@@ -43,7 +43,7 @@ def _transpose(graph: GraphBuilder, op: Operation, x: Tensor, *, axes: Sequence[
     return graph.node("Transpose", x, perm=[axis % x.ndim for axis in axes] or None)
 
 
-@rule(nn.broadcast_to)
+@rule(nn.broadcast_to, nn.expand)
 def _broadcast_to(graph: GraphBuilder, op: Operation, x: Tensor, *, shape: Sequence[Size]) -> str:
     return graph.node("Expand", x, graph.vector(shape))
 

@@ -8,21 +8,20 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx
 
 import lect
-from lect import Size
-from lect_onnx.errors import UnsupportedError, about
+from lect_onnx.errors import about
 from lect_onnx.files.external import ExternalData
-from lect_onnx.files.tensors import element_type
+from lect_onnx.importing.assumptions import Assumptions
+from lect_onnx.importing.interface import Shapes, declared_inputs, tensor_type_of
 from lect_onnx.importing.limits import Limits
 from lect_onnx.importing.resolver import OpResolver, opsets_of
 from lect_onnx.importing.scope import Scope
+from lect_onnx.importing.sequences import SHAPES, OnnxSequence
 from lect_onnx.importing.value import OnnxValue
-
-Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 STATE_KEY = "lect.state"
 """The entry of a model's metadata that holds `program.state`, as JSON."""
@@ -44,24 +43,45 @@ def from_model(
 
 
 def import_model(
-    model: onnx.ModelProto, data: ExternalData, ctx: lect.IrContext, shapes: Shapes | None
+    model: onnx.ModelProto,
+    data: ExternalData,
+    ctx: lect.IrContext,
+    shapes: Shapes | None,
+    example: Mapping[str, Sequence[int]] = {},
 ) -> lect.Program:
+    """Where a rank depends on a size, the shapes of an `example` call decide it."""
     graph, opsets, resolver = model.graph, opsets_of(model.opset_import), OpResolver(model, ctx)
     resolver.check(graph, opsets)
     for output in graph.output:
-        _require_tensor(output, "output")
-    program = lect.Program.create(ctx, _input_types(graph, ctx, {} if shapes is None else shapes))
+        tensor_type_of(output, "output")
+    declared = declared_inputs(graph, ctx, {} if shapes is None else shapes)
+    types = {name: type for each in declared.values() for name, type in each.types.items()}
+    program = lect.Program.create(ctx, {**types})
+    assumptions = Assumptions({name: type.shape for name, type in types.items()})
+    assumptions.example = {
+        size.name: extent
+        for name in example.keys() & types.keys()
+        for size, extent in zip(types[name].shape, example[name], strict=True)
+        if isinstance(size, lect.Dim) and size.name
+    }
     with program.builder() as builder:
         builder.location = lect.Location(name=graph.name)
-        inputs = {name: OnnxValue.of(lect.Tensor(value)) for name, value in program.inputs.items()}
+        inputs = {name: each.value(program.inputs) for name, each in declared.items()}
         limits = Limits()
         for name, operand in inputs.items():
             with about(f"the input {name!r}"):
                 limits.admit(operand)
-        scope = Scope(resolver, data, limits, opsets, ChainMap({**inputs}), names_values=True)
-        names = [output.name for output in graph.output]
-        outputs = dict(zip(names, scope.run_graph(graph), strict=True))
-        program.set_outputs([output.tensor.value for output in outputs.values()], list(outputs))
+        values = ChainMap[str, OnnxValue | None]({**inputs})
+        scope = Scope(resolver, data, limits, assumptions, opsets, values, names_values=True)
+        outputs: dict[str, lect.Tensor] = {}
+        for output, value in zip(graph.output, scope.run_graph(graph, inputs), strict=True):
+            if isinstance(value, OnnxSequence):
+                packed = value.packed()
+                outputs |= {output.name: packed.values, output.name + SHAPES: packed.shapes}
+            else:
+                outputs[output.name] = value.tensor
+        program.set_outputs([output.value for output in outputs.values()], list(outputs))
+    program.expect_sizes(assumptions.likely)
     program.source = replace(program.source, files=tuple(data.paths))
     for entry in model.metadata_props:
         if entry.key == STATE_KEY:
@@ -75,48 +95,3 @@ def _parsed(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         raise lect.LectError("it is not JSON") from None
-
-
-def _input_types(
-    graph: onnx.GraphProto, ctx: lect.IrContext, shapes: Shapes
-) -> dict[str, lect.Type]:
-    # Early versions of the format list every weight among the inputs.
-    weights = {tensor.name for tensor in graph.initializer}
-    weights |= {sparse.values.name for sparse in graph.sparse_initializer}
-    inputs = {value.name: value for value in graph.input if value.name not in weights}
-    pinned = lect.pin_shapes({name: _shape(value) for name, value in inputs.items()}, shapes)
-    types: dict[str, lect.Type] = {}
-    for name, shape in pinned.items():
-        with about(f"the input {name!r}"):
-            if shape is None:
-                raise UnsupportedError(
-                    "its rank is not stated",
-                    notes=[f"give its shape, as in lect.load(path, shapes={{{name!r}: ('n', 3)}})"],
-                )
-            element = element_type(inputs[name].type.tensor_type.elem_type, ctx)
-            types[name] = ctx.foundation.tensor_type(shape, element)
-    return types
-
-
-def _shape(value: onnx.ValueInfoProto) -> list[Size] | None:
-    _require_tensor(value, "input")
-    declared = value.type.tensor_type
-    if not declared.HasField("shape"):
-        return None
-    with about(f"the input {value.name!r}"):
-        return [_size(dim, value.name, axis) for axis, dim in enumerate(declared.shape.dim)]
-
-
-def _size(dim: onnx.TensorShapeProto.Dimension, input: str, axis: int) -> Size:
-    if dim.HasField("dim_value") and dim.dim_value >= 0:
-        return dim.dim_value
-    # Some exporters write one of these for every unknown size, without meaning that they are equal.
-    is_named = dim.dim_param not in ("", "?", "-1", "None", "*")
-    return lect.sizes.symbol(dim.dim_param if is_named else f"{input}.shape[{axis}]")
-
-
-def _require_tensor(value: onnx.ValueInfoProto, role: str) -> None:
-    kind = value.type.WhichOneof("value")
-    if kind not in (None, "tensor_type"):
-        what = str(kind).removesuffix("_type").replace("_", " ")
-        raise UnsupportedError(f"the {role} {value.name!r}: the type {what} is not supported")

@@ -23,7 +23,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -33,6 +33,7 @@ from lect import LectError
 from lect_onnx import converters
 from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import element_type
+from lect_onnx.importing.assumptions import Assumptions
 from lect_onnx.importing.value import OnnxValue
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,6 +49,7 @@ class NodeInfo:
     op_type: str
     opset: int
     outputs: Sequence[str]
+    assumptions: Assumptions = field(default_factory=lambda: Assumptions({}), repr=False)
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
@@ -124,7 +126,9 @@ class Converters:
     def __init__(self, ctx: lect.IrContext) -> None:
         # Each op's converters in the order to try them: other plugins' first, the newest first.
         self._versions: dict[tuple[str, str], list[tuple[int, Converter]]] = {}
-        for layer in ctx.plugins.mapping("lect_onnx_converters", _read_entry, own_converters()).maps:
+        for layer in ctx.plugins.mapping(
+            "lect_onnx_converters", _read_entry, own_converters()
+        ).maps:
             for key in sorted(layer, reverse=True):
                 self._versions.setdefault(key[:2], []).append((key[2], layer[key]))
 
@@ -160,6 +164,6 @@ def converter(*op_types: str, since: int = 1, domain: str = "") -> Callable[[F],
 
 @functools.cache
 def own_converters() -> Mapping[Key, Callable[..., Any]]:
-    for module in pkgutil.iter_modules(converters.__path__):
-        importlib.import_module(f"{converters.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(converters.__path__, f"{converters.__name__}."):
+        importlib.import_module(module.name)
     return _OWN

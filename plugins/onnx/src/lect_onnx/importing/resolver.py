@@ -15,6 +15,7 @@ from lect_onnx.errors import UnsupportedError
 from lect_onnx.files.tensors import type_code
 from lect_onnx.importing.ordering import node_name, subgraphs
 from lect_onnx.importing.registry import OLDEST_OPSET, Converter, Converters
+from lect_onnx.importing.sequences import OnnxSequence
 from lect_onnx.importing.value import OnnxValue
 
 Opsets: TypeAlias = Mapping[str, int]
@@ -115,6 +116,9 @@ def schema_function(
 def _type_proto(operand: OnnxValue | None) -> onnx.TypeProto:
     if operand is None:
         return onnx.TypeProto()
+    if isinstance(operand, OnnxSequence):
+        item = onnx.helper.make_tensor_type_proto(type_code(operand.element), None)
+        return onnx.helper.make_sequence_type_proto(item)
     shape = [size if isinstance(size, int) else str(size) for size in operand.shape]
     return onnx.helper.make_tensor_type_proto(type_code(operand.element), shape)
 

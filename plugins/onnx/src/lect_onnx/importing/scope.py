@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from lect import LectError, Location
 from lect_onnx.errors import UnsupportedError, about
 from lect_onnx.files.external import ExternalData
 from lect_onnx.files.tensors import decode, packed_integers
+from lect_onnx.importing.assumptions import Assumptions
 from lect_onnx.importing.limits import Limits
 from lect_onnx.importing.ordering import in_order, node_name
 from lect_onnx.importing.registry import Converter, NodeInfo
@@ -52,18 +53,21 @@ class Scope:
     resolver: OpResolver
     data: ExternalData
     limits: Limits
+    assumptions: Assumptions
     opsets: Opsets
     values: ChainMap[str, OnnxValue | None]
     names_values: bool = False
     attributes: Mapping[str, tuple[AttributeProto, Scope]] = field(default_factory=dict)
     caller: Location | None = None
 
-    def run_graph(self, graph: onnx.GraphProto) -> list[OnnxValue]:
+    def run_graph(self, graph: onnx.GraphProto, fed: Container[str] = ()) -> list[OnnxValue]:
+        """`fed` are the inputs that take the place of their initializers."""
         tensors: list[tuple[str, Any]] = [(dense.name, dense) for dense in graph.initializer]
         tensors += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
         for name, tensor in tensors:
             with about(f"the initializer {name!r}"):
-                self._define(name, self._constant(tensor))
+                if name not in fed:
+                    self._define(name, self._constant(tensor))
         return self._run(graph.node, [output.name for output in graph.output])
 
     def _run(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Any]:
@@ -112,7 +116,7 @@ class Scope:
             return self._expand(meaning, inputs, attributes, node.output)
         given = {name: scope._value_of(proto) for name, (proto, scope) in attributes.items()}
         if isinstance(meaning, Converter):
-            described = NodeInfo(node.op_type, opset, node.output)
+            described = NodeInfo(node.op_type, opset, node.output, self.assumptions)
             is_standard = meaning.is_own and not domain_of(node)
             return (is_standard and fold(described, inputs, given)) or meaning(
                 described, inputs, given
