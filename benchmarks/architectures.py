@@ -39,6 +39,12 @@ def efficientnet_b0():
     return Transformers(model)
 
 
+def resnet18():
+    sizes = {"depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512], "layer_type": "basic"}
+    config = transformers.ResNetConfig(num_labels=1000, **sizes)
+    return Transformers(transformers.ResNetForImageClassification(config))
+
+
 def resnet50():
     config = transformers.ResNetConfig(num_labels=1000)
     return Transformers(transformers.ResNetForImageClassification(config))

@@ -13,7 +13,7 @@ from pathlib import Path
 import architectures
 import numpy as np
 import torch
-from suite import MODELS, Model
+from suite import EXTRA_MODELS, MODELS, Model
 from timing import onnxruntime_session
 from torch import nn
 
@@ -96,4 +96,4 @@ def export(model: Model, exporter: str, path: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    export(MODELS[sys.argv[1]], sys.argv[2], Path(sys.argv[3]))
+    export((MODELS | EXTRA_MODELS)[sys.argv[1]], sys.argv[2], Path(sys.argv[3]))

@@ -20,20 +20,21 @@ from timing import Row, onnxruntime_session, openvino_request, race, thread_coun
 import lect
 
 
-def contestants(path: Path, feed: Mapping[str, Any], threads: int) -> dict[str, Callable[..., Any]]:
+def contestants(
+    path: Path, feed: Mapping[str, Any], threads: int, with_openvino: bool = True
+) -> dict[str, Callable[..., Any]]:
     """Each takes a feed, and gives the outputs in order. OpenVINO is told the sizes of `feed`."""
     executable = lect.compile(lect.load(path), threads=threads)
-    session, request = (
-        onnxruntime_session(str(path), threads),
-        openvino_request(path, feed, threads),
-    )
-    return {
+    runs = {
         "lect": lambda feed: [*executable.run(feed).values()],
-        "ONNX Runtime": partial(session.run, None),
-        "OpenVINO": lambda feed: [
-            *request.infer(feed, share_inputs=True, share_outputs=True).values()
-        ],
+        "ONNX Runtime": partial(onnxruntime_session(str(path), threads).run, None),
     }
+    if with_openvino:
+        infer = openvino_request(path, feed, threads).infer
+        runs["OpenVINO"] = lambda feed: infer(
+            feed, share_inputs=True, share_outputs=True
+        ).to_tuple()
+    return runs
 
 
 def against_the_fastest(

@@ -16,7 +16,7 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -143,20 +143,27 @@ MODELS = {
         ),
     )
 }
+EXTRA_MODELS = {
+    "resnet18": Model("resnet18", "ResNet-18", _IMAGE, ["logits"], _images(224, 160, 192)),
+}
+"""Models that single benchmarks use."""
 
 
-def selection(description: str | None) -> tuple[list[Model], list[str], list[int]]:
+def selection(
+    description: str | None, among: Iterable[Model] = MODELS.values()
+) -> tuple[list[Model], list[str], list[int]]:
     """The models, exporters and thread counts that the command line names, or all of them."""
+    known = {model.name: model for model in among}
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(known))
     parser.add_argument("--exporter", choices=EXPORTERS, action="append")
     parser.add_argument("--threads", type=int, action="append")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.models if name not in MODELS]:
-        parser.error(f"there is no model {unknown[0]!r}; they are {', '.join(MODELS)}")
-    models = [MODELS[name] for name in arguments.models or MODELS]
+    if unknown := [name for name in arguments.models if name not in known]:
+        parser.error(f"there is no model {unknown[0]!r}; they are {', '.join(known)}")
+    models = [known[name] for name in arguments.models or known]
     return models, arguments.exporter or [*EXPORTERS], arguments.threads or thread_counts()
 
 

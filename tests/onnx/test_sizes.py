@@ -90,7 +90,7 @@ def test_named_sizes_must_agree_and_unnamed_ones_need_not():
 def test_a_varying_size_stretches_to_a_fixed_one():
     model = parse("g (float[n, 3] a, float[4, m] b) => (float[4, 3] y) { y = Add(a, b) }")
     executable = check(model, [floats(1, 3), floats(4, 3)], [floats(4, 3), floats(4, 1)])
-    with pytest.raises(lect.LectError, match="cannot broadcast .n, 3. to .4, 3. .n = 2."):
+    with pytest.raises(lect.LectError, match=r"cannot broadcast \[n, 3\] to \[4, 3\] \(n = 2\)"):
         executable(floats(2, 3), floats(4, 3))
 
 

@@ -1,6 +1,7 @@
 """The public names of `lect_integer`, which are imported when one of them is first used."""
 
-import lect_integer.rewrites  # noqa: F401
+import lect_integer.rewrites
+import lect_integer.static  # noqa: F401
 from lect_integer.dialect import IntegerDialect
 from lect_integer.ops.arithmetic import (
     add,

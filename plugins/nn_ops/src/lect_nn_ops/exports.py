@@ -100,6 +100,7 @@ from lect_nn_ops.ops.elementwise import (
 )
 from lect_nn_ops.ops.gradients import batch_norm_grad, conv2d_grad, elementwise_add_grad, relu_grad
 from lect_nn_ops.ops.indexing import concat, from_sizes, gather, gather_elements, gather_nd, iota
+from lect_nn_ops.ops.integer_convolution import conv_integer
 from lect_nn_ops.ops.layouts import convert_layout
 from lect_nn_ops.ops.linear import matmul
 from lect_nn_ops.ops.normalization import (
@@ -190,6 +191,7 @@ __all__ = [
     "conv",
     "conv2d_grad",
     "conv_channels_last",
+    "conv_integer",
     "conv_transpose",
     "conv_transpose_channels_last",
     "convert_layout",

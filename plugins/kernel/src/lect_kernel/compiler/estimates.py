@@ -7,7 +7,7 @@ from lect import Size, sizes
 _TYPICAL_SIZE = 64
 
 
-def typical(size: Size) -> int:
-    """A guess at a size, for choices that affect speed alone."""
+def typical(size: Size, each: int = _TYPICAL_SIZE) -> int:
+    """A guess at a size, with `each` for every symbol, for choices that affect speed alone."""
     variables = [*sizes.symbols(size), *sizes.indices(size)]
-    return sizes.evaluate(size, dict.fromkeys(variables, _TYPICAL_SIZE))
+    return sizes.evaluate(size, dict.fromkeys(variables, each))

@@ -66,12 +66,17 @@ class Dot:
         return cls.fma(dtype)
 
     @classmethod
-    def for_bytes(cls, machine: kx.Machine, is_rhs_small: bool = False) -> Dot:
-        """The fastest exact one for 8-bit integers. A small RHS is within `MAX_SMALL_RHS` of 0."""
+    def for_bytes(
+        cls, machine: kx.Machine, is_rhs_small: bool = False, is_rhs_wide: bool = False
+    ) -> Dot:
+        """The fastest exact one for 8-bit integers.
+
+        A small RHS is within `MAX_SMALL_RHS` of 0, and a wide one needs a ninth bit.
+        """
         features, dot = machine.features, functools.partial(cls._on_integers, machine)
-        if vnni := _vpdpbusd(machine):
+        if not is_rhs_wide and (vnni := _vpdpbusd(machine)):
             return dot(np.uint8, np.int8, vnni)
-        if "dotprod" in features:
+        if not is_rhs_wide and "dotprod" in features:
             return dot(np.int8, np.int8, _fused(_SDOT))
         if "ssse3" in features and is_rhs_small:
             return dot(np.uint8, np.int8, _pmaddubsw, max_rows=4, max_unroll=2)

@@ -48,7 +48,7 @@ def _running(combine: np.ufunc) -> lect.traced:
     return lect.traced(running)
 
 
-def _merge_passes(count: Size) -> int:
+def merge_passes(count: Size) -> int:
     """How many doublings take runs of one element to `count`, at most."""
     return max(count - 1, 0).bit_length() if isinstance(count, int) else 62
 
@@ -86,7 +86,7 @@ def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
         for k in kx.loop(count):
             keys[0, k], order[0, k] = lines[row, k, column], k
         passes = kx.Variable(0, np.int64)
-        for level in kx.loop(_merge_passes(count)):
+        for level in kx.loop(merge_passes(count)):
             run = scalar(1, np.int64) << level
             for _ in kx.when(run < count):
                 for pair in kx.loop(ceil_div(count, 2 * run)):
@@ -97,7 +97,7 @@ def argsort(x: Tensor, *, axis: int, descending: bool) -> Any:
             result[row, k, column] = order[side, k]
 
     type = x.ir_context.foundation.tensor_type(lines.shape, np.int64)
-    work = x.size * min(_merge_passes(count), 10) * 2 * _CYCLES_A_STEP
+    work = x.size * min(merge_passes(count), 10) * 2 * _CYCLES_A_STEP
     return kx.launch(task, type, tasks=[outer, inner], work=work).reshape(x.shape)
 
 

@@ -60,9 +60,9 @@ def top_k(x: Tensor, *, k: int, axis: int, largest: bool, context: kx.LoweringCo
     return gather_elements(x, indices, axis=axis), indices
 
 
-def _takes_few(op: lect.Operation) -> bool:
+def takes_few(op: lect.Operation) -> bool:
     k, count = op.attribute("k"), op.operands[0].type.shape[op.attribute("axis", -1)]
     return isinstance(k, int) and 0 < k <= _MOST_KEPT and not sizes.nonnegative(2 * k - count)
 
 
-KERNELS = [lect.Kernel(sorting.top_k, top_k, when=_takes_few)]
+KERNELS = [lect.Kernel(sorting.top_k, top_k, when=takes_few)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import lect
 from lect import Tensor
+from lect_kernel import experimental as kx
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops import indexing, normalization, padding, reductions, resize, views
 from lect_nn_ops.ops.channel_shuffle import channel_shuffle
@@ -117,8 +118,23 @@ class _GroupNorm(HasChannelsLast):
     def build(
         self, x: Tensor, *affine: Tensor | None, eps: float, groups: int | None = None
     ) -> Tensor:
-        x = self.last(x)
-        by_group = [x.shape[-1], 1] if groups is None else [groups, x.shape[-1] // groups]
-        grouped = x.reshape(x.shape[0], math.prod(x.shape[1:-1]), *by_group)
-        scale, bias = (None if vector is None else vector.reshape(by_group) for vector in affine)
-        return normalization.layer_norm(grouped, scale, bias, axes=(1, 3), eps=eps).reshape(x.shape)
+        image = self.last(x).astype(x.element_type.carrier)
+        batch, *space, channels = image.shape
+        by_group = [channels, 1] if groups is None else [groups, channels // groups]
+        # Each channel of each row is summed while the row is in the cache. The spread of a group is
+        # then that within those, plus that of their means.
+        rows = image.reshape(batch, math.prod(space[:-1]), space[-1], channels)
+        means = reductions.reduce_mean(rows, axes=[2], keepdims=True)
+        spreads = reductions.reduce_mean((rows - means) ** 2, axes=[2], keepdims=True)
+        means, spreads = (each.reshape(*rows.shape[:2], *by_group) for each in (means, spreads))
+        mean = reductions.reduce_mean(means, axes=[1, 3], keepdims=True)
+        variance = reductions.reduce_mean(spreads + (means - mean) ** 2, axes=[1, 3], keepdims=True)
+
+        def by_channel(values: Tensor) -> Tensor:
+            spread = views.broadcast_to(values, shape=[batch, 1, *by_group])
+            return kx.materialize(spread.reshape(batch, *[1] * len(space), channels))
+
+        scale, bias = (v if v is None else v.astype(image.element_type) for v in affine)
+        y = (image - by_channel(mean)) * by_channel(normalization.rsqrt_with_eps(variance, eps))
+        y = y if scale is None else y * scale
+        return (y if bias is None else y + bias).astype(x.element_type)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import lect
 import lect_nn_ops as nn
 from lect import LectError, Size, Tensor, sizes
+from lect_onnx.errors import UnsupportedError
 from lect_onnx.importing.registry import converter
 from lect_onnx.importing.value import OnnxValue
 
@@ -61,10 +63,14 @@ def _kernel(w: Tensor, kernel_shape: Sequence[int] | None) -> Sequence[Size]:
 
 
 @converter("Conv")
-def conv(
+def conv(x: Tensor, w: Tensor, bias: Tensor | None, **window: Any) -> Tensor:
+    result: Tensor = nn.conv(x, w, bias, **conv_attributes(x, w, **window))
+    return result
+
+
+def conv_attributes(
     x: Tensor,
     w: Tensor,
-    bias: Tensor | None,
     *,
     auto_pad: str = "NOTSET",
     dilations: Sequence[int] | None = None,
@@ -72,9 +78,12 @@ def conv(
     kernel_shape: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
-) -> Tensor:
+    **unknown: Any,
+) -> dict[str, Any]:
+    for name in unknown:
+        raise UnsupportedError(f"the attribute {name!r} is not supported")
     margins = padding(x.shape[2:], _kernel(w, kernel_shape), auto_pad, pads, strides, dilations)
-    return nn.conv(x, w, bias, strides=strides, pads=margins, dilations=dilations, groups=group)
+    return {"strides": strides, "pads": margins, "dilations": dilations, "groups": group}
 
 
 @converter("ConvTranspose")

@@ -18,7 +18,7 @@ from lect import ElementType, LectError, Tensor
 from lect_onnx.converters.axes import normalized
 from lect_onnx.converters.broadcasting import broadcastable
 from lect_onnx.converters.casts import cast_to, widened
-from lect_onnx.converters.convolution import conv
+from lect_onnx.converters.convolution import conv, conv_attributes
 from lect_onnx.converters.linear import matmul
 from lect_onnx.importing.registry import NodeInfo, converter
 
@@ -164,6 +164,10 @@ def _requantized(total: Tensor, scales: Sequence[Tensor], zero_point: Tensor) ->
     """Sums of products, given the scales of both operands and that of the result."""
     left, right, result = (scale.astype(np.float32) for scale in scales)
     levels = total.astype(np.float32) * (left * right / result)
+    if quantize := _integer_op("quantize", zero_point.element_type):
+        return quantize(
+            levels, lect.constant(1, np.float32), zero_point, to=zero_point.element_type
+        )
     return _narrowed(levels, zero_point, zero_point.element_type)
 
 
@@ -187,9 +191,12 @@ def qlinear_matmul(
 @converter("ConvInteger")
 def conv_integer(
     x: Tensor, w: Tensor, x_zero: Tensor | None, w_zero: Tensor | None, **window: Any
-) -> Tensor:
-    image, filters = _centred(x, _spread(x_zero, x, 1)), _centred(w, _spread(w_zero, w, 0))
-    return conv(image, filters, None, **window)
+) -> Any:
+    if x_zero is not None and x_zero.size != 1:
+        return conv(
+            _centred(x, _spread(x_zero, x, 1)), _centred(w, _spread(w_zero, w, 0)), None, **window
+        )
+    return nn.conv_integer(x, w, x_zero, w_zero, **conv_attributes(x, w, **window))
 
 
 @converter("QLinearConv")

@@ -28,6 +28,8 @@ def attention(
     **attributes: Any,
 ) -> Tensor:
     """Where the number of queries is free, as in a language model, each call picks its path."""
+    if query.shape[-2] == key.shape[-2]:  # Each tile of queries streams them, so gaps cost more.
+        key, value = kx.materialize(key), kx.materialize(value)
     op = Attention(query, key, value, mask, captures, **attributes)
     tile = Tile.of(context.machine, Dot.fma(op.dtype), vectors=2)
     is_few = _is_few(op, tile)

@@ -43,12 +43,26 @@ def convolve(
     is_channels_last: bool,
     shuffle_groups: int,
 ) -> Tensor:
-    outputs, depth = map(int, w.shape[:2])
     dot = Dot.for_floats(machine, x.element_type.carrier.dtype)
-    if depth % dot.depth or shuffle_groups > 1 or not is_channels_last:
+    if w.shape[1] % dot.depth or shuffle_groups > 1 or not is_channels_last:
         dot = Dot.fma(dot.accumulator)  # The values of a word must be neighbours in memory.
-    tile = Tile.tightest(machine, dot, outputs // groups)
-    source = kx.materialize(dot.lhs_operand(_padded(x, dims, is_channels_last)))
+    tile = Tile.tightest(machine, dot, int(w.shape[0]) // groups)
+    source = dot.lhs_operand(padded(x, dims, is_channels_last))
+    return convolve_padded(tile, source, w, dims, groups, is_channels_last, shuffle_groups)
+
+
+def convolve_padded(
+    tile: Tile,
+    x: Tensor,
+    w: Tensor,
+    dims: Sequence[WindowDimension],
+    groups: int,
+    is_channels_last: bool = True,
+    shuffle_groups: int = 1,
+) -> Tensor:
+    """For an input that has its padding, as the tile's LHS. A group is whole words of channels."""
+    (outputs, depth), machine, dot = map(int, w.shape[:2]), tile.machine, tile.dot
+    source = kx.materialize(x)
     steps = depth // dot.depth
     windows = _Windows(source, tile, dims, groups, steps, is_channels_last, shuffle_groups)
     filters = _Filters(w, tile, groups)
@@ -97,10 +111,12 @@ def convolve(
     )
 
 
-def _padded(x: Tensor, dims: Sequence[WindowDimension], is_channels_last: bool) -> Tensor:
+def padded(
+    x: Tensor, dims: Sequence[WindowDimension], is_channels_last: bool, value: Tensor | None = None
+) -> Tensor:
     ends = [[s.pad_before for s in dims], [s.pad_after for s in dims]]
     pads = [n for end in ends for n in ([0, *end, 0] if is_channels_last else [0, 0, *end])]
-    return x if all(n == 0 for n in pads) else pad(x, pads=pads)
+    return x if all(n == 0 for n in pads) else pad(x, value, pads=pads)
 
 
 class _Term(NamedTuple):

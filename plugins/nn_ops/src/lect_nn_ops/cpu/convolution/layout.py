@@ -14,7 +14,10 @@ from lect import Operation, Tensor
 from lect_nn_ops.cpu.convolution import kernels, neighbours
 from lect_nn_ops.ops import channels_last, convolution, pooling
 from lect_nn_ops.ops.channels_last import to_first
+from lect_nn_ops.ops.integer_convolution import conv_integer
+from lect_nn_ops.ops.views import transpose
 from lect_nn_ops.rewrites.channels_last import HasChannelsLast, OfElementwise, was_last
+from lect_nn_ops.rewrites.transposes import permuted
 
 
 class ChannelsLast(lect.Pass):
@@ -37,6 +40,10 @@ class ChannelsLast(lect.Pass):
                     results = moved if isinstance(moved, tuple) else (moved,)
                     op.replace_with([to_first(result).value for result in results])
                 changed = True
+            elif op.definition is transpose and was_last(Tensor(op.operands[0])):
+                with lect.Builder.at(op):  # Or its users would take it for the pass's own.
+                    op.replace_with([permuted(op.operands[0], op.attribute("axes")).value])
+                changed = True
             elif _is_worth_inlining(op, target):
                 pending += reversed(op.definition.instance(op).inline(op))
                 changed = True
@@ -47,6 +54,8 @@ def _channels_last_form(op: Operation) -> HasChannelsLast | None:
     """Convolutions start the layout. Any other op takes it up only from an operand."""
     if op.definition is convolution.conv:
         return _Convolution(op) if kernels.has_known_filters(op) else None
+    if op.definition is conv_integer and conv_integer.keywords(op)["layout"] == "NCHW":
+        return _IntegerConvolution(op)
     if op.definition is convolution.conv_transpose:
         return _TransposedConvolution(op) if kernels.splits_into_phases(op) else None
     if not _follows_a_transpose(op):
@@ -79,6 +88,11 @@ class _Convolution(HasChannelsLast):
             return channels_last.conv_channels_last(x, w, bias, input_layout="NCHW", **attributes)
         last = self.last(x)
         return neighbours.convolved(last, _has_one_user(x, self.subject), w, bias, **attributes)
+
+
+class _IntegerConvolution(HasChannelsLast):
+    def build(self, x: Tensor, *others: Any, layout: str, **attributes: Any) -> Any:
+        return conv_integer(self.last(x), *others, layout="NHWC", **attributes)
 
 
 class _TransposedConvolution(HasChannelsLast):

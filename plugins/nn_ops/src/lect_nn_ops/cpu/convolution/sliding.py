@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import lect_kernel as kernel
-from lect import Size, Tensor, sizes
+from lect import ElementType, Size, Tensor, sizes
 from lect_kernel import Scalar
 from lect_kernel import experimental as kx
 from lect_kernel.contraction import ceil_div, even_split, pinned
@@ -31,7 +31,15 @@ Absorb: TypeAlias = Callable[[Scalar | None, Sequence[Scalar], int], Scalar]
 """From a window's result so far, one more column of it, and which that is, to the new result."""
 
 
-def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDimension]) -> Tensor:
+def depthwise(
+    machine: kx.Machine,
+    x: Tensor,
+    w: Tensor,
+    dims: Sequence[WindowDimension],
+    fill: Tensor | float = 0,
+) -> Tensor:
+    """In the type that the filters are computed in. The padding is of `fill`."""
+    element = w.element_type.carrier
     filters = kx.materialize(w.reshape(w.shape[0], -1, w.shape[-1]).transpose())
     columns, rows = map(int, filters.shape[:2])
 
@@ -40,12 +48,14 @@ def depthwise(machine: kx.Machine, x: Tensor, w: Tensor, dims: Sequence[WindowDi
         weights = [[read([c, r, channel], mask) for r in range(rows)] for c in range(columns)]
 
         def absorb(total: Scalar | None, column: Sequence[Scalar], tap: int) -> Scalar:
-            products = list(map(operator.mul, column, weights[tap]))
+            products = [v.astype(element) * k for v, k in zip(column, weights[tap], strict=True)]
             return functools.reduce(operator.add, products if total is None else [total, *products])
 
         return absorb
 
-    return _slide(machine, x, dims, weighing, channels=w.shape[0], registers=1)
+    return _slide(
+        machine, x, dims, weighing, channels=w.shape[0], registers=1, fill=fill, element=element
+    )
 
 
 def maxima(
@@ -88,13 +98,14 @@ def _slide(
     *,
     channels: Size | None = None,
     ceil_mode: bool = False,
-    fill: float = 0,
+    fill: Tensor | float = 0,
     registers: int = 2,
+    element: ElementType | None = None,
 ) -> Tensor:
     """`absorber` is called once for each vector of channels, outside the loop over places."""
     *outer, last = dims
     *outer_places, length = [dim.output_size(ceil_mode) for dim in dims]
-    images, element = x.shape[0], x.element_type.carrier
+    images, element = x.shape[0], element or x.element_type.carrier
     channels = x.shape[-1] if channels is None else channels  # Filters may know what x leaves open.
     lanes, taps = machine.vector_bytes // element.dtype.itemsize, int(last.taps)
     rows = list(itertools.product(*(range(int(dim.taps)) for dim in outer)))
@@ -124,7 +135,8 @@ def _slide(
                 for variable, total in zip(kept, begun, strict=True):
                     variable.value = total
 
-        checked = functools.partial(read_padded, x, fill=fill)
+        outside = kernel.element(fill, []) if isinstance(fill, Tensor) else fill
+        checked = functools.partial(read_padded, x, fill=outside)
         kept = [kx.Variable(total) for total in advanced([], first, range(seen), checked)]
         count = kx.minimum(length - first, span)
         # Most windows meet no padding, and have a loop without tests.
@@ -172,7 +184,7 @@ def channel_vectors(
         yield kx.minimum(i * width, channels - width) + kx.lanes(width), None
 
 
-def read_padded(x: Tensor, key: Sequence[Any], mask: Scalar | None, fill: float = 0) -> Scalar:
+def read_padded(x: Tensor, key: Sequence[Any], mask: Scalar | None, fill: Any = 0) -> Scalar:
     """A vector of channels, or `fill` if its position is outside the image.
 
     The test is a branch: it is predicted well, and not every processor has cheap masked loads.

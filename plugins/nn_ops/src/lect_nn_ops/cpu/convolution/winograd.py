@@ -41,6 +41,8 @@ _MIN_CHANNELS = 16
 _PATCHES_A_BLOCK = 18
 _MIN_BLOCKS_TO_FUSE = 3
 
+_TYPICAL_IMAGE = 256  # The side of a network's input, of which deep layers see a 32nd.
+
 # For the choice of an algorithm, in cycles.
 _CYCLES_A_TRANSFORMED_VECTOR = 3
 _BYTES_A_CYCLE = 4  # From main memory, where a network's filters are.
@@ -101,7 +103,7 @@ def best_side(
         return None
     tile = Tile.fitting(machine, Dot.for_floats(machine, x.element_type.carrier.dtype), outputs)
     images = x.shape[0] if isinstance(x.shape[0], int) else 1
-    places = [kx.typical(dim.output_size()) for dim in dims]
+    places = [kx.typical(dim.output_size(), _TYPICAL_IMAGE) for dim in dims]
     vectors = (channels + outputs) // tile.lanes
 
     def cost(side: int | None) -> float:
