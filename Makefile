@@ -36,7 +36,7 @@ BUNDLE ?= dist/gpu
 BUNDLE_PYTHON ?= 3.12
 gpu-bundle: environment $(UV)
 	rm -rf $(BUNDLE)/wheels $(BUNDLE)/tests $(BUNDLE)/benchmarks
-	for package in core builtin kernel nn-ops integer cuda torch; do \
+	for package in core builtin kernel nn-ops integer autodiff cuda torch; do \
 		$(UV) build --quiet --wheel --package lect-$$package --out-dir $(BUNDLE)/wheels || exit; done
 	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --dest $(BUNDLE)/wheels \
 		--python-version $(BUNDLE_PYTHON) -r packaging/gpu/requirements.txt

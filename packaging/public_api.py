@@ -28,7 +28,7 @@ from lect_cli.main import main as command
 MODULES = (
     *("lect", "lect.sizes", "lect.files", "lect.testing", "lect.expr", "lect.host"),
     *("lect_builtin", "lect_kernel", "lect_kernel.loops", "lect_kernel.targets"),
-    *("lect_nn_ops", "lect_integer", "lect_gguf"),
+    *("lect_nn_ops", "lect_integer", "lect_gguf", "lect_autodiff"),
     *("lect_onnx", "lect_onnx.backend", "lect_cuda", "lect_torch"),
 )
 

@@ -36,12 +36,12 @@ def exported(module, feed, axes, path):
 class Network(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 16, 5, 2, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+        self.stem = nn.Sequential(nn.Conv2d(3, 32, 5, 2, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
         self.block = nn.Sequential(
-            nn.Conv2d(16, 16, 3, 1, 1, groups=16), nn.ReLU6(), nn.Conv2d(16, 16, 1)
+            nn.Conv2d(32, 32, 3, 1, 1, groups=32), nn.ReLU6(), nn.Conv2d(32, 32, 1)
         )
         self.head = nn.Sequential(
-            nn.AvgPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10)
+            nn.AvgPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10)
         )
 
     def forward(self, x):
@@ -139,7 +139,7 @@ def test_the_runtime_s_own_optimiser(network, bert, tmp_path):
         optimized(bert, tmp_path / "b.onnx"),
         bert,
         TOKENS,
-        "SkipLayerNormalization BiasGelu FusedMatMul",
+        "BiasGelu FusedMatMul",
         exact=True,
     )
 

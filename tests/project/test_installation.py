@@ -142,6 +142,7 @@ def test_from_wheels_one_at_a_time(tmp_path, wheels):
         "lect-nn-ops": (f"print(lect.compile(lect.load('model.mlir'))({ones}))", "0.964"),
         "lect-cpu": (f"print(lect.compile(lect.load('model.mlir'), 'cpu')({ones}))", "0.964"),
         "lect-gguf": ("import lect_gguf; print(lect_gguf.Q4_K.size)", "256"),
+        "lect-autodiff": ("import lect_autodiff as a; print(a.grad(lambda x: x * x)(3.0))", "6.0"),
         "lect-onnx": (f"print(lect.compile(lect.load('model.onnx'))({ones}))", "0.761"),
         "lect-integer": ("import lect_integer; print(lect_integer.saturating_add(1, 2))", "3"),
     }

@@ -316,6 +316,13 @@ class OpDefinition(TensorFunction[P, R]):
         """The result types and the body that the op's function gives for `op`."""
         return self._instance(op.kind, op.operands, op.attributes, op.regions)
 
+    def inline(self, op: Operation, operands: Sequence[Value]) -> list[Value[Any]] | None:
+        """Builds the body of `op` on other operands of the same types. None if it has no body."""
+        instance = self.instance(op)
+        if instance.body is None:
+            return None
+        return Builder.current().inline(instance.body, operands, instance.symbols_of(op))
+
     def arguments(self, op: Operation, operands: Sequence[Any]) -> list[Any]:
         """`operands`, which stand for those of `op`, grouped as the op's function takes them."""
         if not self.signature.flexible:

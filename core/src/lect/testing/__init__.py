@@ -13,6 +13,7 @@ from lect.testing.comparison import (
 )
 from lect.testing.debugging import Finding, first_difference, first_non_finite
 from lect.testing.formats import check_format
+from lect.testing.gradients import check_grad
 from lect.testing.ops import check_op
 from lect.testing.programs import check_text, run_and_check, run_and_check_shapes
 from lect.testing.targets import (
@@ -31,6 +32,7 @@ __all__ = [
     "assert_relative_error",
     "available_targets",
     "check_format",
+    "check_grad",
     "check_op",
     "check_target",
     "check_text",

@@ -63,8 +63,8 @@ def check_op(
     The default tolerance follows from each result's dtype and magnitude; `rtol=0, atol=0` is exact.
     """
     __tracebackhide__ = True
-    examples = [item for operand in operands for item in _examples(operand)]
-    call = _on_examples(functools.partial(op, **attributes), operands)
+    examples = [item for operand in operands for item in examples_of(operand)]
+    call = on_examples(functools.partial(op, **attributes), operands)
     program = trace(call, *examples, ctx=ctx)
     check_text(program)
     converted = converted_copy(program)
@@ -75,7 +75,7 @@ def check_op(
     random = np.random.default_rng(seed)
     groups = [example_arrays(e, random) for e in examples]
     arrays = [array for group in groups for array in group]
-    formula = reference and _on_examples(functools.partial(reference, **attributes), operands)
+    formula = reference and on_examples(functools.partial(reference, **attributes), operands)
     checker = _Checker(
         getattr(op, "name", getattr(op, "__name__", "the op")),
         [target] if target else available_targets(program.ir_context),
@@ -178,20 +178,20 @@ def _magnitude(array: Array) -> float:
     return float((values / max(values.size, 1)).sum())
 
 
-def _examples(operand: Any) -> list[Any]:
+def examples_of(operand: Any) -> list[Any]:
     """The parts of an operand that become inputs. Numbers and None are passed on as they are."""
     if isinstance(operand, (list, tuple)):
-        return [item for part in operand for item in _examples(part)]
+        return [item for part in operand for item in examples_of(part)]
     return [operand] if isinstance(operand, (np.ndarray, np.generic, Type)) else []
 
 
-def _on_examples(function: Callable[..., Any], operands: Sequence[Any]) -> Callable[..., Any]:
+def on_examples(function: Callable[..., Any], operands: Sequence[Any]) -> Callable[..., Any]:
     """`function`, called on `operands` with stand-ins for their examples."""
 
     def fill(operand: Any, supply: Iterator[Any]) -> Any:
         if isinstance(operand, (list, tuple)):
             return [fill(part, supply) for part in operand]
-        return next(supply) if _examples(operand) else operand
+        return next(supply) if examples_of(operand) else operand
 
     return lambda *stand_ins: function(*fill(operands, iter(stand_ins)))
 

@@ -120,7 +120,7 @@ from lect_nn_ops.ops.padding import one_hot, pad, trilu
 from lect_nn_ops.ops.patches import col2im, deform_conv, max_pool_indices, max_unpool
 from lect_nn_ops.ops.pooling import avg_pool, max_pool
 from lect_nn_ops.ops.random import random_normal, random_uniform
-from lect_nn_ops.ops.recurrent import recurrent
+from lect_nn_ops.ops.recurrent import gate_functions, recurrent
 from lect_nn_ops.ops.reductions import (
     argmax,
     argmin,
@@ -223,6 +223,7 @@ __all__ = [
     "floor_divide",
     "fmod",
     "from_sizes",
+    "gate_functions",
     "gather",
     "gather_elements",
     "gather_nd",

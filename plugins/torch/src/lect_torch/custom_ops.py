@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import operator
 import threading
 import typing
@@ -13,6 +14,7 @@ from typing import Any, Literal
 import torch
 
 import lect
+import lect_autodiff
 from lect import LectError, OpDefinition, sizes
 from lect_torch.converters import CUSTOM_OPS, ResultType
 from lect_torch.tensors import numpy_dtype, to_array, to_tensor, torch_dtype
@@ -38,7 +40,7 @@ _lock = threading.Lock()
 
 
 def custom_op(op: OpDefinition) -> Callable[..., Any]:
-    """`op` for torch's tensors, without gradients. It takes what `op` takes.
+    """`op` for torch's tensors, with the gradient that lect derives. It takes what `op` takes.
 
     It also works outside `torch.compile` and under other backends, as a kernel of its own.
     """
@@ -59,7 +61,7 @@ class _CustomOp:
         if signature.regions or not all(operand.is_tensor for operand in signature.operands):
             raise LectError(f"{op.name} takes more than tensors, which torch cannot give it")
         self._is_starred = any(operand.is_starred for operand in signature.operands)
-        self._compiled = lect.jit(self._on_flat)
+        self._compiled, self._compiled_vjp = lect.jit(self._on_flat), lect.jit(self._vjp)
 
     def declare(self, number: int) -> Callable[..., Any]:
         name = self._op.name.replace(".", "_").replace("$", "_")
@@ -71,6 +73,7 @@ class _CustomOp:
         declared.register_fake(self._infer)
         overload = getattr(torch.ops.lect, name).default
         CUSTOM_OPS[overload] = self._convert
+        self._declare_gradient(declared, name)
         count, is_starred = len(self._signature.operands), self._is_starred
         is_many = self._signature.many_results
 
@@ -83,6 +86,75 @@ class _CustomOp:
         call.__doc__ = self._op.__doc__
         return call
 
+    def _declare_gradient(self, forward: Any, name: str) -> None:
+        """The gradient is an operator too, so that `torch.compile` can trace through it."""
+        tensors = "Tensor?[] cotangents, Tensor[] tensors, int[] wanted, str positions"
+        parameters = ", ".join([tensors, *self._attribute_schemas()])
+        backward = torch.library.custom_op(
+            f"lect::{name}_backward",
+            self._compute_vjp,
+            mutates_args=(),
+            schema=f"({parameters}) -> Tensor[]",
+        )
+
+        @backward.register_fake  # type: ignore[untyped-decorator,unused-ignore]
+        def _(cotangents: Any, tensors: Any, wanted: Any, positions: str, **_: Any) -> Any:
+            return [tensors[at].new_empty(tensors[at].shape) for at in wanted]
+
+        def save(ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
+            tensors, ctx.positions = _flattened(inputs)
+            ctx.attributes = keyword_only_inputs or {}
+            ctx.wanted = [at for at, x in enumerate(tensors) if x.requires_grad]
+            ctx.save_for_backward(*tensors)
+
+        def pull_back(ctx: Any, given: Any) -> Any:
+            cotangents = given if isinstance(given, list) else [given]
+            found = backward(
+                cotangents,
+                [*ctx.saved_tensors],
+                ctx.wanted,
+                json.dumps(ctx.positions),
+                **ctx.attributes,
+            )
+            by_position = dict(zip(ctx.wanted, found, strict=True))
+            gradients = _mapped(by_position.get, int, ctx.positions)
+            return tuple(list(each) if isinstance(each, tuple) else each for each in gradients)
+
+        forward.register_autograd(pull_back, setup_context=save)
+
+    def _compute_vjp(
+        self, cotangents: Any, tensors: Any, wanted: Any, positions: str, **attributes: Any
+    ) -> Any:
+        given, places = _flattened(cotangents)
+        results = self._compiled_vjp(
+            *map(to_array, (*tensors, *given)),
+            positions=_mapped(int, int, json.loads(positions)),
+            cotangents=places,
+            wanted=tuple(wanted),
+            attributes=_frozen(attributes),
+        )
+        return [*map(to_tensor, results)]
+
+    def _vjp(self, *tensors: lect.Tensor, cotangents: Any, wanted: Any, **static: Any) -> Any:
+        first = len(tensors) - sum(at is not None for at in cotangents)
+
+        def function(*varied: lect.Tensor) -> list[lect.Tensor]:
+            operands = dict(enumerate(tensors)) | dict(zip(wanted, varied, strict=True))
+            results = self._on_flat(*operands.values(), **static)
+            pairs = zip(
+                results if self._signature.many_results else [results], cotangents, strict=True
+            )
+            return [result for result, at in pairs if at is not None]
+
+        return lect_autodiff.vjp(function, *[tensors[at] for at in wanted])[1](tensors[first:])
+
+    def _attribute_schemas(self) -> list[str]:
+        attributes = [
+            f"{self._schema_type(attribute.annotation, name)}? {name}=None"
+            for name, attribute in self._signature.attributes.items()
+        ]
+        return ["*", *attributes] if attributes else []
+
     def _schema(self) -> str:
         forms = {"one": "Tensor {}", "optional": "Tensor? {}", "many": "Tensor[] {}"}
         operands = self._signature.operands
@@ -91,11 +163,7 @@ class _CustomOp:
             if operands[at].arity != "optional":
                 break
             parameters[at] += "=None"
-        attributes = [
-            f"{self._schema_type(attribute.annotation, name)}? {name}=None"
-            for name, attribute in self._signature.attributes.items()
-        ]
-        parameters += ["*", *attributes] if attributes else []
+        parameters += self._attribute_schemas()
         return f"({', '.join(parameters)}) -> Tensor{'[]' * self._signature.many_results}"
 
     def _schema_type(self, hint: Any, name: str) -> str:
@@ -125,15 +193,9 @@ class _CustomOp:
         return self._apply(operands, attributes)
 
     def _compute(self, *operands: Any, **attributes: Any) -> Any:
-        arrays: list[Any] = []
-
-        def position(tensor: torch.Tensor) -> int:
-            arrays.append(to_array(tensor))
-            return len(arrays) - 1
-
-        positions = _mapped(position, torch.Tensor, operands)
-        frozen = {name: _mapped(int, torch.SymInt, value) for name, value in attributes.items()}
-        results = self._compiled(*arrays, positions=positions, attributes=tuple(frozen.items()))
+        tensors, positions = _flattened(operands)
+        arrays = map(to_array, tensors)
+        results = self._compiled(*arrays, positions=positions, attributes=_frozen(attributes))
         return [*map(to_tensor, results)] if self._signature.many_results else to_tensor(results)
 
     def _on_flat(self, *tensors: lect.Tensor, positions: Any, attributes: Any) -> Any:
@@ -176,3 +238,18 @@ def _mapped(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return tuple(map(functools.partial(_mapped, function, kind), value))
     return function(value) if isinstance(value, kind) else value
+
+
+def _flattened(nested: Any) -> tuple[list[torch.Tensor], Any]:
+    """The tensors in nested lists, and those lists with each tensor's position in its place."""
+    tensors: list[torch.Tensor] = []
+
+    def position(tensor: torch.Tensor) -> int:
+        tensors.append(tensor)
+        return len(tensors) - 1
+
+    return tensors, _mapped(position, torch.Tensor, nested)
+
+
+def _frozen(attributes: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple((name, _mapped(int, torch.SymInt, value)) for name, value in attributes.items())
