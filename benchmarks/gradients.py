@@ -1,4 +1,4 @@
-"""Forward and backward together under torch's autograd: a lect op, beside eager mode and Inductor."""
+"""Forward and backward under torch's autograd: an op of lect, beside eager mode and Inductor."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def rotary(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 @Layers.op
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
-    return nn.rms_norm(x, weight, epsilon=1e-5)
+    return nn.rms_norm(x, weight, eps=1e-5)
 
 
 def rotary_in_torch(x, cos, sin):

@@ -176,7 +176,7 @@ def test_packed_ops_which_compute_in_f32_have_the_gradients_of_their_dense_forms
 
     def dense(x, scales):
         weight = codes * nn.gather(scales, np.arange(4) // 2)
-        return np.sin(x @ weight).sum() + nn.gather(weight, ROWS).sum()
+        return np.sin(x @ weight).sum() + nn.gather(weight.T, ROWS).sum()
 
     found, expected = (
         lect.compile(lect.trace(lect_autodiff.grad(f, (0, 1)), x, scales), target)(x, scales)

@@ -72,8 +72,8 @@ class _Backward:
             return [total + summed_to(term, total) for total, term in pairs], rows
 
         count = (self._queries + _QUERIES_A_BLOCK - 1) // _QUERIES_A_BLOCK
-        totals: Any
-        totals, stacks = nn.scan(step, [*map(zeros_like, summed)], nn.iota(count=count))
+        scanned: Any = nn.scan(step, [*map(zeros_like, summed)], nn.iota(count=count))
+        totals, stacks = list(scanned[0]), scanned[1]
         of_query, *of_mask = [*map(self._joined, stacks), *totals[2:]]
         of_shared = map(self._gathered, totals, self._operands[1:3])
         absent = [None] * (self._mask is not None and not needs_mask)
