@@ -1,4 +1,4 @@
-"""Reads arrays, and writes files whole or not at all."""
+"""Writes files whole or not at all."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, TypeAlias
 
 import click
@@ -16,8 +15,6 @@ from lect import LectError
 from lect.files import atomic_write
 
 Array: TypeAlias = np.ndarray[Any, Any]
-
-_PICKLE = b"\x80"
 
 
 @contextlib.contextmanager
@@ -85,21 +82,3 @@ _ARRAY_WRITERS = {
     ".npy": _write_npy,
     ".safetensors": _write_safetensors,
 }
-
-
-def read_array(path: Path) -> Array:
-    """Maps a .npy file, so that a header which claims more than the file holds costs nothing."""
-    with path.open("rb") as file:
-        start = file.read(len(np.lib.format.MAGIC_PREFIX))
-    pickled = LectError(f"{path} holds pickled data, which could run code; only numbers are read")
-    if start.startswith(_PICKLE):
-        raise pickled
-    if start != np.lib.format.MAGIC_PREFIX:
-        raise LectError(f"{path} is {'not a .npy file' if start else 'empty'}")
-    try:
-        with np.errstate(over="ignore"):
-            return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (ValueError, OverflowError, SyntaxError, TokenError, TypeError) as error:
-        if "Python objects" in str(error):
-            raise pickled from None
-        raise LectError(f"{path} is truncated or damaged: {error}") from None

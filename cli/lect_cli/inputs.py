@@ -7,8 +7,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -17,14 +16,15 @@ import numpy as np
 import lect
 from lect import InputError, sizes
 from lect.testing import random_tensor
-from lect_cli.files import Array, read_array
+from lect_cli.files import Array
+from lect_cli.input_files import Files, read_inputs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 Shape = tuple[int, ...]
 Pins = Mapping[str, Sequence[int | str]]
 
-_NUMBERS = re.compile(r"(\d{1,30}([x,]\d{1,30})*)?")
+_NUMBERS = re.compile(r"(\d{1,30}((\s*[xX,*\N{MULTIPLICATION SIGN}]\s*|\s+)\d{1,30})*)?")
 
 
 class NumberRange(click.FloatRange):
@@ -47,16 +47,15 @@ def input_options(command: F) -> F:
         "shapes",
         multiple=True,
         metavar="NAME=1x128",
-        callback=_named(_shape),
+        callback=named(_shape),
         help="The shape of an input that gets random data.",
     )(command)
     return click.option(
         "--input",
         "files",
         multiple=True,
-        metavar="NAME=FILE.npy",
-        callback=_named(Path),
-        help="The data of an input.",
+        metavar="[NAME=]FILE",
+        help="The data of an input, as .npy or ONNX's .pb, or of several, as .npz.",
     )(command)
 
 
@@ -76,29 +75,32 @@ def pin_option(command: F) -> F:
         "pins",
         multiple=True,
         metavar="NAME=1x128",
-        callback=_named(_pinned_shape),
+        callback=named(_pinned_shape),
         help="Compile for this shape of an input. In batch,128 the first size stays free.",
     )(command)
+
+
+timing_option = click.option(
+    "--timing",
+    is_flag=True,
+    expose_value=False,
+    callback=_log_timing,
+    help="Report the time of each step of the compilation.",
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(["full", "bf16", "f16", "int8"]),
+    default="full",
+    help="What matmuls may round their operands to.",
+)
 
 
 def compile_options(command: F) -> F:
     """Adds `--target`, `--precision` and `--threads`, as in `lect.compile`, and `--timing`."""
     command = click.option(
-        "--timing",
-        is_flag=True,
-        expose_value=False,
-        callback=_log_timing,
-        help="Report the time of each step of the compilation.",
-    )(command)
-    command = click.option(
         "--threads", type=click.IntRange(1), metavar="N", help="By default, every usable core."
-    )(command)
-    command = click.option(
-        "--precision",
-        type=click.Choice(["full", "bf16", "f16", "int8"]),
-        default="full",
-        help="What matmuls may round their operands to.",
-    )(command)
+    )(timing_option(command))
+    command = precision_option(command)
     return click.option("--target", metavar="NAME", help="By default, the best available.")(command)
 
 
@@ -111,29 +113,37 @@ def converted(program: lect.Program) -> lect.Program:
 
 
 def make_inputs(
-    program: lect.Program, files: Mapping[str, Path], shapes: Mapping[str, Shape], seed: int
+    model: lect.Program | lect.Executable, files: Files, shapes: Mapping[str, Shape], seed: int
 ) -> dict[str, Array]:
-    """An array for each input: from its file, or else random, with integers 0 or 1."""
+    """An array for each input: from a file, zeros for state, or random, with integers 0 or 1."""
+    if isinstance(model, lect.Program):
+        declared = {name: value.type for name, value in converted(model).inputs.items()}
+    else:
+        declared = model.inputs
     types: dict[str, lect.ShapedType] = {}
-    for name, value in converted(program).inputs.items():
-        if not isinstance(value.type, lect.ShapedType):
-            raise InputError(f"the input {name!r} is {value.type}, and only tensors can be given")
-        types[name] = value.type
-    for name in (*files, *shapes):
+    for name, type in declared.items():
+        if not isinstance(type, lect.ShapedType):
+            raise InputError(f"the input {name!r} is {type}, and only tensors can be given")
+        types[name] = type
+    given = read_inputs(files, [*types])
+    for name in (*given, *shapes):
         if name not in types:
             raise InputError(
                 f"there is no input {name!r}; the inputs are {', '.join(types) or 'none'}"
             )
-        if name in files and name in shapes:
+        if name in given and name in shapes:
             raise click.UsageError(f"the input {name!r} has both --input and --shape")
 
-    arrays = {name: _as_declared(read_array(path), types[name]) for name, path in files.items()}
-    known = _all_shapes(types, {**shapes, **{name: a.shape for name, a in arrays.items()}})
+    arrays = {name: _as_declared(array, types[name]) for name, array in given.items()}
+    known = _all_shapes(types, {**shapes, **{n: a.shape for n, a in arrays.items()}}, model.state)
     random = np.random.default_rng(seed)
     for name, type in types.items():
         if name not in arrays:
             element = type.element_type
             _check_fits(name, known[name], element.dtype)
+            if name in model.state:
+                arrays[name] = np.zeros(known[name], element.dtype)
+                continue
             bounds = (0, 1) if element.kind in "biu" else (-1, 1)
             arrays[name] = random_tensor(known[name], element.dtype, *bounds, seed=random)
     inputs = {name: arrays[name] for name in types}
@@ -143,7 +153,7 @@ def make_inputs(
 
 
 def _all_shapes(
-    types: Mapping[str, lect.ShapedType], given: Mapping[str, Shape]
+    types: Mapping[str, lect.ShapedType], given: Mapping[str, Shape], state: Container[str]
 ) -> dict[str, Shape]:
     """The shape of each input. A named size that one input settles holds for the others too."""
     extents = {
@@ -156,13 +166,14 @@ def _all_shapes(
     for name, type in types.items():
         if name in given:
             continue
-        if not sizes.symbols(*type.shape) <= extents.keys():
+        known = dict.fromkeys(sizes.symbols(*type.shape) if name in state else (), 0) | extents
+        if not sizes.symbols(*type.shape) <= known.keys():
             example = "x".join(str(size if isinstance(size, int) else 1) for size in type.shape)
             raise InputError(
                 f"the input {name!r} has the dynamic shape {list(type.shape)}; "
                 f"give its sizes, as in --shape {name}={example}, or its data with --input"
             )
-        shapes[name] = tuple(sizes.evaluate(size, extents) for size in type.shape)
+        shapes[name] = tuple(sizes.evaluate(size, known) for size in type.shape)
     return shapes
 
 
@@ -183,8 +194,14 @@ def _check_fits(name: str, shape: Shape, dtype: np.dtype[Any]) -> None:
         )
 
 
+def _bare(text: str) -> str:
+    """Without the brackets of a list or a tuple."""
+    text = text.strip()
+    return text[1:-1].strip().removesuffix(",") if text[:1] + text[-1:] in ("[]", "()") else text
+
+
 def _shape(text: str) -> Shape:
-    if not _NUMBERS.fullmatch(text):
+    if not _NUMBERS.fullmatch(_bare(text)):
         raise click.BadParameter(f"{text!r} is not a shape such as 1x128")
     return tuple(map(int, re.findall(r"\d+", text)))
 
@@ -192,7 +209,7 @@ def _shape(text: str) -> Shape:
 def _pinned_shape(text: str) -> Sequence[int | str]:
     """A name may hold an x, so only commas separate names from other sizes."""
     pinned: list[int | str] = []
-    for part in text.split(",") if text else ():
+    for part in map(str.strip, _bare(text).split(",")) if _bare(text) else ():
         if part.isidentifier():
             pinned.append(part)
         elif part and _NUMBERS.fullmatch(part):
@@ -202,11 +219,11 @@ def _pinned_shape(text: str) -> Sequence[int | str]:
     return pinned
 
 
-def _named(convert: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+def named(convert: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
     def parse(ctx: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
         values = {}
         for item in given:
-            name, equals, text = item.partition("=")
+            name, equals, text = item.rpartition("=")
             if not equals:
                 raise click.BadParameter(f"{item!r} is not of the form {option.metavar}")
             if name in values:

@@ -72,6 +72,7 @@ def main() -> None:
       lect run model.onnx --shape input_ids=1x128 --check
       lect bench model.onnx --against onnxruntime
       lect view model.onnx -o graph.html
+      lect build model.onnx -o model.so
       lect opt model.mlir -p canonicalize,cse
       lect new audio
     """

@@ -6,7 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import lect
-from lect import Location, Operation
+from lect import FusedLocation, Location, Operation
+
+_MODEL = "<model>"
+_VIEWS = ("nn.reshape", "nn.transpose", "nn.broadcast_to", "nn.slice")
 
 
 def ops_of(program: lect.Program) -> Iterator[Operation]:
@@ -27,40 +30,37 @@ def blocks_of(op: Operation) -> list[lect.Block]:
     return [] if op.has(lect.LowLevel) else [b for region in op.regions for b in region.blocks]
 
 
-class Origins:
-    """A rewrite keeps only the location of the last op that it replaces.
+def numbered(program: lect.Program) -> lect.Program:
+    """A copy to compile. Each op's number is fused into its location, which rewrites pass on."""
+    copy = program.clone()
+    for number, op in enumerate(ops_of(copy), 1):
+        op.location = FusedLocation.of([op.location, Location(_MODEL, number)])
+    return copy
 
-    So an op whose location is gone is taken to be part of its first user, as the convolution is of
-    a folded batch norm. One that depends on constants alone was folded, and is part of nothing.
-    """
+
+class Origins:
+    """`after` is what the passes made of `numbered(before)`."""
 
     def __init__(self, before: lect.Program, after: lect.Program) -> None:
-        kept = {op.location for op in ops_of(after)}
-        order = {op: at for at, op in enumerate(ops_of(before))}
-        folded: set[Operation] = set()
-        for op in order:
-            sources = [value.op for value in op.operands]
-            if op.location not in kept and all(
-                source and (source in folded or source not in order) for source in sources
-            ):
-                folded.add(op)
-        heirs: dict[Operation, Location] = {}
-        for op in reversed(order):
-            users = [user for value in op.results for user in value.users if user in heirs]
-            if op.location in kept:
-                heirs[op] = op.location
-            elif users and op not in folded:
-                heirs[op] = heirs[min(users, key=order.__getitem__)]
-        self._order = order
-        self._inherited: defaultdict[Location, list[Operation]] = defaultdict(list)
-        for op, location in heirs.items():
-            self._inherited[location].append(op)
+        self._model = list(ops_of(before))
+        heirs: defaultdict[int, list[Operation]] = defaultdict(list)
+        for op in ops_of(after):
+            for part in op.location.parts if isinstance(op.location, FusedLocation) else ():
+                if part.file == _MODEL:
+                    heirs[part.line - 1].append(op)
+        self._numbers: defaultdict[Operation, list[int]] = defaultdict(list)
+        for number, ops in heirs.items():
+            # A rewrite may put views around the op that does the work.
+            name = self._model[number].name
+            for op in [op for op in ops if op.name == name or op.name not in _VIEWS] or ops:
+                self._numbers[op].append(number)
+
+    def numbers(self, ops: Iterable[Operation]) -> list[int]:
+        """The positions, in `ops_of(before)`, of what some ops of `after` stand for."""
+        return sorted({number for op in ops for number in self._numbers.get(op, ())})
 
     def of(self, ops: Iterable[Operation]) -> list[Operation]:
-        """The model's ops behind some ops of the program after the passes, in its order."""
-        places = {op.location for op in ops}
-        found = [source for place in places for source in self._inherited.get(place, ())]
-        return sorted(found, key=self._order.__getitem__)
+        return [self._model[number] for number in self.numbers(ops)]
 
 
 def name_of(op: Operation) -> str:

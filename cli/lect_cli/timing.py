@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import lect
+
+Samples = Mapping[lect.Step, Sequence[lect.StepCost]]
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 1000
 _TURNS = 5
@@ -37,17 +38,17 @@ def time_calls(calls: Mapping[str, Callable[[], Any]], seconds: float) -> dict[s
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def time_steps(
-    executable: lect.Executable, inputs: Mapping[str, Any], seconds: float
-) -> dict[lect.Step, lect.StepCost]:
-    """What each step costs in a call, with the median of its times."""
+def time_steps(executable: lect.Executable, inputs: Mapping[str, Any], seconds: float) -> Samples:
+    """What each step costs in each of several calls, fastest first."""
     profiles = [executable.profile(inputs) for _ in _rounds(seconds)]
     return {
-        step: dataclasses.replace(
-            cost, seconds=statistics.median(profile[step].seconds for profile in profiles)
-        )
-        for step, cost in profiles[0].items()
+        step: sorted((profile[step] for profile in profiles), key=lambda cost: cost.seconds)
+        for step in profiles[0]
     }
+
+
+def medians(samples: Samples) -> dict[lect.Step, lect.StepCost]:
+    return {step: costs[len(costs) // 2] for step, costs in samples.items()}
 
 
 def duration(seconds: float) -> str:

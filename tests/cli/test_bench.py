@@ -11,7 +11,7 @@ import lect
 import lect_gguf
 import lect_nn_ops as nn
 import lect_onnx
-from lect_cli.origins import Origins, name_of, ops_of
+from lect_cli.origins import Origins, name_of, numbered, ops_of
 from lect_cli.peak import Peak
 
 QUICK = "--seconds 0 --threads 1"
@@ -50,7 +50,7 @@ def test_an_op_stands_for_the_nodes_that_a_rewrite_merged_into_it():
         }
     """)
     )
-    lect.apply_passes(after := before.clone(), ["canonicalize", "optimize"])
+    lect.apply_passes(after := numbered(before), ["canonicalize", "optimize"])
     origins = Origins(before, after)
     nodes = {op.name: [name_of(source) for source in origins.of([op])] for op in ops_of(after)}
     assert nodes["nn.attention"] == ["scores", "scale", "weights", "mix"]

@@ -156,7 +156,7 @@ def test_a_bad_input_file(command, write, message):
         ("run model.mlir --shape x=-1x4", 2, "not a shape"),
         ("run model.mlir --shape 2x4", 2, "NAME=1x128"),
         (f"{SHAPE} --shape x=3x4", 2, "twice"),
-        (f"{SHAPE} --input x=x.npy", 2, "both"),
+        (f"{SHAPE} --input x=x.npy", 1, "x.npy"),
         (f"{SHAPE} --threads 0", 2, "--threads"),
         ("run", 2, "FILE"),
     ],

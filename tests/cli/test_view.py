@@ -186,3 +186,76 @@ def test_it_finds_its_way_among_2500_ops(command, page):
     assert page.is_in_sight(".card.selected")
     page.find("#panel button", "nn.maximum").click()
     assert len(page.texts("path.far.related")) == 1  # From `style`, at the top.
+
+
+def open_text(command, page, body, options=""):
+    model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 20]>
+        model (float[n, 2] x) => (float[n, 2] y) <float[2, 2] table = {{1, 2, 3, 4}}>
+        {{ {body} }}""")
+    onnx.save(model, "model.onnx")
+    command(f"view model.onnx {options}")
+    page.open("graph.html")
+
+
+def look_up(page, query):
+    page.find("#search").clear()
+    page.find("#search").send_keys(query)
+
+
+@pytest.mark.slow
+def test_merged_nodes_and_nodes_of_one_name_get_their_own_kernels(command, page):
+    body = """[twin] a = MatMul(x, table)  [twin] b = MatMul(x, table)  [twin] c = MatMul(a, table)
+        [size] s = Shape(x)  [again] r = Reshape(b, s)  [fc1_act] d = Softmax(r)
+        [fc1] y = Add(c, d)"""
+    open_text(command, page, body)
+    first, second, third, *_ = page.texts(".card .badge")
+    assert first == second != third
+    page.find("#tabs button", "Kernels").click()
+    for query, row in ("size", "Shapesize"), ("shape", "Shapesize"), ("table", "Kernel"):
+        look_up(page, query)
+        assert any(row in text for text in page.texts("#panel .row")), query
+    look_up(page, "nothing")
+    assert "No node" in page.texts("#panel p")[0]
+    page.find("#tabs button", "Model").click()
+    look_up(page, "fc1\n")
+    assert page.texts(".card.selected b") == ["nn.add"]
+
+
+@pytest.mark.slow
+def test_a_page_for_cuda_needs_no_driver(command, page):
+    pytest.importorskip("lect_cuda")
+    open_text(command, page, "y = Tanh(x)", "--target cuda")
+    page.find(".card", "nn.tanh").click()
+    page.find("#panel pre", "__global__")
+
+
+@pytest.mark.slow
+def test_minilm(command, page, download):
+    model = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    command(f"view {model} --time --shape input_ids=1x16")
+    page.open("graph.html")
+    assert "[1, 16]input_ids" in page.texts("#panel .row")
+    page.find("#zoom-fit").click()
+    assert page.find("#extent").rect["height"] <= page.find("#viewport").rect["height"]
+    look_up(page, (name := "/encoder/layer.3/attention/self/Softmax") + "\n")
+    assert page.is_in_sight(".card.selected")
+    assert page.find(".card.selected").rect["width"] > 150
+    page.find("#tabs button", "After passes").click()
+    assert page.texts(".card.selected b") == ["nn.attention"]
+    page.find("#tabs button", "Kernels").click()
+    assert "nn.attention" in page.texts(".card.selected .line")
+    assert "Half of them took" in page.texts("#panel p")[0]
+    page.find("#tabs button", "Model").click()
+    assert page.texts("#panel p") == [name]
+
+    place = "return document.getElementById('viewport').scrollTop"
+    before = page.browser.execute_script(place)
+    look_up(page, "nn.")
+    assert len(page.texts("#panel .row")) == 200
+    page.find("#panel .more").click()
+    assert len(page.texts("#panel .row")) > 200
+    for tab in "Kernels", "Model":
+        page.find("#tabs button", tab).click()
+    assert page.browser.execute_script(place) == before > 0
+    page.find("#map").click()
+    assert page.browser.execute_script(place) != before

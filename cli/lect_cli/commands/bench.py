@@ -14,6 +14,7 @@ import numpy as np
 
 import lect
 from lect import testing
+from lect_cli.input_files import Files
 from lect_cli.inputs import (
     NumberRange,
     Pins,
@@ -23,11 +24,12 @@ from lect_cli.inputs import (
     make_inputs,
     pin_option,
 )
-from lect_cli.origins import Origins, name_of
+from lect_cli.models import is_library, load_library, load_program
+from lect_cli.origins import Origins, name_of, numbered
 from lect_cli.peak import Peak
 from lect_cli.peer import import_onnxruntime, onnxruntime_call
 from lect_cli.terminal import json_option, print_json, print_table, progress
-from lect_cli.timing import duration, figure, time_calls, time_steps
+from lect_cli.timing import duration, figure, medians, time_calls, time_steps
 
 _MOST_OPS_SHOWN = 4
 
@@ -52,7 +54,7 @@ _MOST_OPS_SHOWN = 4
 def bench(
     file: Path,
     pins: Pins,
-    files: Mapping[str, Path],
+    files: Files,
     shapes: Mapping[str, Shape],
     seed: int,
     target: str | None,
@@ -74,14 +76,19 @@ def bench(
     """
     if math.isnan(seconds):  # It is within any range.
         raise click.BadParameter("nan is not a time", param_hint="--seconds")
-    target = lect.IrContext.instance().find_target(target).name
-    if against:
-        import_onnxruntime()  # If it is missing, say so before a long compilation.
-    with progress(f"Reading {file}"):
-        program = lect.load(file, shapes=pins or None)
+    if is_library(file):
+        flags = {"pin": pins, "target": target, "precision": precision != "full"}
+        executable = load_library(file, threads, against=against, **flags)
+        program, target = executable.program, str(executable.target)
+        inputs = make_inputs(executable, files, shapes, seed)
+    else:
+        target = lect.IrContext.instance().find_target(target).name
+        if against:
+            import_onnxruntime()  # If it is missing, say so before a long compilation.
+        program = load_program(file, pins)
         inputs = make_inputs(program, files, shapes, seed)
-    with progress(f"Compiling for {target}"):
-        executable = lect.compile(program, target, precision, threads)
+        with progress(f"Compiling for {target}"):
+            executable = lect.compile(numbered(program), target, precision, threads)
     result: dict[str, Any] = {"target": target, "threads": executable.threads}
     # A spinner would take a core from what is being timed, so these stages show only their names.
     with progress("Timing", animated=False):
@@ -90,7 +97,7 @@ def bench(
         if against:
             calls[against] = onnxruntime_call(file, program, inputs, executable.threads)
         times = time_calls(calls, seconds / 2)
-        costs = time_steps(executable, inputs, seconds / 2)
+        costs = medians(time_steps(executable, inputs, seconds / 2))
     result |= {"seconds": times["lect"], "against": None, "peak": None, "kernels": []}
     result["expanded_weights"] = [
         {"op": e.op.name, "node": name_of(e.op), "packed_bytes": e.packed_bytes, "bytes": e.bytes}

@@ -60,7 +60,7 @@ def _names(name: str) -> dict[str, str]:
         "dialect_class": f"{dialect.title().replace('_', '')}Dialect",
         "package": f"lect_{dialect.lower()}",
         "distribution": f"lect-{dialect.lower().replace('_', '-')}",
-        "versions": f">={major}.{minor},<{f'{major + 1}' if major else f'0.{minor + 1}'}",
+        "versions": f">={major}.{minor}",
     }
 
 

@@ -15,6 +15,7 @@ import lect
 from lect_cli.diagnostics import SEPARATOR, mismatches, split_cases
 from lect_cli.files import check_not_an_input, write_text
 from lect_cli.inputs import Pins, pin_option
+from lect_cli.models import load_program, parse_program
 from lect_cli.terminal import print_table, printable, progress, report, showing_reports
 
 _STREAM = Path("-")
@@ -103,6 +104,8 @@ def opt(
     if weights is None and not (output == _STREAM and sys.stdout.isatty()):
         weights = True  # Whatever reads this text has no other way to get them.
 
+    options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
+
     def transform(program: lect.Program) -> lect.Program:
         timer = lect.PassTimer()
         with showing_reports(), progress("Running the passes"):
@@ -117,13 +120,16 @@ def opt(
         return program
 
     def run_case(text: str, name: str) -> str:
-        program = _parse(text.encode(), name, allow_unregistered, pins)
+        program = parse_program(text.encode(), name, pins, **options)
         return transform(program).to_text(generic=generic, weights=weights)
 
     if splits or verifies:
         _run_cases(file, output, run_case, splits, verifies)
         return
-    program = _read(file, allow_unregistered, pins)
+    if file == _STREAM:
+        program = parse_program(*_read_text(file), pins, **options)
+    else:
+        program = load_program(file, pins, **options)
     # Text holds a program exactly, so it may be rewritten in place. An export to ONNX does not.
     in_place = file.suffix.lower() in ("", _TEXT_ENDING) and output.suffix == file.suffix
     weight_files = program.source.files[1:]
@@ -166,24 +172,6 @@ def _read_text(file: Path) -> tuple[bytes, str]:
     if file == _STREAM:
         return sys.stdin.buffer.read(), "<stdin>"
     return file.read_bytes(), str(file)
-
-
-def _read(file: Path, allow_unregistered: bool, pins: Pins) -> lect.Program:
-    if not file.suffix:
-        return _parse(*_read_text(file), allow_unregistered, pins)
-    with progress(f"Reading {file}"):
-        return _load(file, allow_unregistered, pins)
-
-
-def _parse(text: bytes, name: str, allow_unregistered: bool, pins: Pins) -> lect.Program:
-    if pins:
-        return _load(text, allow_unregistered, pins)
-    return lect.parse(text, allow_unregistered=allow_unregistered, filename=name)
-
-
-def _load(source: Path | bytes, allow_unregistered: bool, pins: Pins) -> lect.Program:
-    options: dict[str, Any] = {"allow_unregistered": True} if allow_unregistered else {}
-    return lect.load(source, shapes=pins or None, **options)
 
 
 def _explain(program: lect.Program, name: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import lect
 from lect import testing
 from lect_cli.files import Array, array_writer, check_not_an_input
+from lect_cli.input_files import Files, input_paths
 from lect_cli.inputs import (
     NumberRange,
     Pins,
@@ -24,6 +25,7 @@ from lect_cli.inputs import (
     make_inputs,
     pin_option,
 )
+from lect_cli.models import is_library, load_library, load_program
 from lect_cli.terminal import json_option, killable, print_json, print_table, progress
 
 
@@ -53,7 +55,7 @@ from lect_cli.terminal import json_option, killable, print_json, print_table, pr
 def run(
     file: Path,
     pins: Pins,
-    files: Mapping[str, Path],
+    files: Files,
     shapes: Mapping[str, Shape],
     seed: int,
     target: str | None,
@@ -65,9 +67,10 @@ def run(
     tolerance: float | None,
     as_json: bool,
 ) -> None:
-    """Compile a model and run it once.
+    """Compile a model, or load a library, and run it once.
 
     Inputs that are not given get seeded random data: floats in [-1, 1], and integers 0 or 1.
+    State starts as zeros.
 
     \b
     Examples:
@@ -75,17 +78,24 @@ def run(
       lect run model.mlir --input x=x.npy --output y.npz
       lect run model.onnx --input x=x.npy --find-nan
     """
-    target = lect.IrContext.instance().find_target(target).name
-    with progress(f"Reading {file}"):
-        program = lect.load(file, shapes=pins or None)
-        if output:
-            check_not_an_input(output, [*program.source.files, *files.values()])
-            write = array_writer(output, converted(program).outputs)
-        inputs = make_inputs(program, files, shapes, seed)
-    with progress(f"Compiling for {target}"):
-        start = time.perf_counter()
-        executable = lect.compile(program, target, precision, threads)
-        compile_seconds = time.perf_counter() - start
+    start, executable = time.perf_counter(), None
+    if is_library(file):
+        checks = {"check": check or tolerance is not None, "find_nan": find_nan}
+        flags = {"pin": pins, "target": target, "precision": precision != "full"}
+        executable = load_library(file, threads, **checks, **flags)
+        program, target = executable.program, executable.target
+    else:
+        target = lect.IrContext.instance().find_target(target).name
+        program = load_program(file, pins)
+    if output:
+        check_not_an_input(output, [file, *program.source.files, *input_paths(files)])
+        write = array_writer(output, (executable or converted(program)).outputs)
+    inputs = make_inputs(executable or program, files, shapes, seed)
+    if executable is None:
+        with progress(f"Compiling for {target}"):
+            start = time.perf_counter()
+            executable = lect.compile(program, target, precision, threads)
+    compile_seconds = time.perf_counter() - start
     with killable():
         start = time.perf_counter()
         outputs = executable.run(inputs)
@@ -115,6 +125,7 @@ def run(
 
     result = {
         "target": target,
+        "is_library": is_library(file),
         "compile_seconds": compile_seconds,
         "run_seconds": run_seconds,
         "host_ops": dict(Counter(executable.host_ops)),
@@ -152,7 +163,8 @@ def _print(result: Mapping[str, Any]) -> None:
     header = ["output", "dtype", "shape", "min", "mean", "max", ""]
     print_table(header, [row(name, about) for name, about in result["outputs"].items()])
     click.echo(
-        f"\nCompiled for {result['target']} in {result['compile_seconds']:.2f} s; "
+        f"\n{'Loaded' if result['is_library'] else 'Compiled'} for {result['target']} "
+        f"in {result['compile_seconds']:.2f} s; "
         f"the first run took {result['run_seconds'] * 1e3:.2f} ms."
     )
     if result["target"] != "reference":

@@ -9,7 +9,10 @@ import click
 
 import lect
 from lect_cli.files import check_not_an_input, write_text
+from lect_cli.input_files import Files, input_paths
 from lect_cli.inputs import Pins, Shape, compile_options, input_options, make_inputs, pin_option
+from lect_cli.models import load_program
+from lect_cli.origins import numbered
 from lect_cli.terminal import printable, progress
 from lect_cli.timing import time_steps
 from lect_cli.viewer.page import make_page
@@ -36,7 +39,7 @@ def view(
     output: Path,
     timed: bool,
     pins: Pins,
-    files: Mapping[str, Path],
+    files: Files,
     shapes: Mapping[str, Shape],
     seed: int,
     target: str | None,
@@ -55,22 +58,27 @@ def view(
     """
     if (files or shapes) and not timed:
         raise click.UsageError("--input and --shape are for --time")
-    target = lect.IrContext.instance().find_target(target).name
-    with progress(f"Reading {file}"):
-        program = lect.load(file, shapes=pins or None)
-        check_not_an_input(output, [*program.source.files, *files.values()])
-        if output.suffix.lower() not in ("", ".html", ".htm"):
-            raise click.UsageError(f"the page must be a .html file, not {output}")
-        inputs = make_inputs(program, files, shapes, seed) if timed else {}
-    with progress(f"Compiling for {target}"):
-        executable = lect.compile(program, target, precision, threads)
-    with progress("Timing", animated=False):
-        costs = time_steps(executable, inputs, _TIMING_SECONDS) if timed else {}
-    facts = [target, f"{precision} precision"]
-    if costs:
+    chosen = lect.IrContext.instance().find_target(target)
+    program = load_program(file, pins)
+    check_not_an_input(output, [*program.source.files, *input_paths(files)])
+    if output.suffix.lower() not in ("", ".html", ".htm"):
+        raise click.UsageError(f"the page must be a .html file, not {output}")
+    inputs = make_inputs(program, files, shapes, seed) if timed else {}
+    facts, samples = [chosen.name, f"{precision} precision"], {}
+    with progress(f"Compiling for {chosen.name}"):
+        if timed or chosen.fallback:
+            executable = lect.compile(numbered(program), chosen.name, precision, threads)
+            after, steps = executable.program, executable.steps
+        else:  # This needs no device.
+            after = lect.optimized(numbered(program), chosen, precision)
+            steps = chosen.steps(after, lect.CompileOptions(precision, threads))
+    if timed:
+        with progress("Timing", animated=False):
+            samples = dict(time_steps(executable, inputs, _TIMING_SECONDS))
         facts.append(f"{executable.threads} thread{'s' * (executable.threads > 1)}")
     with progress("Drawing"):
-        page = make_page(file.name, " · ".join(facts), program, executable, costs)
+        timed_shapes = {name: array.shape for name, array in inputs.items()}
+        page = make_page(file, " · ".join(facts), program, after, steps, samples, timed_shapes)
     write_text(page, output)
     if str(output) != "-":
         click.echo(f"Wrote {printable(str(output))}.", err=True)

@@ -4,6 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const viewport = document.getElementById("viewport");
 const extent = document.getElementById("extent");
 const MARGIN = 28;
+const READABLE = 0.7;
 const longest = data.steps.reduce((most, step) => Math.max(most, step.cost?.seconds ?? 0), 0);
 
 let shown = null;
@@ -20,9 +21,13 @@ function svgElement(tag) {
 }
 
 // Hues a golden angle apart keep neighbouring kernels distinct.
+function hueOf(card) {
+  return (265 + card.steps[0] * 137.5) % 360;
+}
+
 function tinted(made, card) {
   if (card.steps.length) {
-    made.style.setProperty("--hue", (265 + card.steps[0] * 137.5) % 360);
+    made.style.setProperty("--hue", hueOf(card));
     made.style.setProperty("--chroma", 0.15);
   }
   return made;
@@ -94,23 +99,29 @@ function draw(graph) {
   }
 }
 
+// Each graph keeps its place. It opens at its top, or whole if that is readable.
 function showGraph(graph) {
+  if (shown) shown.place = [zoom, viewport.scrollLeft, viewport.scrollTop];
   if (!graph.drawing) draw(graph);
   shown = graph;
   extent.replaceChildren(graph.drawing);
+  zoom = graph.place?.[0] ?? (fittingZoom() > READABLE ? fittingZoom() : 1);
   resize();
+  if (graph.place) viewport.scrollTo(...graph.place.slice(1));
+  else centre(graph.cards.reduce((best, card) => (card.place[1] < best.place[1] ? card : best), graph.cards[0]));
 }
 
 function resize() {
   extent.style.width = `${(shown.width + 2 * MARGIN) * zoom}px`;
   extent.style.height = `${(shown.height + 2 * MARGIN) * zoom}px`;
   shown.drawing.style.transform = `scale(${zoom}) translate(${MARGIN}px, ${MARGIN}px)`;
+  requestAnimationFrame(drawMap);
 }
 
 // The point of the graph at (x, y) in the window stays there.
 function zoomTo(wanted, x = viewport.clientWidth / 2, y = viewport.clientHeight / 2) {
   const before = extent.getBoundingClientRect();
-  const factor = Math.min(2.5, Math.max(0.05, wanted)) / zoom;
+  const factor = Math.min(2.5, Math.max(Math.min(0.05, fittingZoom()), wanted)) / zoom;
   zoom *= factor;
   resize();
   const after = extent.getBoundingClientRect();

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import lect
 from lect import Operation, Value, sizes
-from lect_cli.origins import blocks_of, name_of, ops_of
+from lect_cli.origins import Origins, blocks_of, name_of, ops_of
 from lect_cli.viewer.layout import NODE_WIDTH, lay_out
 
 _CARD_HEIGHT, _LINE_HEIGHT = 44, 16
@@ -22,7 +22,8 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 @dataclass
 class Card:
-    """`steps` are the positions of the executable's steps that compute it."""
+    """`steps` are the positions of the executable's steps that compute it, and `origins` those
+    of the model's ops that it stands for."""
 
     kind: str
     title: str
@@ -32,9 +33,14 @@ class Card:
     lines: Sequence[str] = ()
     attributes: Mapping[str, str] = field(default_factory=dict)
     steps: Sequence[int] = ()
+    origins: Sequence[int] = ()
 
 
-def graph_of_ops(program: lect.Program, steps: Mapping[Operation, Sequence[int]]) -> dict[str, Any]:
+def graph_of_ops(
+    program: lect.Program,
+    steps: Mapping[Operation, Sequence[int]],
+    origins: Callable[[Operation], Sequence[int]],
+) -> dict[str, Any]:
     def card(op: Operation) -> Card:
         yielded = [v for b in blocks_of(op) if b.terminator for v in b.terminator.operands]
         return Card(
@@ -43,24 +49,37 @@ def graph_of_ops(program: lect.Program, steps: Mapping[Operation, Sequence[int]]
             [*op.operands, *yielded],
             op.results,
             name_of(op),
-            attributes={name: _cut(str(value)) for name, value in op.attributes.items()},
+            attributes={
+                n: _cut(str(a)) for n, a in op.attributes.items() if not n.endswith("SegmentSizes")
+            },
             steps=steps.get(op, ()),
+            origins=origins(op),
         )
 
     return _graph(program, [card(op) for op in ops_of(program)])
 
 
-def graph_of_steps(executable: lect.Executable) -> dict[str, Any]:
+def graph_of_steps(
+    program: lect.Program, steps: Sequence[lect.Step], origins: Origins
+) -> dict[str, Any]:
     def card(at: int, step: lect.Step) -> Card:
         counts = Counter(op.name for op in step.ops)
         lines = [f"{name} {_TIMES}{n}" if n > 1 else name for name, n in counts.items()]
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more"]
-        is_numpy = step.ops[0].name in executable.host_ops
+        is_numpy = step.is_host
         title = f"{'Kernel' if step.kernel else 'NumPy step' if is_numpy else 'Control'} {at + 1}"
-        return Card("step", title, step.operands, step.results, lines=lines, steps=[at])
+        return Card(
+            "step",
+            title,
+            step.operands,
+            step.results,
+            lines=lines,
+            steps=[at],
+            origins=origins.numbers(step.ops),
+        )
 
-    return _graph(executable.program, [card(*pair) for pair in enumerate(executable.steps)])
+    return _graph(program, [card(*pair) for pair in enumerate(steps)])
 
 
 def _graph(program: lect.Program, inner: list[Card]) -> dict[str, Any]:
@@ -126,7 +145,7 @@ def _describe(value: Value[Any]) -> dict[str, Any]:
     if value.op and value.op.has(lect.ConstantLike) and isinstance(value.type, lect.ShapedType):
         is_small = sizes.product(value.type.shape) in range(_MOST_ELEMENTS + 1)
         note = f"= {' '.join(map(str, value.constant.ravel()))}" if is_small else note or "constant"
-    return {"type": _spell(value.type, {}), "note": _cut(note)}
+    return {"type": _spell(value.type, {}), "note": _cut(note), "names": value.names[:_MOST_LINES]}
 
 
 def _cut(text: str) -> str:

@@ -1,12 +1,11 @@
-// The selection, the search, and the panel that tells of either. This follows graph.js.
+// The selection, and the panel that tells of it or of a search. This follows the other scripts.
 
 const panel = document.getElementById("panel");
 const search = document.getElementById("search");
-const [model, optimised, kernels] = data.graphs;
 const stepCards = kernels?.cards.filter((card) => card.kind === "step") ?? [];
 const MOST_ROWS = 200;
 
-let selected = null;
+let anchor = null; // What was last picked. Changing tabs finds its counterparts.
 let language = null;
 
 function innerCards(graph) {
@@ -14,8 +13,14 @@ function innerCards(graph) {
 }
 
 function section(title, rows) {
-  const more = rows.length > MOST_ROWS ? [element("p", {}, `and ${rows.length - MOST_ROWS} more`)] : [];
-  return rows.length ? [element("h3", {}, title), ...rows.slice(0, MOST_ROWS), ...more] : [];
+  return rows.length ? [element("h3", {}, title), ...firstOf(rows)] : [];
+}
+
+function firstOf(rows) {
+  if (rows.length <= MOST_ROWS) return rows;
+  const onclick = () => more.replaceWith(...firstOf(rows.slice(MOST_ROWS)));
+  const more = element("button", { className: "more", onclick }, `Show more of ${rows.length - MOST_ROWS}`);
+  return [...rows.slice(0, MOST_ROWS), more];
 }
 
 function figures(pairs) {
@@ -53,16 +58,25 @@ function overview() {
     element("h2", {}, "Overview"),
     element("p", {}, "Neighbours of one colour run as one kernel."),
     figures(data.time ? [...counts, ["in all", data.time]] : counts),
+    ...timedOn(),
     ...links("Inputs and outputs", shown.cards.filter((card) => ["input", "output"].includes(card.kind))),
     ...section("Sizes", Object.entries(data.letters).map(([name, letter]) => fact(letter, name))),
     ...links(data.time ? "Kernels, slowest first" : "Kernels", stepCards.toSorted(order)),
   ];
 }
 
+function timedOn() {
+  return section("Timed on", data.shapes.map(([name, shape]) => fact(`[${shape.join(", ")}]`, name)));
+}
+
 function costFigures(cost) {
   const rate = (amount) => (cost.seconds ? Number((amount / cost.seconds / 1e9).toPrecision(3)) : "-");
   const runs = cost.runs === 1 ? "time" : `time of ${cost.runs} runs`;
-  return figures([[runs, cost.time], ["GFLOP/s", rate(cost.flops)], ["GB/s", rate(cost.bytes)]]);
+  return [
+    figures([[runs, cost.time], ["GFLOP/s", rate(cost.flops)], ["GB/s", rate(cost.bytes)]]),
+    element("p", {}, `The median of ${cost.calls} calls. Half of them took ${cost.spread}.`),
+    ...timedOn(),
+  ];
 }
 
 async function unpack(packed) {
@@ -90,6 +104,11 @@ function code(card) {
   return [element("h3", {}, `Code of kernel ${card.steps[0] + 1}`), choices, text];
 }
 
+function fateOf(card) {
+  const isRemoved = modelOps.includes(card) && !counterpart(card, optimised);
+  return isRemoved ? "The passes removed it: it is constant, unused or without effect." : "No kernel runs for it in a call.";
+}
+
 function details(card) {
   const operands = card.operands.map(({ type, note, card: source }) => {
     const from = shown.cards[source];
@@ -106,7 +125,9 @@ function details(card) {
     return [
       heading,
       element("p", {}, card.name || card.kind),
+      ...(card.kind === "op" && kernels && !card.steps.length ? [element("p", {}, fateOf(card))] : []),
       ...links("Runs in", card.steps.map((step) => stepCards[step])),
+      ...links("Stands for", modelOps.includes(card) ? [] : card.origins.map((at) => modelOps[at])),
       ...section("Attributes", Object.entries(card.attributes).map((entry) => fact(...entry))),
       ...dataflow,
       ...code(card),
@@ -115,7 +136,7 @@ function details(card) {
   const cost = costOf(card);
   return [
     heading,
-    ...(cost ? [costFigures(cost)] : []),
+    ...(cost ? costFigures(cost) : []),
     ...links("Ops of the model", relatives(card, model)),
     ...code(card),
     ...links("Ops after passes", relatives(card, optimised)),
@@ -124,9 +145,15 @@ function details(card) {
 }
 
 function found(query) {
-  const texts = (card) => [card.title, card.name, card.type, ...card.lines, ...card.results.flatMap(Object.values)];
-  const cards = shown.cards.filter((card) => texts(card).some((text) => text.toLowerCase().includes(query)));
-  return [element("h2", {}, `${cards.length.toLocaleString("en")} found`), ...links(shown.name, cards)];
+  const { cards, removed, folded } = lookUp(query);
+  const count = cards.length + removed.length + folded.length;
+  return [
+    element("h2", {}, `${count.toLocaleString("en")} found`),
+    ...(count ? [] : [element("p", {}, "No node, op, weight, value or type has this in its name.")]),
+    ...links(shown.name, cards),
+    ...links("In the model, but removed or without a kernel", removed),
+    ...section("Became constants or sizes when the file was read", folded.map(([name, type]) => fact(type, name))),
+  ];
 }
 
 function fill(children) {
@@ -135,7 +162,6 @@ function fill(children) {
 }
 
 function select(card) {
-  selected = card;
   highlight(card);
   const query = search.value.trim().toLowerCase();
   fill(card ? details(card) : query ? found(query) : overview());
@@ -147,30 +173,44 @@ function open(graph) {
   tabs(document.getElementById("tabs"), data.graphs, graph, switchTo, label);
 }
 
-function goTo(card) {
+function reveal(card) {
   open(data.graphs.find((graph) => graph.cards.includes(card)));
   select(card);
+  if (zoom < READABLE) zoomTo(1);
   centre(card);
 }
 
-// The selection carries over to its counterpart. Without one, a graph opens at its top.
+function goTo(card) {
+  reveal((anchor = card));
+}
+
+// Of the cards that stand for the same ops of the model, the one that does the most of their work.
+function counterpart(card, graph) {
+  if (graph.cards.includes(card)) return card;
+  if (["input", "output"].includes(card.kind)) {
+    return graph.cards.find((other) => other.kind === card.kind && other.title === card.title);
+  }
+  const shares = (other) => other.origins.some((at) => card.origins.includes(at));
+  const likeness = (other) => [other.title === card.title, other.steps.some((at) => card.steps.includes(at)),
+    costOf(other)?.flops ?? 0, other.operands.length, other.steps[0] ?? 0];
+  const order = (a, b) => likeness(b).map((value, at) => value - likeness(a)[at]).find(Boolean) ?? 0;
+  return graph.cards.filter(shares).sort(order)[0];
+}
+
 function switchTo(graph) {
-  const near = selected ? relatives(selected, graph) : [];
-  const counterpart = near.find((card) => card.name === selected.name) ?? near[0];
-  if (counterpart) return goTo(counterpart);
+  const card = anchor && counterpart(anchor, graph);
+  if (card) return reveal(card);
   open(graph);
-  zoomTo(fittingZoom() > 0.7 ? fittingZoom() : 1);
   select(null);
-  centre(graph.cards.reduce((best, card) => (card.place[1] < best.place[1] ? card : best), graph.cards[0]));
 }
 
 viewport.onclick = (event) => {
-  if (dragged < 4) select(event.target.closest(".card")?.card ?? null);
+  if (dragged < 4) select((anchor = event.target.closest(".card")?.card ?? null));
 };
-search.oninput = () => select(null);
+search.oninput = () => select((anchor = null));
 document.onkeydown = (event) => {
   if (event.key === "Escape") {
-    select(null);
+    select((anchor = null));
   } else if (event.key === "Enter" && event.target === search) {
     select(null);
     panel.querySelector("button")?.click();

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from lect import expr, files, sizes
 from lect.arrays.conversion import as_array, check_values, match_shapes
-from lect.compilation.compiler import compile
+from lect.compilation.compiler import compile, optimized
 from lect.compilation.jit import jit
+from lect.compilation.libraries import build, load_executable
 from lect.dataflow import BackwardAnalysis, ForwardAnalysis
 from lect.dialect import Dialect
 from lect.errors import (
@@ -49,7 +50,7 @@ from lect.ir.storage import AbstractType, TypeId, TypeStorage, get_type_name
 from lect.ir.type_interfaces import ElementType, ElementTypeLike, ShapedType
 from lect.ir.types import Attribute, Type
 from lect.lazy import lazy_exports
-from lect.location import Location
+from lect.location import FusedLocation, Location
 from lect.ops.definition import OpDefinition
 from lect.passes.base import Pass
 from lect.passes.instruments import Instrument, IrDump, PassTimer
@@ -99,6 +100,7 @@ __all__ = [
     "Foundation",
     "FunctionLike",
     "FunctionReference",
+    "FusedLocation",
     "HostRegion",
     "IndirectCallLike",
     "InputError",
@@ -151,6 +153,7 @@ __all__ = [
     "apply_passes",
     "as_array",
     "available_passes",
+    "build",
     "check_values",
     "compile",
     "constant",
@@ -162,7 +165,9 @@ __all__ = [
     "jit",
     "lazy_exports",
     "load",
+    "load_executable",
     "match_shapes",
+    "optimized",
     "parse",
     "pin_shapes",
     "prepared",

@@ -60,7 +60,7 @@ def load(
     if isinstance(path, (bytes, bytearray, memoryview)):
         content = bytes(path)  # Weights point into it, so it must not change.
         return _read(_reader_of(content, ctx), "the bytes", (content, ctx), shapes, options)
-    path = _as_path(path, "load")
+    path = as_path(path, "load")
     readers = {ending: format.read for ending, format in ctx.formats.items() if format.read}
     try:
         with path.open("rb") as file:
@@ -115,7 +115,7 @@ def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None
             f"save takes a Program and then a path, not {type(program).__name__}",
             notes=["lect.trace and lect.load give programs; an executable is saved with pickle"],
         )
-    path, ctx = _as_path(path, "save"), program.ir_context
+    path, ctx = as_path(path, "save"), program.ir_context
     writers = {ending: format.write for ending, format in ctx.formats.items() if format.write}
     if path.suffix.lower() not in writers:
         raise ctx.plugins.missing(f"cannot write {path}: the plugins write {_listed(*writers)}")
@@ -125,7 +125,7 @@ def save(program: Program, path: str | os.PathLike[str], **options: Any) -> None
         raise LectError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _as_path(given: Any, function: str) -> Path:
+def as_path(given: Any, function: str) -> Path:
     try:
         path = Path(given)
         if b"\0" not in os.fsencode(path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from types import FrameType
@@ -28,6 +29,26 @@ class Location:
         if self.name:
             return f"{place} ({self.name})" if place else self.name
         return place or "unknown location"
+
+    def absorbing(self, others: Iterable[Location]) -> Location:
+        """For an op that takes the place of others. Only fused locations are kept of those."""
+        fused = [other for other in others if isinstance(other, FusedLocation)]
+        return FusedLocation.of([self, *fused]) if fused else self
+
+
+@dataclass(frozen=True, slots=True)
+class FusedLocation(Location):
+    """MLIR's `fused[...]`. It reads as its first part, and passes hand on all of them."""
+
+    parts: tuple[Location, ...] = ()
+
+    @classmethod
+    def of(cls, locations: Iterable[Location]) -> FusedLocation:
+        """The parts of fused ones are spliced in, and each part is kept once."""
+        nested = [each.parts if isinstance(each, cls) else [each] for each in locations]
+        parts = tuple(dict.fromkeys(part for each in nested for part in each))
+        first = parts[0] if parts else UNKNOWN
+        return cls(first.file, first.line, first.column, first.name, parts)
 
 
 @dataclass(frozen=True, slots=True)

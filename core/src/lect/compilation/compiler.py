@@ -49,26 +49,14 @@ def compile(
     for name in extra:
         if name not in chosen.extra_options:
             raise LectError(f"the target {chosen.name!r} has no option {name!r}")
-    if state is not None:
-        program = program.clone()
-        apply_passes(program, [Convert()], target=chosen.name)  # `state` names converted values.
-        program.state = state
+    program = with_state(program, chosen, state)
     mapped, working = program.mapped_weights(), None
     for array in mapped:
         check_unchanged(array)
 
     def optimize() -> Program:
         nonlocal working
-        working = program.clone()
-        if chosen.optimizes:
-            assume_likely_sizes(working)
-            known = program.ir_context.passes
-            lossy = sorted(name for name in known if precision in known[name].precisions)
-            passes = ["convert", "inline", *lossy, "canonicalize", "optimize"]
-            timer = PassTimer(logs=True)
-            apply_passes(working, passes, target=chosen.name, instruments=[timer])
-        else:
-            apply_passes(working, [Convert()], target=chosen.name)
+        working = optimized(program, chosen, precision)
         for op in working.walk() if mapped else ():
             if not (chosen.detaches_weights and op.has(ConstantLike)):
                 detach_weights(op)
@@ -98,6 +86,28 @@ def compile(
         compile, working, target, precision, threads, check_bounds=check_bounds, **extra
     )
     return executable
+
+
+def with_state(program: Program, target: Target, state: Mapping[str, str] | None) -> Program:
+    if state is not None:
+        program = program.clone()
+        apply_passes(program, [Convert()], target=target.name)  # `state` names converted values.
+        program.state = state
+    return program
+
+
+def optimized(program: Program, target: Target, precision: str = "full") -> Program:
+    """A copy of a program, after the passes that `compile` runs before the target's own."""
+    program = program.clone()
+    if not target.optimizes:
+        apply_passes(program, [Convert()], target=target.name)
+        return program
+    assume_likely_sizes(program)
+    known = program.ir_context.passes
+    lossy = sorted(name for name in known if precision in known[name].precisions)
+    passes = ["convert", "inline", *lossy, "canonicalize", "optimize"]
+    apply_passes(program, passes, target=target.name, instruments=[PassTimer(logs=True)])
+    return program
 
 
 def _warn_of_ignored_kernels(program: Program, target: str, delegate: str | None) -> None:

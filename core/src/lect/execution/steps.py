@@ -26,6 +26,8 @@ class Step:
     """Gives the generated code, by the name of each language that it passes through."""
     target: str | None = None
     """The target that runs it."""
+    is_host: bool = False
+    """Whether NumPy runs it."""
 
 
 @dataclass

@@ -13,7 +13,11 @@ from lect import services
 from lect.errors import LectError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from lect.execution.executable import Executable
+    from lect.execution.steps import Step
+    from lect.ir.context import IrContext
     from lect.ir.operation import Operation
     from lect.program import Program
 
@@ -46,6 +50,8 @@ class Target(ABC):
     """The target that runs the ops which this one does not take."""
     priority: int = 0
     extra_options: tuple[str, ...] = ()
+    library_ending: str | None = None
+    """That of the files which it builds ahead of time, if it has `build` and `load_executable`."""
     optimizes: bool = True
     """Whether programs go through the default passes first."""
     detaches_weights: bool = False
@@ -92,3 +98,15 @@ class Target(ABC):
         """
         executable: Executable = services.interpret(program, self.name)
         return executable
+
+    def steps(self, program: Program, options: CompileOptions) -> Sequence[Step]:
+        """Those of `compile`'s executable. A target may find them without its device."""
+        return self.compile(program, options).steps
+
+    def build(self, programs: Sequence[Program], path: Path, options: CompileOptions) -> list[Path]:
+        """Writes a library, and gives its files. A call runs the first program that takes it."""
+        raise NotImplementedError
+
+    def load_executable(self, path: Path, ctx: IrContext, threads: int | None) -> Executable:
+        """Loads what `build` wrote."""
+        raise NotImplementedError

@@ -58,6 +58,7 @@ class _Merger:
             key = self._key(op)
             first = known.setdefault(hash(key), op)
             if first is not op and self._key(first) == key:
+                first.location = first.location.absorbing([op.location])
                 op.replace_with(first.results)
                 changed = True
         while len(known) > outer:  # What this block defines is not visible after it.

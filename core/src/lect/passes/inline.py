@@ -100,7 +100,7 @@ def _expand(call: Operation, body: Block, arguments: Sequence[Value]) -> list[Op
     values = splice(builder, body, arguments, [result.type for result in call.results])
     created = [op for new in ops_between(start, call) for op in (new, *editable_ops(new))]
     for op in created:
-        op.location = op.location or call.location
+        op.location = (op.location or call.location).absorbing([call.location])
     call.replace_with(values)
     erase_unused([operand for operand in operands if _function_name(operand)])
     return created

@@ -16,6 +16,7 @@ from lect.ir.operation import Operation, Value
 from lect.ir.scopes import bind_symbols, defined_symbols
 from lect.ir.type_interfaces import ShapedType
 from lect.ir.types import Type
+from lect.location import FusedLocation
 from lect.sizes import Size
 from lect.tracing.tensor import Tensor, constant
 
@@ -53,9 +54,9 @@ def is_unused(op: Operation) -> bool:
     )
 
 
-def erase_unused(candidates: Iterable[Value]) -> None:
-    """Erases the ops of these values if nothing needs them, and then those that fed them."""
-    pending = list(candidates)
+def erase_unused(candidates: Iterable[Value]) -> list[Operation]:
+    """Erases the ops of these values if nothing needs them, then those that fed them. Gives all."""
+    pending, erased = list(candidates), []
     while pending:
         op = pending.pop().owner
         if not isinstance(op, Operation) or op.parent is None or op.regions:
@@ -63,6 +64,8 @@ def erase_unused(candidates: Iterable[Value]) -> None:
         if is_unused(op) and not defined_symbols(op):
             pending += op.operands
             op.erase()
+            erased.append(op)
+    return erased
 
 
 class Replacement(NamedTuple):
@@ -75,7 +78,11 @@ class Replacement(NamedTuple):
     def commit(self) -> None:
         operands = self.op.operands
         self.op.replace_with(self.values)
-        erase_unused([*operands, *[value for new in self.created for value in new.results]])
+        erased = erase_unused([*operands, *[v for new in self.created for v in new.results]])
+        if isinstance(own := self.op.location, FusedLocation):
+            fused = own.absorbing(op.location for op in erased)
+            for new in self.created:
+                new.location = fused
 
     def discard(self) -> None:
         for new in reversed(self.created):

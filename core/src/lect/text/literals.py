@@ -17,7 +17,7 @@ from lect.ir.operation import Operation
 from lect.ir.type_interfaces import ElementType, ShapedType
 from lect.ir.types import Attribute, Type
 from lect.ir.uniqued import Uniqued
-from lect.location import UNKNOWN, ForeignLocation, Location
+from lect.location import UNKNOWN, ForeignLocation, FusedLocation, Location
 from lect.text.scanner import STRING, ParseError, Scanner
 from lect.text.source import Array, read_metadata, resource_in
 from lect.text.spelling import OWN_RESOURCE, spell_location
@@ -284,6 +284,8 @@ class LiteralParser(Scanner):
         if self.accept_word("fused"):
             note = self.verbatim() if self.at("<") else ""
             parts = self.items("[", self._place, "]")
+            if not note:
+                return FusedLocation.of(parts)
             listed = ", ".join(map(spell_location, parts))
             return _foreign(next(iter(parts), UNKNOWN), f"fused{note}[{listed}]")
         self.descend()
@@ -316,7 +318,7 @@ class LiteralParser(Scanner):
             return Location(name=text)
         name, inner = self.text[start : self.end], self.location()
         named = Location(inner.file, inner.line, inner.column, text)
-        if inner.name or isinstance(inner, ForeignLocation):
+        if inner.name or type(inner) is not Location:
             return _foreign(named, f"{name}({spell_location(inner)})")
         return named
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lect.ir.types import Attribute
 from lect.ir.uniqued import BARE_NAME, Uniqued
-from lect.location import ForeignLocation, Location
+from lect.location import ForeignLocation, FusedLocation, Location
 
 OWN_RESOURCE = re.compile(r"lect_[0-9]+")
 
@@ -48,6 +48,8 @@ def spell_location(location: Location) -> str:
     """What goes inside `loc(...)`."""
     if isinstance(location, ForeignLocation):
         return location.text
+    if isinstance(location, FusedLocation):
+        return f"fused[{', '.join(map(spell_location, location.parts))}]"
     place = f"{quoted(location.file)}:{location.line}:{location.column}" if location.file else ""
     if location.name:
         return f"{quoted(location.name)}({place})" if place else quoted(location.name)

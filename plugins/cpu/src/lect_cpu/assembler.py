@@ -9,12 +9,27 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from lect import Dim, LectError, Size, sizes
-from lect_cpu.frame_layout import ARENA, size_error
-from lect_cpu.runtime import SizeProgram, bytecode
+from lect_cpu.frame_layout import ARENA, THREADS, size_error
+from lect_cpu.runtime import Address, SizeProgram, bytecode
 from lect_cpu.runtime.bytecode import State
 
-Failure: TypeAlias = Callable[[Sequence[int]], LectError]
+Words: TypeAlias = Sequence[int]
+Failure: TypeAlias = Callable[[Words], LectError]
 """Makes an instruction's error from the words of the call."""
+
+_HOST_WORDS = {ARENA: State.ARENA, THREADS: State.THREADS}
+
+
+@dataclass(frozen=True)
+class SizeFailure:
+    program: SizeProgram
+    symbols: Mapping[str, int]
+
+    def __call__(self, words: Words) -> LectError:
+        return self.of(self.program.subject_of(words[State.DETAIL]), words)
+
+    def of(self, subject: object, words: Words) -> LectError:
+        return size_error(subject, {name: words[word] for name, word in self.symbols.items()})
 
 
 class Output(NamedTuple):
@@ -37,8 +52,6 @@ class Bytecode:
     learned: dict[str, int] = field(default_factory=dict)
     inputs: list[int] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
-    referenced: list[object] = field(default_factory=list)
-    """The owners of the addresses in the rows and words."""
 
 
 class Assembler:
@@ -120,17 +133,9 @@ class Assembler:
         """Runs a size program, whose words start at `frame`."""
         table, initial = program.tables
         registers, is_stale = self.words(initial.tolist()), self.words([1])
-        inputs: Mapping[Any, int] = {
-            name: State.ARENA if name == ARENA else self.size(sizes.symbol(name))
-            for name in program.inputs
-        }
+        symbols = {n: self.size(sizes.symbol(n)) for n in program.inputs if n not in _HOST_WORDS}
         for name, register in program.inputs.items():
-            self.emit(bytecode.set_input, registers + 2 * register.number, inputs[name], is_stale)
-
-        def failure(words: Sequence[int]) -> LectError:
-            symbols = {name: words[word] for name, word in inputs.items() if name != ARENA}
-            return size_error(program.subject_of(words[State.DETAIL]), symbols)
-
-        self.code.referenced.append(table)
-        operands = is_stale, table.ctypes.data, len(table), registers, frame
-        self.emit(bytecode.evaluate, *operands, failure=failure)
+            source = _HOST_WORDS.get(name) or symbols[name]
+            self.emit(bytecode.set_input, registers + 2 * register.number, source, is_stale)
+        operands = is_stale, Address.of(table), len(table), registers, frame
+        self.emit(bytecode.evaluate, *operands, failure=SizeFailure(program, symbols))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import lect
-from lect import LectError, Size, Value, sizes
+from lect import LectError, Size, Value
 from lect_cpu.codegen import workspace_bytes
 from lect_cpu.runtime import Frame, LaunchRow, LaunchTable, Opcode, Register, SizeProgram, runtime
 from lect_kernel.targets import ALIGNMENT, KernelCode, Segment, byte_count
 
-ARENA = ("arena",)  # Not a string, which a size could be named.
+ARENA, THREADS = ("arena",), ("threads",)  # Not strings, which a size could be named.
 _LARGEST_WORD = 2**63 - 1
 
 
@@ -54,8 +54,9 @@ class FrameLayout:
         self.table = LaunchTable(rows)
         made = [value for at, value in enumerate(segment.outputs) if at not in segment.ties]
         self._shapes = {value.type: [*map(self._word, value.type.shape)] for value in made}
-        mentioned = [name for launch in segment.launches for name in launch.fault_symbols]
-        self._fault_symbols = {name: self._word(sizes.symbol(name)) for name in mentioned}
+        self._extents = {
+            n: self._word(n) for launch in segment.launches for n in launch.fault_extents
+        }
         self._statics: np.ndarray[Any, Any] | None = None
         self.symbols = [name for name in program.inputs if isinstance(name, str)]
 
@@ -76,8 +77,9 @@ class FrameLayout:
             size = largest({byte_count(value.type): None for value in slot}, 0)
             lines = apply(Opcode.DIVIDE, apply(Opcode.ADD, size, ALIGNMENT - 1), ALIGNMENT)
             end = apply(Opcode.ADD, end, apply(Opcode.MULTIPLY, lines, ALIGNMENT))
+        threads = self.program.input(THREADS)
         codes = {launch.code: None for launch in self._segment.launches}
-        workspace = apply(Opcode.MULTIPLY, largest(map(workspace_bytes, codes), 0), self.threads)
+        workspace = apply(Opcode.MULTIPLY, largest(map(workspace_bytes, codes), 0), threads)
         self.arena_word = self._word(apply(Opcode.ADD, end, workspace))
         return self._word(apply(Opcode.ADD, arena, end))
 
@@ -89,7 +91,7 @@ class FrameLayout:
         if self._statics is None:  # A decoder needs a new frame at every step.
             self._statics = np.array([data[v].ctypes.data for v in segment.statics], np.int64)
         frame.words[1 + arrays :][: len(self._statics)] = self._statics
-        inputs: dict[Any, int] = {ARENA: arena, **symbols}
+        inputs: dict[Any, int] = {ARENA: arena, THREADS: self.threads, **symbols}
         failed = self.program.run(runtime().run_size_program, inputs, frame.words)
         if failed:
             raise size_error(failed, symbols)
@@ -97,8 +99,15 @@ class FrameLayout:
 
     def fault(self, launch: int, words: Sequence[int] | np.ndarray[Any, Any]) -> LectError:
         """The error for a frame in which the launch of that number, from 1, reported a fault."""
-        symbols = {name: int(words[word]) for name, word in self._fault_symbols.items()}
-        return self._segment.launches[launch - 1].fault(int(words[0]), symbols)
+        extents = {size: int(words[word]) for size, word in self._extents.items()}
+        return self._segment.launches[launch - 1].fault_with(int(words[0]), extents)
+
+    def faults(self, words: Sequence[int], start: int) -> Iterator[tuple[int, int, LectError]]:
+        """Each launch and code of a fault, and its error in a frame at `start`."""
+        extents = {size: words[start + word] for size, word in self._extents.items()}
+        for at, launch in enumerate(self._segment.launches, 1):
+            for code in launch.fault_codes:
+                yield at, code, launch.fault_error(code, words[start], extents)
 
     def arena_bytes(self, frame: Frame) -> int:
         return int(frame.words[self.arena_word])

@@ -15,7 +15,8 @@ import numpy as np
 
 from lect import ConstantLike, Dim, LectError, ShapedType, Size, Value, sizes
 from lect_cpu.assembler import Assembler, Bytecode, Output
-from lect_cpu.runtime import bytecode
+from lect_cpu.frame_layout import FrameLayout
+from lect_cpu.runtime import Address, bytecode
 from lect_cpu.runtime.bytecode import Block, State
 from lect_cpu.segment import SegmentRunner
 from lect_kernel.targets import Body, Branch, Control, Loop, Segment, SizeDefinition, byte_count
@@ -29,7 +30,7 @@ def link(
     runners: Mapping[Segment, SegmentRunner],
     data: Mapping[Value, Any],
 ) -> Bytecode:
-    return _Linker(len(subplan.inputs), symbols, runners, data).main(subplan)
+    return Linker(len(subplan.inputs), symbols, runners, data).main(subplan)
 
 
 @dataclass
@@ -51,7 +52,16 @@ class _Stack(NamedTuple):
     learned: Sequence[int]
 
 
-class _Linker(Assembler):
+@dataclass(frozen=True)
+class LaunchFailure:
+    layout: FrameLayout
+    frame: int
+
+    def __call__(self, words: Sequence[int]) -> LectError:
+        return self.layout.fault(words[State.DETAIL], words[self.frame :])
+
+
+class Linker(Assembler):
     def __init__(
         self,
         inputs: int,
@@ -93,11 +103,7 @@ class _Linker(Assembler):
         is_constant = value.op is not None and value.op.has(ConstantLike)
         array = np.ascontiguousarray(value.constant) if is_constant else self._data[value]
         block = self.words([field is Block.REFERENCES for field in Block])
-        return self.result(bytecode.borrow, block, self.constant(self._address(array)))
-
-    def _address(self, array: np.ndarray[Any, Any]) -> int:
-        self.code.referenced.append(array)
-        return int(array.ctypes.data)
+        return self.result(bytecode.borrow, block, self.words([Address.of(array)]))
 
     def _take(self, values: Sequence[Value], scope: _Scope, dying: Collection[Value]) -> list[int]:
         """A word with a reference of its own for each value. A last use moves that of the scope."""
@@ -157,7 +163,7 @@ class _Linker(Assembler):
         frame, start = self.words([0] * layout.length), self.position
         first_static = frame + 1 + len(node.inputs) + len(node.outputs)
         for word, value in enumerate(node.statics, first_static):
-            self.code.words[word] = self._address(self._data[value])
+            self.code.words[word] = Address.of(self._data[value])
         self.evaluate(layout.program, frame)
         self.emit(bytecode.reserve, start, frame + layout.arena_word)
         inputs, outputs = [scope.tensors[value] for value in node.inputs], []
@@ -170,10 +176,7 @@ class _Linker(Assembler):
                 outputs.append(inputs[tied])
         for word, tensor in enumerate([*inputs, *outputs], frame + 1):
             self.emit(bytecode.load_address, word, tensor)
-
-        def fault(words: Sequence[int]) -> LectError:
-            return layout.fault(words[State.DETAIL], words[frame:])
-
+        fault = LaunchFailure(layout, frame)
         self.emit(bytecode.launch, frame, layout.table.address, len(layout.table), failure=fault)
         return outputs
 

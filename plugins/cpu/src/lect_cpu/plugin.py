@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import lect
@@ -20,6 +21,7 @@ class CpuTarget(lect_kernel.KernelTarget):
     name = "cpu"
     families = ("cpu", "simd", "generic")
     priority = 100
+    library_ending = ".so"
 
     def backend(self, options: lect.CompileOptions) -> CpuBackend:
         from lect_cpu.backend import CpuBackend
@@ -45,6 +47,20 @@ class CpuTarget(lect_kernel.KernelTarget):
         from lect_cpu.executable import CpuExecutable
 
         return CpuExecutable(program, self.backend(options))
+
+    def build(
+        self, programs: Sequence[lect.Program], path: Path, options: lect.CompileOptions
+    ) -> list[Path]:
+        from lect_cpu.library.building import build
+
+        return build(programs, path, options, options.extra.get("cpu"))
+
+    def load_executable(
+        self, path: Path, ctx: lect.IrContext, threads: int | None
+    ) -> lect.Executable:
+        from lect_cpu.library.loading import LibraryExecutable
+
+        return LibraryExecutable(path, ctx, threads)
 
 
 @lect.hookimpl

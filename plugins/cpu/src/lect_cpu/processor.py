@@ -32,7 +32,9 @@ _LEVELS = {
     "sse2": ("x86_64", "x86-64", _SSE2),
     "avx2": ("x86_64", "x86-64-v3", _AVX2),
     "avx512": ("x86_64", "x86-64-v4", _AVX512),
+    "avx512-vnni": ("x86_64", "x86-64-v4", _AVX512 | {"avx512vnni"}),
     "neon": ("aarch64", "generic", _NEON),
+    "neon-dotprod": ("aarch64", "generic", _NEON | {"dotprod"}),
 }
 _TYPICAL_CACHES = (32 * _KIB, 512 * _KIB, 8 * _MIB)
 
@@ -81,7 +83,7 @@ class Processor:
 
     @staticmethod
     def named(level: str) -> Processor:
-        """A generic `sse2`, `avx2`, `avx512` or `neon` processor, which the host need not run."""
+        """A generic processor of a level such as `avx2` or `neon`, which the host need not run."""
         if level not in _LEVELS:
             raise LectError(f"unknown processor {level!r}; choose from {', '.join(_LEVELS)}")
         architecture, name, features = _LEVELS[level]

@@ -30,3 +30,11 @@ class KernelTarget(lect.Target):
         from lect_kernel.runtime.executable import PlanExecutable
 
         return PlanExecutable(program, self.backend(options))
+
+    def steps(self, program: lect.Program, options: lect.CompileOptions) -> Sequence[lect.Step]:
+        from lect_kernel.compiler.bufferize.bodies import Body
+        from lect_kernel.compiler.pipeline import make_plan
+        from lect_kernel.runtime.inspection import Inspection
+
+        plan = make_plan(program, backend := self.backend(options))
+        return Inspection(plan, Body.of(plan, plan.program.main.block), backend).steps

@@ -3,7 +3,14 @@
 from lect_kernel.cache import cached, fetch
 from lect_kernel.compiler.backend import Backend, Runner, SubplanRunner
 from lect_kernel.compiler.bufferize.accessors import KernelCode, KernelLaunch, Plan, Segment
-from lect_kernel.compiler.bufferize.bodies import Body, Branch, Control, Loop, SizeDefinition
+from lect_kernel.compiler.bufferize.bodies import (
+    Body,
+    Branch,
+    Control,
+    Loop,
+    SizeDefinition,
+    with_symbols_of,
+)
 from lect_kernel.compiler.lower.context import Machine
 from lect_kernel.compiler.pipeline import make_plan
 from lect_kernel.compiler.schedule.nests import Nest, extent_indices, make_nest, nested_reductions
@@ -13,6 +20,7 @@ from lect_kernel.compiler.schedule.stage import Stage
 from lect_kernel.compiler.schedule.stage_loops import RowBuffer, StageCloner, StageLoops
 from lect_kernel.compiler.storage import ALIGNMENT, Stored, byte_count
 from lect_kernel.language import indices, ops
+from lect_kernel.language.bounds import CODE_BITS
 from lect_kernel.language.emitter import Emitter
 from lect_kernel.language.functions import FUNCTIONS
 from lect_kernel.language.indices import TASK, TASK_RANGE, bound_index, lane_count
@@ -26,6 +34,7 @@ from lect_kernel.vectorize import default_schedule
 
 __all__ = [
     "ALIGNMENT",
+    "CODE_BITS",
     "FUNCTIONS",
     "STEP",
     "TASK",
@@ -72,4 +81,5 @@ __all__ = [
     "ops",
     "unpack",
     "with_cached_plan",
+    "with_symbols_of",
 ]

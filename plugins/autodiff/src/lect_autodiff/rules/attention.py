@@ -1,20 +1,25 @@
 """The gradient of attention, a block of queries at a time, so that its memory stays linear.
 
-Each block computes its weights again. `score` is applied to a tensor of the whole shape, as it
-must be, but only the block's rows of that are ever read, so only those are computed.
+Each block computes its weights again.
 """
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import lect
+import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect import Operation, Size, Tensor, Value, sizes
+from lect.sizes import Index
+from lect_autodiff.reads import on_scalars
 from lect_autodiff.tape import RECORDERS, Cotangents, Tape, clone, summed_to, zeros_like
+from lect_kernel import Scalar
 from lect_kernel.experimental import reads_pointwise
+from lect_kernel.targets import Emitter
 
 _QUERIES_A_BLOCK = 128
 
@@ -91,12 +96,9 @@ class _Backward:
         """A block's cotangents: of its queries, of the keys, of the values and of its scores."""
         numbers = first + nn.iota(count=self._block)
         rows = nn.minimum(numbers, self._queries - 1)  # The last block repeats the last query.
-
-        def own(x: Tensor) -> Tensor:
-            return x if x.shape[-2] == 1 != self._queries else nn.gather(x, rows, axis=-2)
-
+        own = functools.partial(self._own, rows=rows)
         query, scale = own(self._query), self._attributes["scale"]
-        scores, slope = self._changed(query @ self._key.mT * scale, first, rows)
+        scores, slope = self._changed(query @ self._key.mT * scale, rows)
         scores = scores if self._mask is None else scores + own(self._mask)
         if self._attributes["causal"] or self._attributes["window"] is not None:
             age = rows[:, None] + (self._keys - self._queries) - nn.iota(count=self._keys)
@@ -117,21 +119,79 @@ class _Backward:
         ) * scale
         return of_product @ self._key, of_product.mT @ query, weights.mT @ g, of_scores
 
-    def _changed(self, scores: Tensor, first: Tensor, rows: Tensor) -> tuple[Tensor, Tensor | None]:
+    def _changed(self, scores: Tensor, rows: Tensor) -> tuple[Tensor, Tensor | None]:
         """A block's scores after `score`, and their derivatives."""
         if self._score is None:
             return scores, None
-        places = nn.clip(
-            nn.iota(count=self._queries) - first, 0, lect.constant(self._block - 1, "int64")
-        )
-        tape = Tape()
-        whole = tape.source(
-            nn.gather(scores, places, axis=-2).reshape(self._score.arguments[0].type.shape)
-        )
-        (changed,) = tape.replay(self._score, [x.value for x in (whole, *self._captures)])
-        found = tape.backward([changed], [lect.constant(1, self._element)])
-        slopes = found.get(whole.value, zeros_like(whole))
-        return nn.gather(Tensor(changed), rows, axis=-2), nn.gather(slopes, rows, axis=-2)
+        tape, block = Tape(), self._score
+        shape = [*block.arguments[0].type.shape[:-2], self._block, self._keys]
+        source = tape.source(scores.reshape(shape))
+        (changed,) = tape.call(lambda x: self._score_on_rows(block, x, rows), source)
+        found = tape.backward([changed.value], [lect.constant(1, self._element)])
+        return changed, found.get(source.value, zeros_like(source))
+
+    def _own(self, x: Tensor, rows: Tensor) -> Tensor:
+        is_shared = x.ndim < 2 or x.shape[-2] == 1 != self._queries
+        return x if is_shared else nn.gather(x, rows, axis=-2)
+
+    def _score_on_rows(self, score: lect.Block, scores: Tensor, rows: Tensor) -> Tensor:
+        """The ops that depend on the scores, for a block's rows alone."""
+        whole = dict(zip(score.arguments[1:], (x.value for x in self._captures), strict=True))
+        derived: dict[Value, Tensor] = {score.arguments[0]: scores}
+        *ops, end = score
+        for op in ops:
+            if derived.keys().isdisjoint(op.operands):
+                whole.update(zip(op.results, clone(op, whole).results, strict=True))
+                continue
+            operands = [
+                derived[x] if x in derived else Tensor(whole.get(x, x)) for x in op.operands
+            ]
+            if op.regions:
+                derived[op.result] = _formula_on_rows(op, operands, derived, rows, scores.shape)
+                continue
+            definition: Any = op.definition
+            pairs = zip(op.operands, operands, strict=True)
+            narrow = [x if value in derived else self._own(x, rows) for value, x in pairs]
+            derived[op.result] = definition(
+                *definition.arguments(op, narrow), **definition.keywords(op)
+            )
+        (result,) = end.operands
+        return derived[result] if result in derived else self._own(Tensor(whole[result]), rows)
+
+
+def _formula_on_rows(
+    op: Operation,
+    operands: Sequence[Tensor],
+    derived: Container[Value],
+    rows: Tensor,
+    shape: Sequence[Size],
+) -> Tensor:
+    block = op.regions[0].block
+
+    def element(*at: Any) -> Any:
+        indices = {Index("", axis): i for axis, i in enumerate([*at[:-2], rows[at[-2]], at[-1]])}
+        values: dict[Value, Value] = {}
+        *ops, end = block
+        for inner in ops:
+            if inner.name == "kernel.index":
+                result = on_scalars(inner.attribute("size"), indices)
+            elif inner.name == "kernel.load":
+                position = block.arguments.index(inner.operands[0])
+                computed = (Scalar(values[x]) for x in inner.operands[1:])
+                key = [
+                    next(computed) if k is None else on_scalars(k, indices)
+                    for k in inner.attribute("indices")
+                ]
+                x = operands[position]
+                result = x[at] if op.operands[position] in derived else kernel.padded(x)[*key]
+            else:
+                used, types = [values[x] for x in inner.operands], [inner.result.type]
+                copy = Emitter.current().emit(inner.definition, used, types, inner.attributes)
+                result = Scalar(copy.result)
+            values[inner.result] = result.value
+        return Scalar(values[end.operands[0]])
+
+    return kernel.compute(shape, element, dtype=op.result.type.element_type)
 
 
 def _is_pointwise(score: lect.Block) -> bool:
@@ -139,7 +199,8 @@ def _is_pointwise(score: lect.Block) -> bool:
     derived = {score.arguments[0]}
     for op in list(score)[:-1]:
         used = [at for at, value in enumerate(op.operands) if value in derived]
-        if not all(reads_pointwise(op, at) for at in used):
+        reduces = any(inner.regions for region in op.regions for inner in region.block)
+        if used and (reduces or not all(reads_pointwise(op, at) for at in used)):
             return False
         derived.update(op.results if used else ())
     return True

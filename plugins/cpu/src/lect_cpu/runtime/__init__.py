@@ -6,8 +6,17 @@ i32. `worker` is below the frame's thread count, and no two threads in one step 
 report a bad index, a kernel stores a non-zero code to `words[0]`.
 """
 
-from lect_cpu.runtime.frame import Frame, LaunchRow, LaunchTable
+from lect_cpu.runtime.frame import Address, Frame, LaunchRow, LaunchTable
 from lect_cpu.runtime.runner import runtime
 from lect_cpu.runtime.size_program import Opcode, Register, SizeProgram
 
-__all__ = ["Frame", "LaunchRow", "LaunchTable", "Opcode", "Register", "SizeProgram", "runtime"]
+__all__ = [
+    "Address",
+    "Frame",
+    "LaunchRow",
+    "LaunchTable",
+    "Opcode",
+    "Register",
+    "SizeProgram",
+    "runtime",
+]

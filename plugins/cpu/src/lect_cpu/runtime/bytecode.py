@@ -61,11 +61,11 @@ class Block(IntEnum):
     NEXT = 4
 
 
-_SMALLEST_BLOCK = 64
+SMALLEST_BLOCK = 64
 
 
 def size_class(size: int) -> int:
-    return (max(size, _SMALLEST_BLOCK) - 1).bit_length()
+    return (max(size, SMALLEST_BLOCK) - 1).bit_length()
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class _Machine:
 
     def allocate(self, size: Word) -> Word:
         """This may stop, so it comes before an instruction's other effects."""
-        rounded = (size < _SMALLEST_BLOCK).choose(_SMALLEST_BLOCK, size)
+        rounded = (size < SMALLEST_BLOCK).choose(SMALLEST_BLOCK, size)
         head = self.words[(rounded - 1).bit_length() + State.FREE_LISTS]
         block = head.load()
         with self.code.when(block.equals(0)):

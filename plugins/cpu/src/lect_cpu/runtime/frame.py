@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,18 @@ from lect_cpu.affinity import openmp_cores
 from lect_cpu.runtime.launches import Column
 from lect_cpu.runtime.pool import MAX_THREADS
 from lect_cpu.runtime.runner import Header, runtime
+
+
+class Address(int):
+    """Of a table or an array, which it keeps alive. A library has its `owner` elsewhere."""
+
+    owner: Any
+
+    @classmethod
+    def of(cls, array: NDArray[Any], owner: object = None) -> Address:
+        address = cls(array.ctypes.data)
+        address.owner = array if owner is None else owner
+        return address
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class LaunchTable:
     """Steps in the runner's layout. It never changes, so any number of frames may share it."""
 
     def __init__(self, steps: Iterable[LaunchRow]) -> None:
-        steps = list(steps)
+        self.steps = steps = list(steps)
         indices = [index for step in steps for index in (*step.slots, step.tasks, step.work)]
         if min(indices, default=0) < 0:
             raise ValueError("a step refers to a negative word")
@@ -48,7 +60,10 @@ class LaunchTable:
             row[Column.FUNCTION], row[Column.SLOTS] = step.function, slots_address
             row[Column.TASKS], row[Column.WORK] = step.tasks, step.work
             slots_address += len(step.slots) * self._slots.itemsize
-        self.address = self._rows.ctypes.data
+
+    @property
+    def address(self) -> Address:
+        return Address.of(self._rows, self)
 
     def __len__(self) -> int:
         return len(self._rows)

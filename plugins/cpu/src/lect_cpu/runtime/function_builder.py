@@ -254,10 +254,14 @@ class native:
         self._emit = emit
         self.symbol = f"lect_{emit.__name__.lstrip('_')}"
 
+    def declare(self, module: ir.Module) -> ir.Function:
+        """Leaves its definition to another module."""
+        arity = len(inspect.signature(self._emit).parameters) - 1
+        return ir.Function(module, _signature(arity), self.symbol)
+
     def define(self, module: ir.Module) -> ir.Function:
         if self.symbol not in module.globals:
-            arity = len(inspect.signature(self._emit).parameters) - 1
-            function = ir.Function(module, _signature(arity), self.symbol)
+            function = self.declare(module)
             builder = FunctionBuilder(function)
             self._emit(builder, *builder.parameters)
             if not all(block.is_terminated for block in function.blocks):

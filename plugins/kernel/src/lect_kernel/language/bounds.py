@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lect
@@ -65,12 +65,9 @@ def index_message(check: ops.BoundsCheck, index: object, extent: Size) -> str:
     )
 
 
-def fault_message(check: ops.BoundsCheck | None, word: int, symbols: Mapping[str, int]) -> str:
-    if check is None:
-        return OUT_OF_RANGE
+def reported_index(word: int) -> str:
     index = word >> CODE_BITS
-    beyond = " or beyond" * (abs(index) >= LARGEST_INDEX)
-    return index_message(check, f"{index}{beyond}", sizes.substitute(check.extent, symbols))
+    return f"{index}{' or beyond' * (abs(index) >= LARGEST_INDEX)}"
 
 
 def refuse_certain_errors(formula: lect.Block, shape: Sequence[Size]) -> None:

@@ -14,7 +14,7 @@ import lect
 from lect import Operation, Size, Value, sizes
 from lect_kernel.compiler.backend import Backend
 from lect_kernel.compiler.bufferize.accessors import KernelLaunch, Plan, Segment
-from lect_kernel.compiler.bufferize.bodies import Body
+from lect_kernel.compiler.bufferize.bodies import Body, HostCall
 from lect_kernel.compiler.compression import Sources, stored_bytes
 from lect_kernel.compiler.estimates import typical
 from lect_kernel.compiler.functions import returned
@@ -69,7 +69,11 @@ class Inspection:
                 yield from self._describe(inner, next(regions, None))
                 read += inner.outputs
             values = self._of(read), self._of(node.outputs)
-            yield node.op, [lect.Step((node.source,), *values, target=self._backend.name)]
+            where: dict[str, Any] = {
+                "target": self._backend.name,
+                "is_host": isinstance(node, HostCall),
+            }
+            yield node.op, [lect.Step((node.source,), *values, **where)]
 
     def _of_launch(self, launch: KernelLaunch) -> lect.Step:
         step = lect.Step(

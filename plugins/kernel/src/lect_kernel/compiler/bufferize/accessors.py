@@ -17,7 +17,7 @@ from lect_kernel.compiler.functions import Functions, constant_of, returned
 from lect_kernel.compiler.ops import EndsSegment, Origin, host
 from lect_kernel.compiler.storage import byte_count
 from lect_kernel.language import ops
-from lect_kernel.language.bounds import CODE_BITS, fault_message
+from lect_kernel.language.bounds import CODE_BITS, OUT_OF_RANGE, index_message, reported_index
 
 
 @dataclass(frozen=True)
@@ -136,15 +136,31 @@ class KernelLaunch:
         return list(map(self._plan.source_of, self.origins()))
 
     @property
-    def fault_symbols(self) -> list[str]:
+    def fault_codes(self) -> range:
+        return range(1, len(self.op.attribute("faults", ())) + 1)
+
+    @property
+    def fault_extents(self) -> list[Size]:
         """The sizes that its errors may mention."""
-        checks = [fault.check for fault in self.op.attribute("faults", ()) if fault.check]
-        return sorted(sizes.symbols(*[check.extent for check in checks]))
+        return [fault.check.extent for fault in self.op.attribute("faults", ()) if fault.check]
+
+    @property
+    def fault_symbols(self) -> list[str]:
+        """The symbols in those."""
+        return sorted(sizes.symbols(*self.fault_extents))
 
     def fault(self, word: int, symbols: Mapping[str, int]) -> LectError:
         """The error for the word that a `kernel.fault` reported."""
-        fault = self.op.attribute("faults")[word % (1 << CODE_BITS) - 1]
-        message = fault_message(fault.check, word, symbols)
+        return self.fault_with(word, {n: sizes.substitute(n, symbols) for n in self.fault_extents})
+
+    def fault_with(self, word: int, extents: Mapping[Size, Size]) -> LectError:
+        """As `fault`, given the values of `fault_extents`."""
+        return self.fault_error(word % (1 << CODE_BITS), reported_index(word), extents)
+
+    def fault_error(self, code: int, index: object, extents: Mapping[Size, Size]) -> LectError:
+        fault = self.op.attribute("faults")[code - 1]
+        check = fault.check
+        message = index_message(check, index, extents[check.extent]) if check else OUT_OF_RANGE
         return self._plan.source_of(fault.origin).error(message, LectError)
 
 

@@ -26,6 +26,8 @@ class Machine:
     block: int = 1
     """How many tasks run together, and so share memory and barriers."""
     check_bounds: bool = False
+    is_foreign: bool = False
+    """Whether work on constants alone runs on another processor, and so can use no `features`."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ Branches and loops become the plan's own, and what is left becomes a host op.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import lect
@@ -148,7 +149,10 @@ class _Caller:
                 self._repeats.record(op, operands, results)
             return results
         constants = frozenset(v for v in op.operands if values[v] in lowering.statics)
-        with LoweringContext(lowering.machine, constants).implicit() as context:
+        machine = lowering.machine
+        if machine.is_foreign and len(constants) == len(set(op.operands)):
+            machine = replace(machine, features=frozenset())
+        with LoweringContext(machine, constants).implicit() as context:
             kernel = op.ir_context.kernels(lowering.target).choose(op, context)
         body = lowering.body(op, kernel) if kernel is None or kernel.is_traced else None
         if op.definition and (kernel or body is None):
