@@ -4,6 +4,7 @@ PYTHON ?= python3
 UV ?= .tools/bin/uv
 VENV ?= .venv
 MARKS ?= not slow
+TESTS ?= tests
 BIN := $(VENV)/bin
 
 # Without their bytecode, the many processes that the tests start would each compile all they import.
@@ -12,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test test-lowest test-emulator test-gpu gpu-bundle demo lint docs benchmarks environment
 
 test: environment
-	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)"
+	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "$(MARKS)" $(TESTS)
 
 # The oldest releases that lect's distributions allow. The test tools are resolved afterwards, as
 # they have no lower bounds.
@@ -22,7 +23,7 @@ test-lowest: $(UV)
 	$(UV) pip compile --quiet --python $(LOWEST) --resolution lowest-direct \
 		pyproject.toml core/pyproject.toml plugins/*/pyproject.toml -o $(LOWEST)/versions.txt
 	$(UV) pip install --quiet --python $(LOWEST) -r $(LOWEST)/versions.txt -e . --group dev
-	$(LOWEST)/bin/python -m pytest -n 2 --dist loadgroup -m "not slow"
+	$(LOWEST)/bin/python -m pytest -n 2 --dist loadgroup -m "not slow" $(TESTS)
 
 test-emulator: environment
 	LECT_DISABLE_PLUGINS=cpu $(BIN)/python -m pytest -n 2 -p cuda_emulator.plugin \

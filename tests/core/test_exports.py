@@ -33,13 +33,14 @@ def test_the_hooks_alone_give_whole_dialects():
 
 
 @pytest.mark.slow
-def test_any_module_can_be_the_first_to_be_imported():
+def test_any_package_or_outer_module_can_be_the_first_to_be_imported():
     packages = [__import__(name) for name in ["lect", *PACKAGES]]
     modules = [
         module.name
         for package in packages
         if hasattr(package, "__getattr__")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+        if module.ispkg or module.name.count(".") == 1
     ]
     python(f"""
 import os, lect

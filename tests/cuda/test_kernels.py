@@ -106,6 +106,35 @@ def test_a_long_running_sum_has_a_block_for_each_line(
     assert [launch.code.tasks for launch in executable.only_segment.launches] == [3 * 256]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "axis", "count"), [("float32", 1, 700), pytest.param("int8", 0, 513, marks=slow)]
+)
+def test_a_long_sort_has_a_block_for_each_line(agrees, and_for_gpus, dtype, axis, count):
+    x = random_tensor((2, count), "int8", -40, 40).astype(dtype)
+    if dtype == "float32":
+        x[:, ::97] = np.nan
+    x, shape = (x, [2, "n"]) if axis else (x.T, [count, 2])
+    executable = agrees(lambda x: nn.argsort(x, axis=axis, descending=not axis), x, shapes=[shape])
+    assert executable.plan.launches[0].code.tasks == 2 * 256
+
+
+@pytest.mark.parametrize("name", ["Q4_0", pytest.param("Q8_0", marks=slow)])
+def test_blocks_stay_packed_on_the_device(agrees, and_for_gpus, name):
+    type = getattr(pytest.importorskip("lect_gguf"), name).get(lect.IrContext.instance())
+    blocks = type.encode(random_tensor((12, 8, type.size)))
+
+    def function(rows, x):
+        table = nn.decode_blocks(lect.constant(blocks, type))
+        return nn.gather(table, rows), x @ table.T
+
+    x = random_tensor((3, 8 * type.size))
+    executable = agrees(function, np.array([11, 0]), x, tolerance=1e-5)
+    assert (
+        max(value.type.element_type.bits * np.prod(value.type.shape) for value in executable.data)
+        == 8 * blocks.nbytes
+    )
+
+
 @slow
 def test_ops_that_have_only_loop_kernels(agrees, and_for_gpus):
     def function(x, w, r):

@@ -12,7 +12,9 @@ from cuda_emulator.architectures import compile_for_gpus
 from random_programs import check, generate
 
 import lect
+import lect_autodiff
 import lect_cuda
+import lect_kernel as kernel
 import lect_nn_ops as nn
 from lect.testing import assert_close, random_tensor
 from lect_cuda.codegen import prelude
@@ -143,3 +145,34 @@ print(gpus._has_driver() or ("cuda" in lect.testing.available_targets(), "cuda" 
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.strip() in ("True", "(False, False)")
+
+
+@slow
+def test_gradients(agrees, and_for_gpus):
+    def loss(x, w, gates):
+        h = kernel.scan(x.shape, lambda h, t, c: gates[t, c] * h + x[t, c])
+        y = nn.attention(h, h, nn.layer_norm(x @ w), causal=True)
+        return np.sin(nn.gather(y, np.int64([0, 3, 3]))).sum()
+
+    arrays = [random_tensor(shape, seed=at) for at, shape in enumerate([(5, 8), (8, 8), (5, 8)])]
+    agrees(lect_autodiff.grad(loss, (0, 1, 2)), *arrays, tolerance=1e-4, allow_host_steps=False)
+
+
+@slow
+def test_a_gguf_model_generates_the_tokens_of_the_reference(device, and_for_gpus, tmp_path):
+    pytest.importorskip("lect_gguf")
+    from gguf_files.test_models import small_model
+
+    small_model(tmp_path / "model.gguf", "llama", "Q4_0")
+    program = lect.load(tmp_path / "model.gguf")
+
+    def generated(executable):
+        session, tokens = executable.session(), [np.int64([5, 17, 80])]
+        for _ in range(6):
+            tokens.append(session.run({"tokens": tokens[-1]})["logits"].argmax(keepdims=True))
+        return np.concatenate(tokens).tolist()
+
+    executable = lect.compile(program, "cuda", allow_host_steps=False)
+    assert not executable.expanded_weights
+    assert generated(executable) == generated(lect.compile(program, "reference"))
+    assert generated(executable) == generated(lect.compile(program))

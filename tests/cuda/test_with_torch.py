@@ -65,3 +65,25 @@ def test_work_waits_for_torchs_stream(torch):
         x.fill_(3)
         result = torch.from_dlpack(add_one(x))
         assert torch.equal(result, x + 1)
+
+
+def test_torch_compile_on_a_side_stream(torch):
+    import lect_torch
+
+    model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.GELU(), torch.nn.LayerNorm(32))
+    report, x = lect_torch.Report(), torch.randn(64, 9, device="cuda").T
+    compiled = torch.compile(model.cuda(), backend="lect", options={"report": report})
+    with torch.no_grad(), torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            torch.cuda._sleep(10_000_000)
+            model[0].weight.mul_(-2)
+            torch.testing.assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
+    assert report.programs and not report.fallbacks
+
+
+def test_a_custom_op_and_its_gradient(torch):
+    from lect_nn_ops import softmax
+    from lect_torch import custom_op
+
+    x = torch.randn(3, 5, device="cuda", dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(custom_op(softmax), x)

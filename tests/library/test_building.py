@@ -18,6 +18,7 @@ import lect_kernel as kernel
 import lect_nn_ops as nn
 import lect_onnx
 from lect.testing import random_tensor
+from lect_integer import IntegerType
 
 pytest.importorskip("ziglang")
 
@@ -170,7 +171,7 @@ def test_an_outsiders_scan_and_a_narrow_integer(tmp_path):
     def decay(a, steps):
         return kernel.scan(a.shape, lambda h, t: h * 0.5 + a[t] * steps[t].astype(np.float32))
 
-    narrow = tensor([4], lect.IrContext.instance().parse_type("si4"))
+    narrow = tensor([4], IntegerType.get(lect.IrContext.instance(), 4, 1))
     library = built(lect.trace(decay, X[0, :4], narrow), tmp_path)
     assert library(np.ones(4, "f"), np.int8([4, -8, 7, 0])).tolist() == [4, -6, 4, 2]
     with pytest.raises(lect.InputError, match="8 is out of the range -8 to 7"):

@@ -1,6 +1,6 @@
 """What each release saves for the tests of later ones, with what those must find in it.
 
-python tests/project/saved_objects.py tests/project/released/0.1.0    # with that release
+python tests/project/saved_objects.py tests/project/released/VERSION    # with that release
 """
 
 import importlib

@@ -1,11 +1,11 @@
 """Gradients against torch's autograd, and custom ops inside it."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import lect
 import lect_nn_ops as nn
 from lect_autodiff import grad
 
@@ -19,11 +19,14 @@ def with_gradients():
         yield
 
 
-@pytest.fixture(scope="module")
-def audio():
-    sys.path.append(str(Path(__file__).parents[2] / "examples/lect-audio/src"))
-    yield __import__("lect_audio")
-    sys.path.pop()
+@pytest.fixture
+def audio(monkeypatch):
+    """In a context of its own, since other tests have a dialect of that name."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples/lect-audio/src")
+    module = __import__("lect_audio")
+    ctx = lect.IrContext([module])
+    monkeypatch.setattr(lect.IrContext, "instance", lambda: ctx)
+    return module
 
 
 def agree(ours, theirs, *arrays, atol=2e-5):

@@ -15,6 +15,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 import lect
+from lect_torch import cuda
 from lect_torch.conversion import example, location_of
 from lect_torch.converters import converter_for
 from lect_torch.in_place import indexed_writes
@@ -72,7 +73,7 @@ def compile_graph(
 
 def _read_options(
     options: Mapping[str, Any], mode: str | None
-) -> tuple[Report | None, Callable[[lect.Program], lect.Executable]]:
+) -> tuple[Report | None, Callable[[lect.Program, torch.device], lect.Executable]]:
     if mode is not None:
         raise lect.LectError(f"the lect backend has no mode {mode!r}: modes are Inductor's")
     for name in options:
@@ -88,9 +89,12 @@ def _read_options(
     target = lect.IrContext.instance().find_target(options.get("target")).name
     passes = _quantization(options.get("quantize"))
 
-    def compile(program: lect.Program) -> lect.Executable:
+    def compile(program: lect.Program, device: torch.device) -> lect.Executable:
         if passes:
             lect.apply_passes(program, passes)
+        if device != cuda.CPU:
+            with cuda.on_stream_of(device):
+                return lect.compile(program, "cuda", checked.precision)
         return lect.compile(
             program, target=target, precision=checked.precision, threads=checked.threads
         )
@@ -121,7 +125,7 @@ def _decompositions(ctx: lect.IrContext) -> dict[Any, Callable[..., Any]]:
 
 def _compile_aten(
     graph: GraphModule,
-    compile: Callable[[lect.Program], lect.Executable],
+    compile: Callable[[lect.Program, torch.device], lect.Executable],
     report: Report | None,
     quantizes: bool,
 ) -> GraphModule:

@@ -14,6 +14,7 @@ from torch.fx import Node, map_arg
 import lect
 from lect import LectError
 from lect_torch.converters import ResultType, converter_for
+from lect_torch.cuda import common_device
 from lect_torch.symbols import Symbols
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -27,6 +28,10 @@ def example(node: Node) -> Any:
 
 def is_number(node: Node) -> bool:
     return isinstance(example(node), (int, float, torch.SymInt, torch.SymFloat, torch.SymBool))
+
+
+def device_of(node: Node) -> torch.device:
+    return common_device(map(example, [node, *node.all_input_nodes]))
 
 
 def location_of(node: Node) -> lect.Location:
@@ -85,6 +90,7 @@ def unsupported_reason(node: Node, symbols: Symbols) -> str | None:
         return lect.Tensor(block.add_argument(symbols.type(example(source))))
 
     try:
+        device_of(node)
         with lect.Builder(lect.IrContext.instance(), block):
             built = convert(node, placeholder, symbols)
     except LectError as error:

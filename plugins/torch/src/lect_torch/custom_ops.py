@@ -16,6 +16,7 @@ import torch
 import lect
 import lect_autodiff
 from lect import LectError, OpDefinition, sizes
+from lect_torch import cuda
 from lect_torch.converters import CUSTOM_OPS, ResultType
 from lect_torch.tensors import numpy_dtype, to_array, to_tensor, torch_dtype
 
@@ -61,7 +62,7 @@ class _CustomOp:
         if signature.regions or not all(operand.is_tensor for operand in signature.operands):
             raise LectError(f"{op.name} takes more than tensors, which torch cannot give it")
         self._is_starred = any(operand.is_starred for operand in signature.operands)
-        self._compiled, self._compiled_vjp = lect.jit(self._on_flat), lect.jit(self._vjp)
+        self._compiled, self._compiled_vjp = _Compiled(self._on_flat), _Compiled(self._vjp)
 
     def declare(self, number: int) -> Callable[..., Any]:
         name = self._op.name.replace(".", "_").replace("$", "_")
@@ -126,14 +127,14 @@ class _CustomOp:
         self, cotangents: Any, tensors: Any, wanted: Any, positions: str, **attributes: Any
     ) -> Any:
         given, places = _flattened(cotangents)
-        results = self._compiled_vjp(
-            *map(to_array, (*tensors, *given)),
+        return self._compiled_vjp(
+            *tensors,
+            *given,
             positions=_mapped(int, int, json.loads(positions)),
             cotangents=places,
             wanted=tuple(wanted),
             attributes=_frozen(attributes),
         )
-        return [*map(to_tensor, results)]
 
     def _vjp(self, *tensors: lect.Tensor, cotangents: Any, wanted: Any, **static: Any) -> Any:
         first = len(tensors) - sum(at is not None for at in cotangents)
@@ -194,9 +195,8 @@ class _CustomOp:
 
     def _compute(self, *operands: Any, **attributes: Any) -> Any:
         tensors, positions = _flattened(operands)
-        arrays = map(to_array, tensors)
-        results = self._compiled(*arrays, positions=positions, attributes=_frozen(attributes))
-        return [*map(to_tensor, results)] if self._signature.many_results else to_tensor(results)
+        results = self._compiled(*tensors, positions=positions, attributes=_frozen(attributes))
+        return results if self._signature.many_results else results[0]
 
     def _on_flat(self, *tensors: lect.Tensor, positions: Any, attributes: Any) -> Any:
         return self._apply(_mapped(tensors.__getitem__, int, positions), dict(attributes))
@@ -225,12 +225,32 @@ class _CustomOp:
 
         def empty(x: lect.Tensor) -> torch.Tensor:
             shape = [sizes.interpret(extent, symbol, _ON_SYMINTS) for extent in x.shape]
-            return torch.empty(shape, dtype=torch_dtype(x.dtype), device="cpu")
+            return torch.empty(
+                shape, dtype=torch_dtype(x.dtype), device=cuda.common_device(operands)
+            )
 
         with lect.Builder(ctx, block):
             given = {name: _mapped(size, torch.SymInt, value) for name, value in attributes.items()}
             results = self._apply(_mapped(placeholder, torch.Tensor, operands), given)
         return [*map(empty, results)] if self._signature.many_results else empty(results)
+
+
+class _Compiled:
+    """`lect.jit`, from torch's tensors to a list of them on the same device."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._jit = functools.cache(functools.partial(lect.jit, function))
+
+    def __call__(self, *tensors: torch.Tensor, **static: Any) -> list[torch.Tensor]:
+        if all(tensor.is_cpu for tensor in tensors):
+            return [*map(to_tensor, _listed(self._jit()(*map(to_array, tensors), **static)))]
+        with cuda.on_stream_of(device := cuda.common_device(tensors)):
+            results = self._jit(target="cuda")(*map(cuda.as_argument, tensors), **static)
+            return [cuda.as_result(result, device) for result in _listed(results)]
+
+
+def _listed(results: Any) -> Sequence[Any]:
+    return results if isinstance(results, list | tuple) else [results]
 
 
 def _mapped(function: Callable[[Any], Any], kind: type, value: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from lect_torch.conversion import example, is_number, unsupported_reason
+from lect_torch.conversion import device_of, example, is_number, unsupported_reason
 from lect_torch.storage import is_view, layout_sensitive_nodes
 from lect_torch.symbols import Symbols, symbol_name
 
@@ -57,7 +57,7 @@ class Partitioner:
             self._partitions.append(node)
         elif is_view(node):
             self._rematerialized.add(node)
-        elif isinstance(last, list):
+        elif isinstance(last, list) and device_of(last[0]) == device_of(node):
             last.append(node)
         else:
             self._partitions.append([node])

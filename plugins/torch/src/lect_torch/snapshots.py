@@ -52,8 +52,11 @@ register_optimizer_step_post_hook(_count_step)
 
 
 def can_snapshot(weight: torch.Tensor) -> bool:
-    """An inference tensor has no version counter, and a lazily negated one is read from a copy."""
-    return not (weight.is_inference() or weight.is_neg())
+    """An inference tensor has no version counter, and a lazily negated one is read from a copy.
+
+    A sample of one on a GPU would make every call wait.
+    """
+    return weight.is_cpu and not (weight.is_inference() or weight.is_neg())
 
 
 class Snapshot:

@@ -10,6 +10,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 import lect
+from lect_torch import cuda
 from lect_torch.conversion import convert, example, is_number
 from lect_torch.in_place import have_own_storage
 from lect_torch.symbols import Symbols, symbol_name
@@ -40,8 +41,10 @@ class Subgraph:
             if name and lect.sizes.symbol(name) not in bound:
                 self._types[at] = foundation.tensor_type([0, name], np.uint8)
         self.passed = sorted(self._types)
+        self.device = cuda.common_device(map(example, self._outputs))
         self._output_orders = [memory_order(example(node)) for node in self._outputs]
         self._output_axes = [inverse(order) for order in self._output_orders]
+        ties = ties if self.device == cuda.CPU else {}
         self._ties = {i: o for i, o in ties.items() if self._orders[i] == self._output_orders[o]}
 
     def program(self, constants: Mapping[int, Array]) -> lect.Program:
@@ -74,6 +77,8 @@ class Subgraph:
         self, executable: lect.Executable, inputs: Sequence[Any], passed: Sequence[int]
     ) -> list[torch.Tensor]:
         """`passed` are the positions of the inputs that the executable takes."""
+        if self.device != cuda.CPU:
+            return self._call_on_gpu(executable, inputs, passed)
         arrays = [self.argument(at, inputs[at]) for at in passed]
         if not (self._ties and have_own_storage(inputs, self._ties)):
             return list(map(_result, executable.execute(arrays), self._output_axes))
@@ -86,6 +91,19 @@ class Subgraph:
                 own = array if owner is None else array.copy()
                 results.append(_result(own, self._output_axes[at]))
         return results
+
+    def _call_on_gpu(
+        self, executable: lect.Executable, inputs: Sequence[Any], passed: Sequence[int]
+    ) -> list[torch.Tensor]:
+        arguments = [
+            cuda.as_argument(inputs[at]).permute(self._orders[at])
+            if at in self._orders
+            else self.argument(at, inputs[at])
+            for at in passed
+        ]
+        with cuda.on_stream_of(self.device):
+            pairs = zip(executable.execute(arguments), self._output_axes, strict=True)
+            return [cuda.as_result(y, self.device).permute(axes) for y, axes in pairs]
 
 
 def _result(array: Array, axes: Sequence[int]) -> torch.Tensor:

@@ -47,8 +47,6 @@ class Symbols:
 
     def type(self, tensor: torch.Tensor, order: Iterable[int] | None = None) -> lect.ShapedType:
         """The type of a tensor, with its axes in `order`."""
-        if tensor.device.type != "cpu":
-            raise LectError(f"a tensor is on {tensor.device}, not on the CPU")
         if tensor.layout != torch.strided or tensor.is_nested:
             raise LectError("a tensor is not dense")
         shape = self.shape(tensor)

@@ -42,7 +42,7 @@ class CompiledSubgraph:
         self,
         subgraph: Subgraph,
         weights: Sequence[int],
-        compile: Callable[[lect.Program], lect.Executable],
+        compile: Callable[[lect.Program, torch.device], lect.Executable],
         report: Report | None,
     ) -> None:
         self._subgraph = subgraph
@@ -95,7 +95,7 @@ class CompiledSubgraph:
         }
         frozen = {at: Snapshot(inputs[at], array) for at, array in constants.items()}
         try:
-            executable = self._compile(self._subgraph.program(constants))
+            executable = self._compile(self._subgraph.program(constants), self._subgraph.device)
         except lect.LectError as error:
             self._has_failed = True
             location = error.location or lect.Location()

@@ -1,7 +1,7 @@
 """Kernels for the `cuda` target, where each task of a loop kernel is one thread."""
 
 import lect
-from lect_nn_ops.cuda import attention, products, reductions, running, scatter
+from lect_nn_ops.cuda import attention, products, reductions, running, scatter, sorting
 
 KERNELS: list[lect.Kernel] = [
     *attention.KERNELS,
@@ -9,4 +9,5 @@ KERNELS: list[lect.Kernel] = [
     *reductions.KERNELS,
     *running.KERNELS,
     *scatter.KERNELS,
+    *sorting.KERNELS,
 ]

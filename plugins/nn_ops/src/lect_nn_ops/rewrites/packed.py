@@ -9,6 +9,7 @@ import numpy as np
 
 from lect import ConstantLike, ElementType, OpDefinition, Operation, Tensor, Value, sizes
 from lect_kernel.contraction import Quantized
+from lect_nn_ops.block_type import BlockType
 from lect_nn_ops.dialect import NnDialect
 from lect_nn_ops.ops.blocks import decode_blocks
 from lect_nn_ops.ops.elementwise import add, cast, divide, multiply, subtract
@@ -42,6 +43,15 @@ def find_packed_matmul(op: Operation) -> Tensor | None:
     if a.shape[-2] != 1 and (found := _find(a.value, axis=1)):
         return found.given_to(packed_matmul, b.mT).mT
     return None
+
+
+@NnDialect.rewrite(matmul, phase="optimize", target="gpu", benefit=20)
+def find_block_matmul(op: Operation) -> Tensor | None:
+    """The op's formula decodes blocks as it sums. Other packed weights are left to gemm."""
+    a, b = map(Tensor, op.operands)
+    found = _find(b.value, axis=0) if a.element_type.carrier.dtype == np.float32 else None
+    is_blocks = found and isinstance(found.source.type.element_type, BlockType)
+    return found.given_to(packed_matmul, a) if found and is_blocks and b.shape[-1] != 1 else None
 
 
 @NnDialect.rewrite((gather, decode_blocks), phase="optimize", target="simd")
