@@ -49,10 +49,13 @@ class Origins:
                 if part.file == _MODEL:
                     heirs[part.line - 1].append(op)
         self._numbers: defaultdict[Operation, list[int]] = defaultdict(list)
+        static = _of_constants(self._model)
         for number, ops in heirs.items():
+            source = self._model[number]
+            if source in static:  # Unless it is still there, it was folded.
+                ops = [op for op in ops if op.name == source.name]
             # A rewrite may put views around the op that does the work.
-            name = self._model[number].name
-            for op in [op for op in ops if op.name == name or op.name not in _VIEWS] or ops:
+            for op in [op for op in ops if op.name == source.name or op.name not in _VIEWS] or ops:
                 self._numbers[op].append(number)
 
     def numbers(self, ops: Iterable[Operation]) -> list[int]:
@@ -61,6 +64,15 @@ class Origins:
 
     def of(self, ops: Iterable[Operation]) -> list[Operation]:
         return [self._model[number] for number in self.numbers(ops)]
+
+
+def _of_constants(ops: Iterable[Operation]) -> set[Operation]:
+    found: set[Operation] = set()
+    for op in ops:
+        sources = [value.op for value in op.operands]
+        if sources and all(s and (s in found or s.has(lect.ConstantLike)) for s in sources):
+            found.add(op)
+    return found
 
 
 def name_of(op: Operation) -> str:

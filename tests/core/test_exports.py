@@ -27,7 +27,8 @@ def test_every_way_to_a_name_finds_it():
 
 def test_the_hooks_alone_give_whole_dialects():
     counts = "print([(len(d.ops), len(d.types), len(d.attributes), len(d.rewrites)) for d in all])"
-    everything = "".join(f"from {package} import *\n" for package in PACKAGES)
+    # lect_torch has no dialect, and its names need torch.
+    everything = "".join(f"from {name} import *\n" for name in PACKAGES if name != "lect_torch")
     setup = "import lect; all = lect.IrContext().dialect_classes()"
     assert python(f"{setup}\n{counts}") == python(f"{everything}{setup}\n{counts}")
 

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from lect.arrays.float_mode import in_default_float_mode
 from lect.compilation.compiler import optimized, with_state
@@ -24,17 +25,17 @@ def build(
     program: Program,
     path: str | os.PathLike[str],
     *,
-    cpu: str | None = None,
     precision: str = "full",
     state: Mapping[str, str] | None = None,
+    **extra: Any,
 ) -> list[Path]:
     """Compiles a program to a shared library, with a C header and weights. Gives their paths.
 
-    `cpu` names the processor, which by default is this one. The others are as in `compile`.
+    The keywords are as in `compile`. The target's own name the processor to build for.
     """
     if not isinstance(program, Program):
         raise LectError(f"build takes a Program and then a path, not {type(program).__name__}")
-    options, path = CompileOptions(precision, extra={"cpu": cpu}), as_path(path, "build")
+    options, path = CompileOptions(precision, extra=extra), as_path(path, "build")
     target = _target_for(path, program.ir_context)
     program = with_state(program, target, state)
     programs = [optimized(program, target, precision)]

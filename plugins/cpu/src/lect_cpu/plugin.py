@@ -53,6 +53,8 @@ class CpuTarget(lect_kernel.KernelTarget):
     ) -> list[Path]:
         from lect_cpu.library.building import build
 
+        for name in options.extra.keys() - {"cpu"}:
+            raise lect.LectError(f"building has no option {name!r}")
         return build(programs, path, options, options.extra.get("cpu"))
 
     def load_executable(
