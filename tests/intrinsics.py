@@ -5,8 +5,10 @@ import numpy as np
 from lect_kernel import experimental as kx
 
 
-def emulated(name, *operands, dtype, lanes):
+def emulated(name, *operands, dtype=None, lanes=1):
     """What the manuals say that each instruction does, with the operands' bits alone."""
+    if "vzeroall" in name:
+        return None
     if "vcvt" in name:
         return operands[0].view(np.float16).astype(np.float32)
     *sums, a, b = operands

@@ -49,8 +49,10 @@ def look_up(
     integer, wide = ir.IntType(bits), indices()
     count = lanes_of(wide)
     table = builder.load(pointer, align=1, typ=vector_type(integer, type.count))
-    if bits == 32 and type.count > 128 and count % 64 == 0 and "avx512vbmi" in processor.features:
-        words = _by_byte_planes(builder, table, builder.trunc(wide, vector_type(I8, count)))
+    lanes = processor.vector_bytes
+    is_long = type.count > 128 and "avx512vbmi" in processor.features
+    if bits == 32 and count % lanes == 0 and (is_long or (lanes == 32 and 8 < type.count <= 16)):
+        words = _by_byte_planes(builder, table, builder.trunc(wide, vector_type(I8, count)), lanes)
         return builder.bitcast(words, vector_type(type.element, count))
     narrow = builder.trunc(wide, vector_type(integer, count))
     parts = [
@@ -81,14 +83,19 @@ def _select(
     )
 
 
-def _by_byte_planes(builder: VectorBuilder, table: ir.Value, indices: ir.Value) -> ir.Value:
-    """Looks up each of the four bytes of 64 words at once, in half the shuffles that words take."""
+def _by_byte_planes(
+    builder: VectorBuilder, table: ir.Value, indices: ir.Value, lanes: int
+) -> ir.Value:
+    """Looks up each of the four bytes of `lanes` words at once, in fewer or faster shuffles."""
     data = builder.bitcast(table, vector_type(I8, 4 * lanes_of(table)))
     planes = [builder.pick([data], range(byte, lanes_of(data), 4)) for byte in range(4)]
     # Interleaving works within each 16 bytes, so the indices start in the order that it undoes.
-    order = [16 * (k // 4 % 4) + 4 * (k // 16) + k % 4 for k in range(64)]
+    order = [lanes // 4 * (k // 4 % 4) + 4 * (k // 16) + k % 4 for k in range(lanes)]
 
     def plane(values: ir.Value, at: ir.Value) -> ir.Value:
+        if lanes == 32:
+            repeated = builder.pick([_part(builder, values, 0, 16)], [*range(16)] * 2)
+            return builder.call_named(_BYTE_SHUFFLES[lanes], at.type, repeated, at)
         parts = [_part(builder, values, start, 64) for start in range(0, 256, 64)]
         halves = [
             builder.call_named("llvm.x86.avx512.vpermi2var.qi.512", at.type, low, at, high)
@@ -97,7 +104,7 @@ def _by_byte_planes(builder: VectorBuilder, table: ir.Value, indices: ir.Value) 
         return _select(builder, halves, at, 128)
 
     def interleaved(a: ir.Value, b: ir.Value, wider: ir.Type) -> list[ir.Value]:
-        count, run = lanes_of(a), lanes_of(a) // 8
+        count, run = lanes_of(a), lanes_of(a) * 8 // lanes
         picks = [
             k // run * 2 * run + k % run + side for k in range(count // 2) for side in (0, count)
         ]
@@ -105,7 +112,7 @@ def _by_byte_planes(builder: VectorBuilder, table: ir.Value, indices: ir.Value) 
         return [builder.bitcast(half, vector_type(wider, count // 2)) for half in halves]
 
     words = []
-    for start in range(0, lanes_of(indices), 64):
+    for start in range(0, lanes_of(indices), lanes):
         at = builder.pick([indices], [start + k for k in order])
         first, second, third, fourth = [plane(values, at) for values in planes]
         low, high = (

@@ -52,6 +52,9 @@ def multiply(panels: QuantizedPanels | BlockPanels, lhs: Tensor, columns: Size) 
         def microkernel(_: Scalar, __: Scalar, rows: Sequence[Size], lhs: Any) -> list[Scalar]:
             if len(rows) == 1:
                 return [decode_and_multiply(rows[0], lhs)]
+            if tile.machine.vector_bytes == 32 and "avx2" in tile.machine.features:
+                # LLVM would keep the constants of decoding in registers, and spill the tile's sums.
+                kx.intrinsic("llvm.x86.avx.vzeroall")
             return tile.contract(rows, block.steps, lhs, lambda step: decoded[step, lane])
 
         return microkernel

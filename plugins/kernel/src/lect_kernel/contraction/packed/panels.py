@@ -191,12 +191,33 @@ class QuantizedPanels:
         def weights(start: Scalar, within: int) -> Weights:
             for i in kx.loop(stride // run):
                 word = self.words(panel, (first + start) // run + i)
+                if self._looks_up_bytes:
+                    for turn, (k, level) in enumerate(self._levels_by_bytes(word(0))):
+                        yield start + i * run + k, turn, level
+                    continue
                 for k in range(within, within + min(run, span)):
                     yield start + i * run + k, k, self._level(self.layout.extract(word, k))
 
         for i in kx.loop(rows // stride):
             for within in range(0, stride, span):
                 yield self.affine(panel, first + i * stride + within), weights(i * stride, within)
+
+    @property
+    def _looks_up_bytes(self) -> bool:
+        """With 256 bits, a table of 16 words is read fastest for 32 codes at once."""
+        is_table = self.matrix.spacing is None and self.layout == Layout(4, in_bytes=False)
+        return is_table and self.tile.machine.vector_bytes == 32 and self.span >= self.layout.run
+
+    def _levels_by_bytes(self, word: Scalar) -> Iterator[tuple[int, Scalar]]:
+        """Each place in a run with its levels: first the low halves of the bytes, then the high."""
+        lanes, registers = self.tile.lanes, range(0, self.tile.width, self.tile.lanes)
+        order = [4 * (r + k) + byte for r in registers for byte in range(4) for k in range(lanes)]
+        pairs = kx.shuffle([word.view(np.uint8)], order)
+        for half in range(2):
+            levels = kernel.element(self._table, [pairs >> 4 * half & 15])
+            for byte in range(4):
+                own = [4 * r + byte * lanes + k for r in registers for k in range(lanes)]
+                yield 2 * byte + half, kx.shuffle([levels], own)
 
     def weight(self, column: Scalar, row: Scalar) -> Scalar:
         """One weight, in a formula."""
