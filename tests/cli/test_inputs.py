@@ -89,3 +89,10 @@ def test_state_starts_empty(command):
             [rows, 3]
         ]
     assert "A call takes" in command("bench cache.mlir --seconds 0").stdout
+
+
+def test_building_never_overwrites_its_model(command):
+    Path("link.so").symlink_to("add.mlir")
+    assert "overwrite" in command("build add.mlir -o link.so", 2).stderr
+    assert "is a library" in command("view link.so", 1).stderr
+    assert "--check needs a model" in command("run link.so --check", 2).stderr

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import lect
+import lect_gguf
 import lect_integer
 import lect_kernel
 import lect_nn_ops as nn
@@ -49,16 +50,42 @@ def convolution_in_numpy(x):
     return np.maximum(np.einsum("hw,c,co->ohw", x, W[:, 0].astype(np.float64), W[:, :16]), 0)[None]
 
 
+BLOCKS = np.resize(np.uint8([0, 60, *range(200, 216)]), (2, 1, 18))  # Q4_0, with scales of 1.
+
+
+def recurrence(x):
+    decayed = lect_kernel.scan(x.shape, lambda h, t, c: h / 2 + x[t, c])
+    return nn.scan(lambda total, row: (total + row, total + row), np.zeros(8, "f"), decayed)[1]
+
+
+def recurrence_in_numpy(x):
+    return (np.float64([[1, 0, 0], [0.5, 1, 0], [0.25, 0.5, 1]]) @ x).cumsum(0)
+
+
+def blocks(x):
+    format = lect_gguf.Q4_0.get(x.ir_context)
+    weights = nn.decode_blocks(lect.constant(BLOCKS.view(format.layout)[..., 0], format))
+    return np.tile(x, (1, 4)) @ weights.T
+
+
+def blocks_in_numpy(x):
+    codes = BLOCKS[:, 0, 2:]
+    return np.tile(x, (1, 4)) @ (np.hstack([codes & 15, codes >> 4]) - 8.0).T
+
+
 EXPECTED = {
     "dense": dense_in_numpy,
     "formula": formula_in_numpy,
     "convolution": convolution_in_numpy,
+    "recurrence": recurrence_in_numpy,
+    "blocks": blocks_in_numpy,
 }
 
 
 def programs():
     rows = lect.IrContext.instance().foundation.tensor_type(["n", 8], "float32")
-    for function, example in ((dense, rows), (formula, rows), (convolution, X)):
+    examples = {dense: rows, formula: rows, convolution: X, recurrence: X, blocks: rows}
+    for function, example in examples.items():
         program = lect.trace(function, example)
         yield function.__name__, program
         for name, passes in (("optimized", "canonicalize,optimize"), ("decomposed", "decompose")):
@@ -112,7 +139,8 @@ def write(folder):
         "error": lect.InputError("refused", lect.Location("model.py", 3), ["a note"]),
         "function": host.Function(found["dense"]),
     }
-    pickles["function"].program.module.location = lect.Location()
+    for op in pickles["function"].program.module.walk():
+        op.location = lect.Location()
     for name, value in pickles.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(value, protocol=4))
 

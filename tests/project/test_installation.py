@@ -99,6 +99,12 @@ def test_from_a_source_tree(installed):
     assert "nn.tanh" in installed.run("lect", "view", "model.onnx", "-o", "-")
 
 
+def test_the_extra_for_building(installed, wheels):
+    installed.install("--find-links", wheels / "lect", "lect[build]")
+    installed.run("lect", "build", "model.onnx")
+    assert "3x5" in installed.run("lect", "run", "model.so")
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_plugin(installed, example):
     """Each is alone in the environment, so that none leans on another."""

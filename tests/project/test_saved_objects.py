@@ -29,7 +29,7 @@ def check(name, run):
 
 def test_programs(release, target):
     pickled = unpickled(release, "programs")
-    assert len(pickled) == 3 * len(EXPECTED)
+    assert len(pickled) >= 9 and pickled.keys() == {file.stem for file in release.glob("*.mlir")}
     for name, program in pickled.items():
         check(name, lect.compile(program, target))
         check(name, lect.compile(lect.load(release / f"{name}.mlir"), target))
@@ -37,8 +37,9 @@ def test_programs(release, target):
 
 def test_executables(release):
     executables = unpickled(release, "executables")
-    for name in EXPECTED:
-        check(name, executables[name])
+    assert len(executables) >= 3
+    for name, executable in executables.items():
+        check(name, executable)
     check("dense", unpickled(release, "function"))
 
 
