@@ -80,7 +80,7 @@ def test_it_needs_only_the_c_library_and_exports_only_its_entry_points(dense):
     needed = set(re.findall(r"Shared library: \[(\w+)", listing))
     assert {"libc"} <= needed <= {"libc", "libm", "libpthread", "ld"}
     exported = re.findall(r"GLOBAL DEFAULT +\d+ (\w+)", listing)
-    assert sorted(exported) == ["lect_api", "model__my_model_api"]
+    assert sorted(exported) == ["lect_api", "lib_my_model_api"]
 
 
 def test_loading_imports_no_compiler(dense):

@@ -47,13 +47,12 @@ def test_a_host_with_two_models(tmp_path):
     need("cc", "c++", "valgrind")
     scale = lect.trace(lambda x: x * np.float32([1, 2, 3, 4]), tensor(["n", 4]))
     cache = lect.trace(append, tensor(["batch", "n"]), tensor(["batch", 1]))
-    lect.build(scale, tmp_path / "libscale.so", cpu="sse2")[1].rename(tmp_path / "scale.h")
-    (tmp_path / "libscale.weights").rename(tmp_path / "scale.weights")
+    lect.build(scale, tmp_path / "scale.so", cpu="sse2")
     lect.build(cache, tmp_path / "cache.so", cpu="sse2", state={"past": "output1"})
     source, flags = Path(__file__).with_name("host.c"), ["-Wall", "-Wextra", "-Werror", "-I."]
     for command in (
         ["c++", *flags, "-fsyntax-only", "-xc++", "cache.h"],
-        ["cc", *flags, source, "-pthread", "-L.", "-lscale", "-l:cache.so", "-Wl,-rpath,$ORIGIN"],
+        ["cc", *flags, source, "-pthread", "./scale.so", "./cache.so"],
         [*VALGRIND, "./a.out"],
     ):
         subprocess.run(command, cwd=tmp_path, check=True)

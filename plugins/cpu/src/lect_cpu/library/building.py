@@ -60,8 +60,8 @@ def build(
 
 
 def _entry_point(path: Path) -> str:
-    """`my_model_api` for `my-model.so` and for `libmy-model.so`."""
-    name = re.sub(r"[^A-Za-z0-9]", "_", path.stem.removeprefix("lib"))
+    """`my_model_api` for `my-model.so`."""
+    name = re.sub(r"[^A-Za-z0-9]", "_", path.stem)
     return f"{name}_api" if name[:1].isalpha() and name != "lect" else f"model_{name}_api"
 
 
