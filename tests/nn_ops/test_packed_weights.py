@@ -358,3 +358,11 @@ def test_tables_of_every_length(level, monkeypatch):
     results = compiled_for(chosen, program, "full", monkeypatch)(codes)
     for result, table in zip(results, tables, strict=True):
         np.testing.assert_array_equal(result, table[codes % len(table)])
+
+
+@pytest.mark.parametrize("rows", [1, 7])
+def test_padding_does_not_turn_an_infinite_weight_into_nan(rows, target):
+    x = np.ones((rows, 3), np.float16)
+    weights = np.float16([[1, 1, 1], [2, 2, 2], [np.inf, -np.inf, 3]])
+    found = lect.jit(lambda x: x @ weights, target=target)(x)
+    assert found.tolist() == [[np.inf, -np.inf, 6]] * rows

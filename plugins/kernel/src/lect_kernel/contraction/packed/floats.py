@@ -22,18 +22,25 @@ from lect_kernel.contraction.packed.panels import BlockPanels, QuantizedPanels
 
 
 def multiply(panels: QuantizedPanels | BlockPanels, lhs: Tensor, columns: Size) -> Tensor:
-    tile, rows, lane_count = panels.tile, lhs.shape[0], panels.tile.width
+    tile, (rows, depth), lane_count = panels.tile, lhs.shape, panels.tile.width
     blocking = Blocking.by_panel(tile, [rows, columns], panels.depth, panels.unit)
     if rows == 1:  # No panel is decoded, so none has to fit the cache.
         blocking = replace(blocking, block_steps=panels.depth)
 
     def load(block: CacheBlock) -> Microkernel:
         at, lane = (block.first_panel, block.first_step, block.steps), kx.lanes(lane_count)
+
+        def unless_padding(weight: Scalar, step: Scalar) -> Scalar:
+            """The activations there are zeros, which an infinite weight would turn into NaN."""
+            if panels.depth == depth:
+                return weight
+            return kx.where(block.first_step + step < depth, weight, np.float32(0))
+
         decoded = kx.scratch([blocking.block_steps, lane_count], np.float32)
         for _ in kx.when(kernel.scalar(rows) > 1):
             for affine, weights in panels.groups(*at):
                 for step, _, level in weights:
-                    decoded[step, lane] = affine.weight(level)
+                    decoded[step, lane] = unless_padding(affine.weight(level), step)
 
         def decode_and_multiply(row: Size, lhs: Any) -> Scalar:
             total = kx.Variable(0, np.float32, lane_count)
@@ -44,6 +51,7 @@ def multiply(panels: QuantizedPanels | BlockPanels, lhs: Tensor, columns: Size) 
                 even, odd = turns = [kx.Variable(0, np.float32, lane_count) for _ in range(2)]
                 for step, k, level in weights:
                     weight = affine.weight(level) if scale is None else affine.centred(level)
+                    weight = unless_padding(weight, step)
                     turns[k % 2].value = kernel.fma(lhs(row, step), weight, turns[k % 2].value)
                 group = even.value + odd.value
                 total.value += group if scale is None else group * scale
@@ -59,7 +67,7 @@ def multiply(panels: QuantizedPanels | BlockPanels, lhs: Tensor, columns: Size) 
 
         return microkernel
 
-    if panels.depth == lhs.shape[1]:
+    if panels.depth == depth:
         return gemm(blocking, lhs, load)
     return gemm(
         blocking, kernel.compute([rows, panels.depth], lambda *i: kernel.padded(lhs)[i]), load
