@@ -47,8 +47,16 @@ def is_library(file: Path) -> bool:
     return any(t.library_ending == file.suffix for t in lect.IrContext.instance().targets.values())
 
 
-def load_library(file: Path, threads: int | None, **refused: object) -> lect.Executable:
-    """`refused` are the options that need the model itself, by their flags."""
+def load_library(
+    file: Path,
+    pins: Pins,
+    target: str | None,
+    precision: str,
+    threads: int | None,
+    **others: object,
+) -> lect.Executable:
+    """Refuses the compiler's options, and `others` that need the model itself, by their flags."""
+    refused = {**others, "pin": pins, "target": target, "precision": precision != "full"}
     for flag in (flag for flag, is_given in refused.items() if is_given):
         raise click.UsageError(f"--{flag.replace('_', '-')} needs a model, and {file} is a library")
     return lect.load_executable(file, threads=threads)

@@ -77,8 +77,7 @@ def bench(
     if math.isnan(seconds):  # It is within any range.
         raise click.BadParameter("nan is not a time", param_hint="--seconds")
     if is_library(file):
-        flags = {"pin": pins, "target": target, "precision": precision != "full"}
-        executable = load_library(file, threads, against=against, **flags)
+        executable = load_library(file, pins, target, precision, threads, against=against)
         program, target = executable.program, str(executable.target)
         inputs = make_inputs(executable, files, shapes, seed)
     else:

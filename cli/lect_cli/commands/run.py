@@ -81,8 +81,7 @@ def run(
     start, executable = time.perf_counter(), None
     if is_library(file):
         checks = {"check": check or tolerance is not None, "find_nan": find_nan}
-        flags = {"pin": pins, "target": target, "precision": precision != "full"}
-        executable = load_library(file, threads, **checks, **flags)
+        executable = load_library(file, pins, target, precision, threads, **checks)
         program, target = executable.program, executable.target
     else:
         target = lect.IrContext.instance().find_target(target).name

@@ -20,7 +20,7 @@ class LibraryBackend(CpuBackend):
 
     def __init__(self, options: lect.CompileOptions, processor: Processor) -> None:
         super().__init__(options, processor)
-        self.kernels: list[KernelCode] = []
+        self.kernels: dict[str, KernelCode] = {}
         host = Processor.host()
         is_foreign = processor.triple != host.triple or not processor.features <= host.features
         self.machine = replace(self.machine, is_foreign=is_foreign)
@@ -36,10 +36,8 @@ class LibraryBackend(CpuBackend):
                 raise launch.sources[0].error(f"{message}; build it on that one", lect.LectError)
         runners = dict(zip(setups, self._host.load(setups, data), strict=True))
         codes = [launch.code for s in segments if not s.is_setup for launch in s.launches]
-        positions = {code.name: at for at, code in enumerate(self.kernels)}
-        for code in codes:
-            if positions.setdefault(code.name, len(self.kernels)) == len(self.kernels):
-                self.kernels.append(code)
+        self.kernels |= {code.name: code for code in codes}
+        positions = {name: at for at, name in enumerate(self.kernels)}
         addresses = {code: positions[code.name] for code in codes}
         return [
             runners[s] if s.is_setup else SegmentRunner(s, data, addresses, None, self.threads)

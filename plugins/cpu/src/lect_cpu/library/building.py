@@ -37,8 +37,8 @@ def build(
     backend = LibraryBackend(options, processor)
     with backend.compiling():
         executables = [PlanExecutable(program, backend) for program in programs]
-        kernels = backend.object_codes(backend.kernels)
-    general, image = executables[-1], Image([code.name for code in backend.kernels])
+        kernels = backend.object_codes([*backend.kernels.values()])
+    general, image = executables[-1], Image([*backend.kernels])
     source = image.source(general, map(Routines, executables), processor)
     types = [*general.inputs.values(), *general.outputs.values()]
     constants = {
